@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import optimops
-from tests.library.support import ones, refused, run_python
+from tests.library.support import PROBE, ones, refused, run_python
 
 
 def test_the_thread_count_is_set_and_restored():
@@ -107,6 +107,24 @@ def test_a_forked_child_finishes_with_the_same_result():
     """
     total = (x * x).sum().item()
     assert run_python(script).splitlines() == [f"{total}", f"{total} {total}", f"0 2 {total}"]
+
+
+def test_a_child_finishes_with_a_library_that_it_loads_after_another_one_made_threads(probe):
+    script = f"""
+        import os, signal, numpy as np, opgen
+        x = np.ones(300_000)
+        other = opgen.load({str(PROBE)!r})
+        other.set_num_threads(2)
+        other.echo(x.copy(), which="flags")
+        if os.fork() == 0:
+            signal.alarm(20)
+            import optimops
+            optimops.set_num_threads(2)
+            print(optimops.multi_sum_sq([x]).item(), flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run_python(script).split() == ["300000.0", "0"]
 
 
 def test_a_child_forked_during_another_threads_bound_call_can_make_that_call():

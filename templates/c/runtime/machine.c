@@ -68,11 +68,28 @@ static int32_t is_forked;
 
 #if !defined(_WIN32)
 #include <pthread.h>
+#include <stdio.h>
 
 /* A forked child inherits OpenMP's pool but not its threads, and would wait for them for ever. */
 static void note_fork(void) { STORE(is_forked, 1); }
 
+/* The fork may have come before this library was loaded, and after another one made the pool.
+ * Linux marks such a process with PF_FORKNOEXEC, in the seventh field after the program's name. */
+static bool was_forked_earlier(void) {
+  enum { PF_FORKNOEXEC = 0x40 };
+  char line[256] = "";
+  FILE *file = fopen("/proc/self/stat", "r");
+  if (!file) return false;
+  line[fread(line, 1, sizeof line - 1, file)] = '\0';
+  fclose(file);
+  const char *name_end = strrchr(line, ')');
+  unsigned int flags = 0;
+  return name_end && sscanf(name_end, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
+         (flags & PF_FORKNOEXEC);
+}
+
 __attribute__((constructor)) static void watch_forks(void) {
+  if (was_forked_earlier()) note_fork();
   pthread_atfork(NULL, NULL, note_fork);
 }
 #endif
