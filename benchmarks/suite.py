@@ -55,6 +55,18 @@ def adamw_bound(
     yield faster(work, times["ours"], FUSED_ADAMW, times["torch"], by=lead)
 
 
+def adamw_misaligned(work: str, run: Run) -> Iterator[Row]:
+    """Weights that are mapped from a file, as Hugging Face's are, may start at any byte."""
+    weights, *others = workloads.tensor_lists(resnet50(), 4)
+    moved = list(map(workloads.misaligned, weights))
+    contestants: dict[str, Contestant] = {
+        name: partial(optimops.bind.adamw(tensors, *others), **ADAMW_PARAMS)
+        for name, tensors in {"misaligned": moved, "aligned": weights}.items()
+    }
+    times = interleave(contestants)
+    yield within(work, times["misaligned"], "aligned weights", times["aligned"], factor=2)
+
+
 def adamw_unbound(work: str, run: Run) -> Iterator[Row]:
     lists = workloads.tensor_lists(SMALL_TENSORS, 4)
     views = [[tensor.numpy() for tensor in tensors] for tensors in lists]
@@ -163,6 +175,7 @@ BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
     "adamw bfloat16, ResNet-50, bound": partial(
         adamw_bound, shapes=resnet50(), dtype=torch.bfloat16, lead=1.2
     ),
+    "adamw float32, ResNet-50, misaligned weights": adamw_misaligned,
     "adamw, 1,000 small tensors, bound": partial(
         adamw_bound, shapes=SMALL_TENSORS, dtype=torch.float32, lead=3
     ),

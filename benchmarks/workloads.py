@@ -36,6 +36,12 @@ def tensor_lists(
     ]
 
 
+def misaligned(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy at an odd address."""
+    copy = torch.frombuffer(bytearray(1 + tensor.nbytes), dtype=tensor.dtype, offset=1)
+    return copy.view(tensor.shape).copy_(tensor)
+
+
 def require_ordinary_values(lists: Sequence[Tensors]) -> None:
     """Refuse times that subnormals, infinities or NaNs may have distorted."""
     for tensors in lists:

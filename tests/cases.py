@@ -42,6 +42,14 @@ def label(combination):
     return "-".join(map(str, combination))
 
 
+def misaligned(values, offset=1):
+    """A copy whose address is `offset` bytes past a multiple of 8."""
+    buffer = np.zeros(values.nbytes // 8 + 2, np.uint64).view(np.uint8)
+    copy = buffer[offset : offset + values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
 def assert_same_bits(actual, expected, what="the array"):
     """Equal dtype, shape and bits, except that all NaNs count as the same."""
     actual, expected = np.asarray(actual), np.asarray(expected)

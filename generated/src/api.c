@@ -1018,7 +1018,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) eb81677d62ca335a",
+  "(runtime) 8338802e0381e2f4",
   "(impl) e3b0c44298fc1c14",
   "adamw 12f7d98658f868e3",
   "lamb 0e8c7e74f6e7fdc1",

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import opgen
+from tests.cases import misaligned
 from tests.hand_written.support import MINE
 from tests.library.support import build_with_cmake, generate, ones, refused, run, run_python
 
@@ -34,6 +35,17 @@ def test_a_failing_status_is_an_exception(mine, status, kind):
         mine.fail(status=status, text="100% β %s")
     with refused(kind, f"fail: failed with status {status}"):
         mine.fail(status=status)
+
+
+def test_the_authors_code_gets_aligned_copies_of_misaligned_tensors(mine):
+    x, y = misaligned(X.T.copy()).T[::-1], misaligned(np.zeros_like(X), 2)
+    assert mine.negate(x, y=y) is y
+    assert y.tolist() == [[-3, -4, -5], [0, -1, -2]]
+
+    sources = [misaligned(np.array(2.5)), X, misaligned(np.arange(3, dtype="int16")), ones(0)[0]]
+    copies = [misaligned(np.zeros_like(source), 3) for source in sources]
+    mine.copy(sources, copies=copies)
+    assert [copy.tolist() for copy in copies] == [2.5, X.tolist(), [0, 1, 2], []]
 
 
 def test_a_text_too_long_is_cut_short(mine):

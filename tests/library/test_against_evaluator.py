@@ -1,6 +1,7 @@
 """The C library gives the bits of the NumPy evaluation, however it is made to run."""
 
 from copy import deepcopy
+from itertools import cycle
 
 import pytest
 
@@ -46,6 +47,17 @@ def test_subnormals_infinities_and_nan(library, op, combination):
 def test_the_thread_count_changes_no_bit(library, op, combination):
     sizes = [17 * CHUNK + 3, 0, 5, CHUNK] if op.has_lists else [17 * CHUNK + 3]
     compare(library, op, cases.calls(op, sizes, combination, seed=2), threads=(1, 2, 3, 7))
+
+
+@every_combination
+def test_tensors_at_any_address(library, op, combination):
+    offsets = cycle([1, 2, 0, 3, 4, 7, 5])
+    for arguments in cases.calls(op, [(), 2, 131, CHUNK + 6], combination, seed=3):
+        expected = cases.evaluated(op, arguments)
+        for _ in instruction_sets(library):
+            moved = cases.with_tensors(op, arguments, lambda a: cases.misaligned(a, next(offsets)))
+            cases.call(library, op, moved)
+            cases.assert_same_tensors(op, moved, expected)
 
 
 @every_operator

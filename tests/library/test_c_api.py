@@ -44,7 +44,10 @@ EXPECTED = {
     "negative size": refusal("grads[0] has shape (2, -2), with a negative size"),
     "huge shape": refusal(f"grads[0] has shape {(2**63 - 1,) * 2}, {TOO_LARGE}"),
     "huge stride": refusal(f"grads[0] has shape (2, 2), {TOO_LARGE}"),
-    "misaligned": refusal("grads[0] is not aligned to its elements of 4 bytes"),
+    "misaligned": (0, "0.5 0 -0.5 -1", ""),
+    "misaligned on cuda": refusal(
+        "grads[0] is not aligned to its elements of 4 bytes, as it must be on cuda"
+    ),
     "unknown dtype": refusal(
         "grads[0] has an unsupported dtype: DLPack code 2, 24 bits, 1 lanes", status=2
     ),

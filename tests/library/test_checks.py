@@ -77,11 +77,10 @@ def test_a_dtype_outside_the_registry(dtype):
             "is byte-swapped, but must be in this machine's byte order",
         ),
         (
-            np.zeros(9, np.uint8)[1:].view(np.float32),
+            np.zeros(2, "f4,u1")["f0"],
             ValueError,
-            "is not aligned to its elements of 4 bytes",
+            "has strides that are not whole elements of 4 bytes",
         ),
-        (np.zeros(2, "f4,u1")["f0"], ValueError, "is not aligned to its elements of 4 bytes"),
         (
             np.lib.stride_tricks.as_strided(np.ones(1, np.float32), (2,), (0,)),
             ValueError,

@@ -54,6 +54,13 @@ def test_random_shapes_and_layouts(shape, dtype, data):
     assert_steps_like_numpy(shape, dtype, data.draw(layout), data.draw(layout))
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_strided_tensor_at_an_odd_address(dtype):
+    buffer = cases.misaligned(np.ones((3, 300), cases.numpy_dtype(dtype)))
+    optimops.multi_sgd_update([buffer[::-1, ::2]], [np.ones_like(buffer[:, ::2])], lrs=3, wds=0)
+    assert buffer.tolist() == [[-2, 1] * 150] * 3
+
+
 def test_threads_start_in_the_middle_of_strided_tensors():
     optimops.set_num_threads(3)
     assert_steps_like_numpy(

@@ -44,6 +44,7 @@ IN_BOTH = {
     "after refusals": "[0.0, 0.0, 0.0, 0.0, 0.0]",
     "reversed": "[-4.0, 0.0, -3.0, 0.0, -2.0]",
     "one buffer": "[-2.0, 2.0, -3.0, 0.0, -2.0]",
+    "odd address": "-2",
     "null tensor": f"{{null}}: {SGD}: weights[1] is null, but must be a tensor",
     "null entries": f"{{null}}: {SGD}: lrs is null, but must be a value or a sequence",
     "one of two": f"{{bad}}: {SGD}: lrs has length 2, but must have length 1, one value per entry",

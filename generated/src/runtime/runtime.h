@@ -124,6 +124,7 @@ typedef struct {
   const uint8_t *combinations; /* A row of tensor_count dtypes for each. */
   const og_kernel *kernel;
   int32_t (*function)(const void *args); /* The hand-written one, if there is one. */
+  size_t args_size;                      /* Of what that takes. */
 } og_op;
 
 /* ---- Plans ---- */

@@ -55,6 +55,14 @@ static og_status count_entries(og_plan *plan) {
   return OG_OK;
 }
 
+/* Pinned memory is the CPU's, and managed memory is its GPU's. */
+static og_device device_of(const og_tensor *tensor) {
+  og_device device = tensor->device;
+  if (device.type == OG_CUDA_MANAGED) device.type = OG_CUDA;
+  if (device.type == OG_CUDA_HOST || device.type == OG_CPU) device = (og_device){OG_CPU, 0};
+  return device;
+}
+
 static og_status check_alone(const og_plan *plan, int32_t field, int64_t entry,
                              const og_tensor *tensor) {
   OG_TRY(og_check_dtype(plan, field, entry));
@@ -79,24 +87,14 @@ static og_status check_alone(const og_plan *plan, int32_t field, int64_t entry,
   if (!tensor->data) {
     return REFUSE(OG_BAD_VALUE, "has shape %s, but no memory", og_shape_text(tensor).text);
   }
-  /* 32-bit x86 aligns a double to 4 bytes. */
-  const int64_t alignment = og_lesser(og_itemsize(tensor), (int64_t)_Alignof(double));
-  if (og_address(tensor) & (uint64_t)(alignment - 1)) {
-    return REFUSE(OG_BAD_VALUE, "is not aligned to its elements of %d bytes",
+  if (device_of(tensor).type == OG_CUDA && og_is_misaligned(tensor)) {
+    return REFUSE(OG_BAD_VALUE, "is not aligned to its elements of %d bytes, as it must be on cuda",
                   (int)og_itemsize(tensor));
   }
   if (plan->op->tensors[field].access != OG_IN && og_overlaps_itself(tensor)) {
     return REFUSE(OG_BAD_VALUE, "is written, but %s", "its elements overlap in memory");
   }
   return OG_OK;
-}
-
-/* Pinned memory is the CPU's, and managed memory is its GPU's. */
-static og_device device_of(const og_tensor *tensor) {
-  og_device device = tensor->device;
-  if (device.type == OG_CUDA_MANAGED) device.type = OG_CUDA;
-  if (device.type == OG_CUDA_HOST || device.type == OG_CPU) device = (og_device){OG_CPU, 0};
-  return device;
 }
 
 static og_status check_each_alone(og_plan *plan) {

@@ -116,7 +116,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         initializers.append(f".kernel = &OG_PRIVATE(kernel_of_{op.name})")
     hand_written = c_function(library, op) if op.name in library.hand_written.c else None
     if hand_written:
-        initializers.append(f".function = og_function_of_{op.name}")
+        initializers.append(f".function = og_function_of_{op.name}, .args_size = sizeof({struct})")
 
     return Descriptor(
         hand_written=hand_written,

@@ -108,31 +108,48 @@ og_converter *og_narrower(og_dtype dtype, og_dtype precision, og_isa isa) {
   return double_to_float;
 }
 
+/* One value of any dtype. It is copied as bytes, since its tensor may lie at any address. */
+typedef union {
+  uint16_t half;
+  float float32;
+  double float64;
+  int8_t int8;
+  int16_t int16;
+  int32_t int32;
+  int64_t int64;
+  uint8_t uint8;
+} element;
+
 double og_value(const og_entry *entry, int32_t tensor) {
   const void *from = og_row_address(entry->plan, entry->index, tensor);
   if (!from) return 0; /* It is absent, or there are no entries. */
-  switch (og_entry_dtype(entry, tensor)) {
-    case OG_FLOAT16: return (double)og_from_float16(*(const uint16_t *)from);
-    case OG_BFLOAT16: return (double)og_from_bfloat16(*(const uint16_t *)from);
-    case OG_FLOAT32: return (double)*(const float *)from;
-    case OG_FLOAT64: return *(const double *)from;
-    case OG_INT8: return *(const int8_t *)from;
-    case OG_INT16: return *(const int16_t *)from;
-    case OG_INT32: return *(const int32_t *)from;
-    case OG_INT64: return (double)*(const int64_t *)from;
-    default: return *(const uint8_t *)from;
+  const og_dtype dtype = og_entry_dtype(entry, tensor);
+  element x;
+  memcpy(&x, from, og_dtype_size(dtype));
+  switch (dtype) {
+    case OG_FLOAT16: return (double)og_from_float16(x.half);
+    case OG_BFLOAT16: return (double)og_from_bfloat16(x.half);
+    case OG_FLOAT32: return (double)x.float32;
+    case OG_FLOAT64: return x.float64;
+    case OG_INT8: return x.int8;
+    case OG_INT16: return x.int16;
+    case OG_INT32: return x.int32;
+    case OG_INT64: return (double)x.int64;
+    default: return x.uint8;
   }
 }
 
 void og_store_value(void *to, og_dtype dtype, double value) {
+  element x;
   switch (dtype) {
-    case OG_FLOAT16: double_to_float16(to, &value, 1); break;
-    case OG_BFLOAT16: double_to_bfloat16(to, &value, 1); break;
-    case OG_FLOAT32: *(float *)to = (float)value; break;
-    case OG_FLOAT64: *(double *)to = value; break;
-    case OG_INT16: *(int16_t *)to = value != 0; break;
-    case OG_INT32: *(int32_t *)to = value != 0; break;
-    case OG_INT64: *(int64_t *)to = value != 0; break;
-    default: *(uint8_t *)to = value != 0; break;
+    case OG_FLOAT16: double_to_float16(&x.half, &value, 1); break;
+    case OG_BFLOAT16: double_to_bfloat16(&x.half, &value, 1); break;
+    case OG_FLOAT32: x.float32 = (float)value; break;
+    case OG_FLOAT64: x.float64 = value; break;
+    case OG_INT16: x.int16 = value != 0; break;
+    case OG_INT32: x.int32 = value != 0; break;
+    case OG_INT64: x.int64 = value != 0; break;
+    default: x.uint8 = value != 0; break;
   }
+  memcpy(to, &x, og_dtype_size(dtype));
 }

@@ -131,6 +131,11 @@ static void copy_tile(const og_tensor *tensor, const og_order *order, int64_t st
   const int32_t inner = order->count - 1;
   int64_t length[OG_MAX_RANK], step[OG_MAX_RANK], index[OG_MAX_RANK];
   int64_t offset = 0;
+  if (inner < 0) { /* One element. */
+    char *memory = (char *)(uintptr_t)og_address(tensor);
+    memcpy(into_tile ? tile : memory, into_tile ? memory : tile, (size_t)itemsize);
+    return;
+  }
   for (int32_t at = inner; at >= 0; --at) {
     length[at] = tensor->shape[order->axes[at]];
     step[at] = og_stride(tensor, order->axes[at]) * itemsize;
@@ -139,7 +144,7 @@ static void copy_tile(const og_tensor *tensor, const og_order *order, int64_t st
     offset += index[at] * step[at];
   }
 
-  while (inner >= 0 && count > 0) {
+  while (count > 0) {
     char *memory = (char *)(uintptr_t)og_address(tensor) + offset;
     const int64_t run = og_lesser(count, length[inner] - index[inner]);
     if (into_tile) {

@@ -22,6 +22,11 @@ static inline uint64_t og_address(const og_tensor *tensor) {
 
 static inline int64_t og_itemsize(const og_tensor *tensor) { return tensor->dtype.bits / 8; }
 
+/* Such as a weight that is mapped from a file. Its elements can only be copied as bytes. */
+static inline bool og_is_misaligned(const og_tensor *tensor) {
+  return og_address(tensor) % (uint64_t)og_itemsize(tensor) != 0;
+}
+
 /* False if the tensor spans more bytes than there are addresses. The rest need this to hold. */
 bool og_fits_in_memory(const og_tensor *tensor);
 int64_t og_size(const og_tensor *tensor);

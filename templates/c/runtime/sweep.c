@@ -1,6 +1,6 @@
-/* A loop sees packed arrays of its own precision. Dense tensors of that precision are handed to it
- * as they are. Others pass through tiles that stay in the first-level cache, so one loop serves
- * every dtype combination and every layout. */
+/* A loop sees packed arrays of its own precision. Dense, aligned tensors of that precision are
+ * handed to it as they are. Others pass through tiles that stay in the first-level cache, so one
+ * loop serves every dtype combination, layout and address. */
 
 #include "sweep.h"
 
@@ -22,7 +22,7 @@ _Static_assert(TURN % 2 == 0 && OG_LANES % TURN == 0, "turns must tile the lanes
 typedef struct {
   char *address, *next_address; /* In this entry and in the next. */
   int64_t itemsize;
-  bool read, written;
+  bool read, written, misaligned;
   const og_tensor *scattered;   /* Unless it is dense in the entry's order. */
   og_converter *widen, *narrow; /* Unless it has the loop's precision. */
   void *tile;                   /* Unless the loop can work on the tensor itself. */
@@ -37,7 +37,7 @@ typedef struct {
   int32_t operand_count;
   operand operands[OG_MAX_KERNEL_TENSORS];
   bool uses_tiles, uses_scrap;
-  void *packed;      /* A scattered tensor's elements, in its own dtype. */
+  void *packed;      /* A scattered or misaligned tensor's elements, in its own dtype. */
   int64_t lead;      /* How many elements before it is needed memory is asked for. */
   char *lanes;       /* A set for each reduction. */
   void **turn_lanes; /* For each reduction, where the current turn's lanes start. */
@@ -99,7 +99,8 @@ static void set_up(job *work, const og_pass *pass, int64_t index, char *scratch)
       it->widen = og_widener(dtype, work->precision, pass->isa);
       it->narrow = og_narrower(dtype, work->precision, pass->isa);
     }
-    if (it->scattered || it->widen) {
+    it->misaligned = ((uintptr_t)it->address & (uintptr_t)(it->itemsize - 1)) != 0;
+    if (it->scattered || it->misaligned || it->widen) {
       it->tile = tiles;
       work->uses_tiles = true;
     }
@@ -114,22 +115,31 @@ static void set_up(job *work, const og_pass *pass, int64_t index, char *scratch)
 static void *load(const job *work, const operand *it, int64_t start, int64_t count) {
   if (!it->address) return it->tile;
   if (!it->tile) return it->address + start * it->itemsize;
-  if (it->read && it->scattered) {
-    og_gather(it->scattered, &work->order, start, count, it->widen ? work->packed : it->tile);
-    if (it->widen) it->widen(it->tile, work->packed, count);
-  } else if (it->read) {
-    it->widen(it->tile, it->address + start * it->itemsize, count);
+  if (!it->read) return it->tile;
+  void *packed = it->widen ? work->packed : it->tile;
+  if (it->scattered) {
+    og_gather(it->scattered, &work->order, start, count, packed);
+  } else if (it->misaligned) {
+    memcpy(packed, it->address + start * it->itemsize, (size_t)(count * it->itemsize));
+  } else {
+    packed = it->address + start * it->itemsize;
   }
+  if (it->widen) it->widen(it->tile, packed, count);
   return it->tile;
 }
 
 static void store(const job *work, const operand *it, int64_t start, int64_t count) {
   if (!it->written || !it->tile) return;
-  if (it->scattered) {
-    if (it->narrow) it->narrow(work->packed, it->tile, count);
-    og_scatter(it->scattered, &work->order, start, count, it->narrow ? work->packed : it->tile);
-  } else {
+  if (!it->scattered && !it->misaligned) {
     it->narrow(it->address + start * it->itemsize, it->tile, count);
+    return;
+  }
+  void *packed = it->narrow ? work->packed : it->tile;
+  if (it->narrow) it->narrow(packed, it->tile, count);
+  if (it->scattered) {
+    og_scatter(it->scattered, &work->order, start, count, packed);
+  } else {
+    memcpy(it->address + start * it->itemsize, packed, (size_t)(count * it->itemsize));
   }
 }
 

@@ -1,6 +1,7 @@
 /* Uses two generated libraries as a C program would, and prints what each call gives. */
 
 #include <stdio.h>
+#include <string.h>
 
 #include "optimops.h"
 #include "probe.h"
@@ -44,6 +45,7 @@ static void echo(const char *name, int32_t which) {
 int main(void) {
   static const int64_t transposed[] = {1, 2}, backward[] = {-2, -1}, far[] = {INT64_MIN, 1};
   static const int64_t negative[] = {2, -2}, huge[] = {INT64_MAX, INT64_MAX};
+  _Alignas(float) char bytes[1 + sizeof g];
 
   CALL("defaults", (void)0);
   CALL("clipped", args.clip_gradient = 2);
@@ -61,7 +63,8 @@ int main(void) {
   CALL("negative size", grad.shape = negative);
   CALL("huge shape", grad.shape = huge);
   CALL("huge stride", grad.strides = far);
-  CALL("misaligned", grad.byte_offset = 2);
+  CALL("misaligned", (memcpy(bytes + 1, g, sizeof g), grad.data = bytes, grad.byte_offset = 1));
+  CALL("misaligned on cuda", (grad.byte_offset = 2, grad.device.device_type = 2));
   CALL("unknown dtype", grad.dtype.bits = 24);
   CALL("cuda", weight.device.device_type = grad.device.device_type = 2);
   report("null arguments", optimops_multi_sgd_update(NULL));

@@ -1,5 +1,6 @@
 using System;
 using System.Linq;
+using System.Runtime.InteropServices;
 using System.Threading;
 using System.Threading.Tasks;
 using Optimops;
@@ -52,6 +53,11 @@ internal static class Behaviour
         Show("reversed", () => Text(w));
         Step(five.View(2), five.Strided([2], [0], 4));
         Show("one buffer", () => Text(w));
+
+        byte[] bytes = GC.AllocateArray<byte>(9, pinned: true);
+        nint odd = Marshal.UnsafeAddrOfPinnedArrayElement(bytes, 1);
+        Step(Tensor.Of(odd, 2, DType.Float32), grad.View(2));
+        Show("odd address", () => BitConverter.ToSingle(bytes, 5));
 
         Show("no dtype", () => Tensor.Of(new char[1]));
         Show("null address", () => Tensor.Of(0, 1, DType.Float32));

@@ -84,6 +84,11 @@ final class Behaviour {
     var direct = ByteBuffer.allocateDirect(8).order(ByteOrder.nativeOrder());
     step(Tensor.of(direct.position(4), DType.FLOAT32), one, 1);
     Program.value("direct buffer", () -> direct.getFloat(0) + " " + direct.getFloat(4));
+    var odd = ByteBuffer.allocateDirect(5).order(ByteOrder.nativeOrder());
+    var oddOnHeap = ByteBuffer.allocate(5).order(ByteOrder.nativeOrder()).putFloat(1, 2);
+    Tensor two = Tensor.of(oddOnHeap.position(1), DType.FLOAT32);
+    step(Tensor.of(odd.position(1), DType.FLOAT32), two, 1);
+    Program.value("odd address", () -> (int) odd.getFloat(1));
     show("byte-swapped", () -> Tensor.of(ByteBuffer.allocateDirect(4), DType.FLOAT32));
     show("wrong width", () -> Tensor.of(new short[2], DType.FLOAT32));
 

@@ -17,6 +17,7 @@ int32_t mine_recover_impl(const mine_recover_args *args) {
 int32_t mine_negate_impl(const mine_negate_args *args) {
   const float *x = mine_impl_data(&args->x);
   float *y = mine_impl_data(&args->y);
+  if (((uintptr_t)x | (uintptr_t)y) % sizeof(float)) return mine_impl_fail(MINE_FAILED, "odd");
   for (int64_t row = 0; row < args->x.shape[0]; ++row) {
     for (int64_t column = 0; column < args->x.shape[1]; ++column) {
       *y++ = -x[row * mine_impl_stride(&args->x, 0) + column * mine_impl_stride(&args->x, 1)];
