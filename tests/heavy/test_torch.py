@@ -8,7 +8,7 @@ import torch
 
 import optimops
 from tests import cases
-from tests.library.support import FLOATS, refused
+from tests.library.support import FLOATS, refused, run_python
 
 
 class Subclass(torch.Tensor):
@@ -259,3 +259,38 @@ def test_a_bound_call_refuses_for_as_long_as_the_storage_is_freed(wrap):
     w.data.fill_(1)
     step(lrs=0.5, wds=0)
     assert w.tolist() == [0.5] * 3
+
+
+def test_a_bound_call_refuses_a_storage_that_shrank_in_place(wrap):
+    w = wrap(torch.ones(8))
+    step, address = optimops.bind.multi_sgd_update([w], [torch.ones(8)]), w.data_ptr()
+    step(lrs=0.5, wds=0)
+    # As after resize_(0) and resize_(16), when the allocator happens to reuse the address.
+    owner = torch.UntypedStorage(0)
+    owner._swap_data_ptr_(w.untyped_storage())
+    half = torch._C._construct_storage_from_data_pointer(address, w.device, 16)
+    w.untyped_storage()._swap_data_ptr_(half)
+    assert w.data_ptr() == address
+    with refused(ValueError, "multi_sgd_update: weights[0] has shape (8,), but no memory"):
+        step(lrs=0.5, wds=0)
+
+
+def test_a_weight_at_an_odd_address():
+    w = torch.frombuffer(bytearray(4001), dtype=torch.float32, offset=1)
+    halve([w])
+    assert w.tolist() == [-0.5] * 1000
+
+
+def test_a_child_that_imports_the_library_after_torch_made_threads_finishes():
+    script = """
+        import os, signal, numpy as np, torch
+        torch.set_num_threads(2)
+        torch.ones(1_000_000).exp()
+        if os.fork() == 0:
+            signal.alarm(20)
+            import optimops
+            print(optimops.multi_sum_sq([np.ones(300_000)]).item(), flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run_python(script).split() == ["300000.0", "0"]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
+from operator import attrgetter, call
 from typing import Any
 
 import torch
@@ -13,6 +15,24 @@ from .refusals import Refusal
 from .views import CPU, CUDA, Framework, Reader, View, capsule_pointer, known_dtype
 
 _DEVICES = {"cpu": CPU, "cuda": CUDA}
+_GRAD_FN = attrgetter("grad_fn")
+
+
+def _base(tensor: Any) -> Any:
+    """A view of a parameter is no activation, and a write to a view is a write to its base."""
+    return tensor if tensor._base is None else tensor._base
+
+
+class _Overwritten(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, tensor: Any, message: str) -> Any:
+        context.mark_dirty(tensor)
+        context.message = message
+        return tensor
+
+    @staticmethod
+    def backward(context: Any, *grads: Any) -> Any:
+        raise RuntimeError(context.message)
 
 
 class Torch(Framework):
@@ -68,12 +88,32 @@ class Torch(Framework):
     def reader(self, types: set[type], written: bool) -> Reader | None:
         return self._reader if types <= {torch.Tensor, torch.nn.Parameter} else None
 
-    def vouch(self, tensors: Sequence[Any], reading: Any) -> bool:
+    def validate_storage(self, tensors: Sequence[Any], reading: Any) -> Callable[[], bool] | None:
         if any(map(torch.Tensor.is_neg, tensors)):
-            return False
+            return None
         offsets = list(map(torch.Tensor.storage_offset, tensors))
-        sizes = list(map(torch.UntypedStorage.nbytes, map(torch.Tensor.untyped_storage, tensors)))
-        return bool(lib.og_python_all_within(reading, offsets, sizes))
+        storages = list(map(torch.Tensor.untyped_storage, tensors))
+        sizes = list(map(torch.UntypedStorage.nbytes, storages))
+        if not lib.og_python_all_within(reading, offsets, sizes):
+            return None
+        references: list[Any] = list(map(weakref.ref, storages))
+
+        # A storage that is freed and allocated again may be smaller, yet have the same address.
+        def has_same_sizes() -> bool:
+            try:
+                return list(map(torch.UntypedStorage.nbytes, map(call, references))) == sizes
+            except TypeError:  # One is gone.
+                return False
+
+        return has_same_sizes
+
+    def activations(self, tensors: Sequence[Any]) -> list[Any]:
+        if not (torch.is_grad_enabled() and any(map(_GRAD_FN, tensors))):
+            return []
+        return [tensor for tensor in tensors if _base(tensor).grad_fn]
+
+    def block_gradient(self, activation: Any, message: str) -> None:
+        _Overwritten.apply(_base(activation), message)  # type: ignore[no-untyped-call]
 
     def current_stream(self, device: int) -> int:
         return int(torch.cuda.current_stream(device).cuda_stream)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any, Literal
@@ -47,7 +47,8 @@ class Tensors:
         self._readable: object = None
         """The number and types of the objects that the native reader is set up for."""
         self._ids: list[int] = []
-        self._is_new = self._is_vouched = False
+        self._is_new = False
+        self._is_still_valid: Callable[[], bool] | None = None
         self.release()
 
     def release(self) -> None:
@@ -66,12 +67,12 @@ class Tensors:
         if (len(ids), types) == self._readable:
             self.by_framework[framework_of(self.objects[0])] = self.objects
             if ids != self._ids:
-                self._is_vouched, self._ids = False, []
+                self._is_still_valid, self._ids = None, []
                 self._memory[0][0 : len(ids)] = ids
                 self._ids = ids
             return
 
-        self._readable, self._ids, self._is_new, self._is_vouched = None, ids, True, False
+        self._readable, self._ids, self._is_new, self._is_still_valid = None, ids, True, None
         self._table = ffi.new("og_tensor[]", len(self.objects))
         self._sizes: list[Any] = []
         self._dtypes: list[str] | None = None
@@ -94,6 +95,20 @@ class Tensors:
         else:
             for tensor, framework in self._each(framework_of):
                 self.by_framework.setdefault(framework, []).append(tensor)
+
+    def require_mutable(self) -> None:
+        """DLPack does not tell that a library's tensors are immutable."""
+
+        def check(tensor: object) -> None:
+            if kind := framework_of(tensor).immutable:
+                raise Refusal(ValueError, f"is written, but is {kind}, which is immutable")
+
+        if any(framework.immutable for framework in self.by_framework):
+            list(self._each(check))
+
+    def name_of(self, tensor: object) -> str:
+        position = list(map(id, self.objects)).index(id(tensor))
+        return f"{self.field.name}[{position}]" if self.field.is_list else self.field.name
 
     @property
     def value(self) -> Any:
@@ -121,12 +136,14 @@ class Tensors:
             except (RuntimeError, BufferError):  # Below, the cause is put into our own words.
                 outcome = _NOT_READ
             changed = force or outcome != _UNCHANGED
-            if self._is_vouched and not changed:
+            if not changed and self._is_still_valid and self._is_still_valid():
                 return False
-            self._dtypes, self._is_vouched = None, False
+            self._dtypes = self._is_still_valid = None
             (framework,) = self.by_framework
-            if outcome != _NOT_READ and framework.vouch(self.objects, self._reading):
-                self.views, self._is_vouched = [], True
+            if outcome != _NOT_READ:
+                self._is_still_valid = framework.validate_storage(self.objects, self._reading)
+            if self._is_still_valid:
+                self.views = []
                 return changed
             force = True
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from . import gradients
 from .native import check, cuda_module, ffi, lib
 from .outputs import allocate
 from .refusals import Refusal
@@ -72,6 +73,8 @@ class Call:
         for column, given in self._given.items():
             try:
                 given.hold(tensors[column])
+                if given.field.access != "in":
+                    given.require_mutable()
             except Refusal as refusal:
                 raise refusal.about(f"{self._op.name}: {given.field.name}") from None
 
@@ -94,14 +97,19 @@ class Call:
         return Prepared(self, *self.plan(), self._set_params(values))
 
     def run(self, plan: Any, arguments: dict[int, Tensors]) -> Any:
+        public = [tensors for column, tensors in arguments.items() if column not in self._private]
+        if activations := gradients.activations_among(public):
+            check(lib.og_python_plan_params(plan))  # A refused call leaves the graph alone.
+            gradients.report_cut(self._op.name, public, activations)
+
         if plan.device.type == CPU:
             check(lib.og_python_run(plan))
         else:
             check(lib.og_python_plan_params(plan))
             self._launch(plan, arguments)
 
-        for column, tensors in arguments.items():
-            if tensors.field.access != "in" and column not in self._private:
+        for tensors in public:
+            if tensors.field.access != "in":
                 for framework, objects in tensors.by_framework.items():
                     framework.note_writes(objects)
         outputs = [

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from .for_dlpack import DLPack
+from .for_jax import Jax
 from .for_numpy import NumPy
 from .refusals import wrong_type
 from .views import Framework
@@ -35,6 +36,8 @@ def _kind_of(value: object) -> Callable[[], Framework] | None:
         from .for_torch import Torch
 
         return Torch
+    if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
+        return Jax
     if hasattr(value, "__cuda_ndarray__") or hasattr(value, "__cuda_array_interface__"):
         from .for_cuda_arrays import CudaArrays
 

@@ -41,6 +41,9 @@ class View(NamedTuple):
 class Framework:
     """How to deal with one library's tensors."""
 
+    immutable: str | None = None
+    """What its tensors are called, as in "a JAX array", if it promises that they never change."""
+
     def describe(self, tensor: Any) -> View:
         """Raises Refusal for a tensor whose memory does not simply hold its values."""
         raise NotImplementedError
@@ -61,13 +64,24 @@ class Framework:
         """A native function that describes many tensors of these types at once, if there is one."""
         return None
 
-    def vouch(self, tensors: Sequence[Any], reading: Any) -> bool:
-        """Whether `describe` would accept tensors that the reader has accepted."""
-        return True
+    def validate_storage(self, tensors: Sequence[Any], reading: Any) -> Callable[[], bool] | None:
+        """Checks what the reader cannot see. None means that `describe` may refuse a tensor.
+
+        The result says, more cheaply, whether that is still so of tensors that read the same.
+        """
+        return lambda: True
 
     def current_stream(self, device: int) -> int | None:
         """The CUDA stream that the library's own operators would use now, if it has that notion."""
         return None
+
+    def activations(self, tensors: Sequence[Any]) -> list[Any]:
+        """Those of the tensors through which the library means to pass a gradient."""
+        return []
+
+    def block_gradient(self, activation: Any, message: str) -> None:
+        """Make the backward pass raise `message` when it reaches this tensor."""
+        raise NotImplementedError
 
     def note_writes(self, tensors: Sequence[Any]) -> None:
         """Tell the library that these tensors have new contents."""
@@ -86,5 +100,5 @@ def element_strides(
     if any(
         stride % size and length > 1 for stride, length in zip(byte_strides, shape, strict=True)
     ):
-        raise Refusal(ValueError, f"is not aligned to its elements of {size} bytes")
+        raise Refusal(ValueError, f"has strides that are not whole elements of {size} bytes")
     return tuple(stride // size for stride in byte_strides)
