@@ -1,0 +1,29 @@
+"""A release's programs, unchanged, build against today's library and print what they printed."""
+
+import re
+
+import pytest
+
+from .programs import Programs
+from .releases import ROOT, every_release, read
+
+pytestmark = every_release
+
+
+@pytest.fixture(scope="module")
+def programs(release, tmp_path_factory):
+    return Programs(release, ROOT / "generated", tmp_path_factory.mktemp("programs"))
+
+
+@pytest.mark.parametrize("name", [name for name in Programs.NAMES if name != "train"])
+def test_a_program_prints_the_same(release, programs, name):
+    assert getattr(programs, name)() == read(release / f"output/{name}.txt")
+
+
+def test_the_training_example_prints_the_same_lines_and_learns(release, programs):
+    """Its figures depend on NumPy's random numbers, the maths library and the clock."""
+    printed, recorded = programs.train(), read(release / "output/train.txt")
+    assert re.split(r" *\d+\.\d+", printed) == re.split(r" *\d+\.\d+", recorded)
+    assert float(re.findall(r"accuracy +([\d.]+)%", printed)[-1]) > 95
+    least, most = map(float, re.search(r"moved by ([\d.]+)% to ([\d.]+)%", printed).groups())
+    assert 0.09 < least <= most <= 0.1  # The trust coefficient is 0.1%.
