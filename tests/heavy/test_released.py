@@ -1,7 +1,7 @@
 """What a release wrote with torch opens, and training goes on to the bits that it reached."""
 
 import pickle
-import sys
+import runpy
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from torch.distributed.checkpoint.state_dict import (
     set_optimizer_state_dict,
 )
 
-from tests.released import programs
+import optimops
 from tests.released.releases import every_release, read
 from tests.released.torch_training import DISTRIBUTED_RUN, TorchTraining, model_of, one_process
 from tests.released.training import RUNS
@@ -56,11 +56,9 @@ def test_a_distributed_checkpoint_continues(release):
     assert training.finish(optimizer) == read(release / "torch/distributed.json")
 
 
-def test_the_transformer_example_follows_torch(release, tmp_path):
+def test_the_transformer_example_follows_torch(release):
     """Its losses come from torch's random numbers and kernels, so none are recorded."""
-    script = release / "examples/transformer.py"
-    printed = programs.run(sys.executable, script, "--steps", "10", cwd=tmp_path)
-    steps, ours, torchs = np.loadtxt(printed.splitlines()[1:-1], unpack=True)
-    assert steps.tolist() == [1, 10]
-    np.testing.assert_allclose(ours, torchs, rtol=1e-3)
+    train = runpy.run_path(str(release / "examples/transformer.py"))["train"]
+    ours = train(optimops.torch.AdamW, steps=10)
+    np.testing.assert_allclose(ours, train(torch.optim.AdamW, steps=10), rtol=1e-3)
     assert ours[-1] < ours[0]
