@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import optimops
+from tests.generator.support import cli
 
 from . import operators
 from .programs import CMAKE, build, run
@@ -14,11 +15,18 @@ from .releases import LIBRARIES, ROOT, every_release, fingerprints, read
 every_library = pytest.mark.parametrize("library", LIBRARIES)
 
 
+def opgen(*arguments):
+    """What a command that must succeed prints."""
+    result = cli(*map(str, arguments))
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
 @pytest.fixture(scope="module")
 def generated(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
     for library, specs in LIBRARIES.items():
-        run("opgen", "generate", release / specs, "-o", folder / library)
+        opgen("generate", release / specs, "-o", folder / library)
     return folder
 
 
@@ -36,13 +44,13 @@ def kernels(release, generated):
 
 @every_release
 def test_no_change_to_the_bundled_specs_is_breaking(release):
-    run("opgen", "diff", release / "specs", ROOT / "specs")  # It exits with 1 if one is.
+    opgen("diff", release / "specs", ROOT / "specs")  # It exits with 1 if one is.
 
 
 @every_release
 @every_library
 def test_the_specs_have_the_same_signatures(release, library):
-    dump = run("opgen", "dump", "--specs", release / LIBRARIES[library])
+    dump = opgen("dump", "--specs", release / LIBRARIES[library])
     assert dump == read(release / library / "dump.txt")
 
 
