@@ -43,6 +43,7 @@ set(sources
   src/kernels/multi_sum_sq.c
   src/kernels/preloaded_multi_sgd_mom_update.c
   src/kernels/sgd.c
+  src/kernels/adamw_in_class.c
 )
 
 if(OPTIMOPS_PYTHON)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from pathlib import Path
 
@@ -33,6 +33,16 @@ class Operator(Signature):
     kernel: Kernel | None
     """None for a hand-written operator, and for another library's."""
     optimizer: Optimizer | None = None
+    class_kernel: Kernel | None = None
+    """What the optimizer classes run instead, if there are master copies to keep up to date."""
+
+    @property
+    def in_class(self) -> Operator:
+        """The operator as the optimizer classes run it. It takes the same arguments."""
+        if self.class_kernel is None:
+            return self
+        name = f"{self.name}_in_class"
+        return replace(self, name=name, kernel=self.class_kernel, class_kernel=None)
 
     @property
     def bit_exact(self) -> bool:
@@ -96,6 +106,11 @@ class Library:
     def is_foreign(self) -> bool:
         """Whether another library implements the operators, so that there is nothing to build."""
         return self.implementation is not Implementation.OPGEN
+
+    @property
+    def with_variants(self) -> tuple[Operator, ...]:
+        """The native library's table: the operators, then those that only optimizer classes run."""
+        return (*self.operators, *(op.in_class for op in self.operators if op.class_kernel))
 
     @property
     def optimizers(self) -> list[tuple[Operator, Optimizer]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from opgen.diagnostics import Problem, Report
@@ -27,9 +27,16 @@ MAX_TENSORS = 32  # The runtime keeps sets of tensors as bits.
 
 
 def compile_kernel(
-    text: Text, signature: Signature, broken: Collection[str], report: Report
+    text: Text,
+    signature: Signature,
+    broken: Collection[str],
+    report: Report,
+    masters: Mapping[TensorField, TensorField] | None = None,
 ) -> Kernel | None:
-    """The kernel, or None after reporting why not. `broken` are names declared with errors."""
+    """The kernel, or None after reporting why not. `broken` are names declared with errors.
+
+    An element of one of the `masters` starts from its weight, if it does not round to that.
+    """
     problems_before = len(report.problems)
     extents = {tensor.name: _declared_extent(tensor, signature) for tensor in signature.tensors}
     fields = _visible_fields(signature, report)
@@ -52,6 +59,8 @@ def compile_kernel(
             for name, field in fields.items()
             if isinstance(field, TensorField)
         }
+        for master, weights in (masters or {}).items():
+            start[PYTHON_FIELDS.spell(master.each)] = _master_or_weight(master, weights, graph)
         end = _Statements(syntax, expressions, report).block(syntax.statements, Scope(start))
 
         stores = []
@@ -133,6 +142,15 @@ def _initial(
     if all(isinstance(d, Dtype) and d.family is Family.BOOL for d in signature.dtypes_of(tensor)):
         value = graph.apply(Op.NE, value, graph.constant(0))
     graph.names[value] = name
+    return value
+
+
+def _master_or_weight(masters: TensorField, weights: TensorField, graph: Graph) -> Node:
+    master, weight = (graph.leaf(Op.LOAD, Extent.ELEMENT, it) for it in (masters, weights))
+    dtype = graph.leaf(Op.DTYPE, Extent.ENTRY, weights)
+    is_current = graph.apply(Op.EQ, graph.apply(Op.ROUND_LIKE, master, dtype), weight)
+    value = graph.apply(Op.SELECT, is_current, master, weight)
+    graph.names |= {dtype: f"{weights.each}_dtype", value: masters.each}
     return value
 
 

@@ -16,6 +16,7 @@ from opgen.library import Operator
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
 from opgen.spec.fields import FieldReader
+from opgen.spec.masters import find_masters
 from opgen.spec.model import Access, DtypeGroup, Field, Signature, TensorField
 from opgen.spec.nodes import Items, Node, Table, Text
 from opgen.spec.optimizers import read_optimizer
@@ -91,9 +92,14 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         with within.catching():
             node = given.nodes["optimizer"]
             optimizer = read_optimizer(node, signature, "kernel" in given, within)
+    class_kernel = None
+    if source and kernel and optimizer and (masters := find_masters(kernel, optimizer)):
+        class_kernel = compile_kernel(source, signature, broken, within, masters)
     origin = _portable_name(document.span.source.path)
     parts = {field.name: getattr(signature, field.name) for field in fields(signature)}
-    return Operator(**parts, origin=origin, kernel=kernel, optimizer=optimizer)
+    return Operator(
+        **parts, origin=origin, kernel=kernel, optimizer=optimizer, class_kernel=class_kernel
+    )
 
 
 def _portable_name(path: str) -> str:

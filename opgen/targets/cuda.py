@@ -180,7 +180,7 @@ def _files(library: Library) -> Iterator[File]:
     package = f"python/{library.name}"
     yield from copied("cuda/runtime", f"{package}/_runtime/cuda", "*.py")
     yield File(f"{package}/_kernels/__init__.py", str)
-    for op in library.operators:
+    for op in library.with_variants:
         if op.kernel:
             yield File(f"{package}/_kernels/{op.name}_kernel.py", partial(_kernel, op), op.origin)
     modules = {n: text for n, text in library.hand_written.files.items() if n.endswith(".py")}

@@ -127,6 +127,7 @@ def _rules(library: Library) -> str:
         {
             "name": class_name(optimizer),
             "op": op.name,
+            "variant": op.class_kernel and _variant(library, op),
             "weights": op.tensors.index(optimizer.weights),
             "grads": op.tensors.index(optimizer.grads),
             "options": (options := [_option(op, it, option_key(it)) for it in optimizer.options]),
@@ -137,7 +138,17 @@ def _rules(library: Library) -> str:
         }
         for op, optimizer in library.optimizers
     ]
-    return render("python/_rules.py", rules=rules, uses_math=any(r["uses_math"] for r in rules))
+    return render(
+        "python/_rules.py",
+        rules=rules,
+        uses_math=any(rule["uses_math"] for rule in rules),
+        has_variants=any(op.class_kernel for op in library.operators),
+    )
+
+
+def _variant(library: Library, op: Operator) -> str:
+    index = [it.name for it in library.with_variants].index(name := op.in_class.name)
+    return f'replace(OPERATORS["{op.name}"], name="{name}", index={index})'
 
 
 def _option(op: Operator, param: Param, key: str) -> str:

@@ -46,6 +46,13 @@ EXPORT int32_t og_python_needs(const og_plan *plan, int32_t total) {
   return 0;
 }
 
+EXPORT void og_python_waive_bounds(og_plan *plan, const bool *params) { plan->unbounded = params; }
+
+EXPORT int32_t og_python_check_overlap(const og_plan *const *plans, const int64_t *const *numbers,
+                                       int64_t count) {
+  return (int32_t)og_check_overlap_among(plans, numbers, count);
+}
+
 /* Python rounds to float between these two, so the caller's mode has no say in that either. */
 EXPORT uint64_t og_python_enter_ieee(void) { return og_enter_ieee(); }
 

@@ -65,7 +65,7 @@ def test_a_switch_of_torchs_that_the_class_lacks_is_refused_in_a_group(name, opt
 def test_a_bad_value_is_refused_at_once_and_at_a_step(options, kind, message):
     with refused(kind, f"AdamW: {message}"):
         ours("AdamW", parameters(), **options)
-    if kind is ValueError:
+    if "lr" not in options:  # A schedule may take that below zero.
         optimizer = ours("AdamW", [{"params": parameters()}, {"params": parameters()}])
         train(optimizer, [0])
         optimizer.param_groups[1].update(options)

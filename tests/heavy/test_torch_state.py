@@ -78,20 +78,15 @@ def test_options_that_torch_lacks_survive_loading_its_state():
     assert optimizer.state[weights[3]]["step"] == 4
 
 
-def test_masters_that_torch_has_rounded_are_refused_and_may_be_left_out():
+def test_masters_that_have_fallen_behind_in_torchs_class_do_not_undo_its_steps():
     optimizer = trained(dtype=torch.bfloat16, master_weights=True)
     theirs = torchs("AdamW", weights := weights_of(optimizer))
     theirs.load_state_dict(optimizer.state_dict())
-    train(theirs, [3])
-    saved = theirs.state_dict()
-    with pytest.raises(TypeError, match=r"^AdamW: weight 0 .* and bfloat16 master$"):
-        optimizer.load_state_dict(saved)
-    for state in saved["state"].values():
-        del state["master"]
-    del saved["param_groups"][0]["master_weights"]
-    optimizer.load_state_dict(saved)
-    masters = [state["master"] for state in optimizer.state_dict()["state"].values()]
-    assert_equal(masters, [weight.float() for weight in weights])
+    expected = [weight.detach().clone() for weight in train(theirs, [3])]
+    optimizer.load_state_dict(theirs.state_dict())
+    optimizer.param_groups[0]["lr"] = 0
+    assert_equal(train(optimizer, [4]), expected)
+    assert_equal([optimizer.state[w]["master"] for w in weights], [w.float() for w in expected])
 
 
 @every_class

@@ -1,5 +1,6 @@
 """Seeded weights and gradients, and a record of all that a step may change."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from optimops import optim
+from optimops._runtime.calls import Call
 from tests.cases import numpy_dtype
 from tests.library.support import refused
 
@@ -64,3 +66,20 @@ def changes_nothing(optimizer, kind, message):
     with refused(kind, message):
         yield
     assert snapshot(optimizer) == before
+
+
+def assert_waits_for_a_step(step, action):
+    """Starts the action on another thread in the midst of the step."""
+    run, started, finished_early = Call.run, [], []
+
+    def run_and_start(*arguments):
+        run(*arguments)
+        if not started:
+            started.append(pool.submit(action))
+            finished_early.extend(wait(started, timeout=0.1).done)
+
+    with ThreadPoolExecutor(1) as pool, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Call, "run", run_and_start)
+        step()
+        started[0].result()
+    assert not finished_early

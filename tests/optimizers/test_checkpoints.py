@@ -212,7 +212,7 @@ def test_a_dtype_that_numpy_lacks_is_named():
             "it is not an optimizer's checkpoint: it has no format_version",
         ),
         ("groups", "", None, "its metadata lacks 'groups'"),
-        ("groups", '"lr": 0.1', '"lr": -1', "lr is -1.0, but must be at least 0.0"),
+        ("groups", '"eps": 1e-08', '"eps": -1', "eps is -1.0, but must be at least 0.0"),
         ("groups", '"lr"', '"rate"', "it has the unknown option 'rate'"),
         ("weights", '"started"', '"begun"', "its metadata lacks 'started'"),
         ("weights", "[2]", "2", "its metadata is damaged ('int' object is not iterable)"),
@@ -232,6 +232,7 @@ def test_an_option_that_is_newer_than_the_file_gets_its_default():
     tensors, metadata = contents()
     metadata["groups"] = metadata["groups"].replace('"maximize": false, ', "")
     assert "maximize" not in metadata["groups"]
+    del metadata["checksum"]
     safetensors.numpy.save_file(tensors, PATH, metadata)
     optimizer = two_groups()
     optimizer.param_groups[0]["maximize"] = True
@@ -263,6 +264,38 @@ def test_a_file_cut_short_anywhere_is_refused():
         with pytest.raises(ValueError, match=r"^AdamW: cannot load saved: it is cut short"):
             optimizer.load(PATH)
     assert snapshot(optimizer) == before
+
+
+DAMAGED = "it is damaged: its contents do not match its checksum"
+
+
+def test_a_zeroed_tail_is_refused():
+    saved, loaded = (train(optim.AdamW(ones(2000)), [seed], shapes=[2000]) for seed in (1, 2))
+    saved.save(PATH)
+    PATH.write_bytes(PATH.read_bytes()[:-4096] + bytes(4096))
+    assert_not_loaded(DAMAGED, loaded)
+
+
+def test_a_change_to_any_byte_of_a_tensor_is_refused():
+    trained().save(PATH)
+    data, optimizer = PATH.read_bytes(), trained(lr=0.5)
+    for index in range(8 + int.from_bytes(data[:8], "little"), len(data)):
+        PATH.write_bytes(data[:index] + bytes([data[index] ^ 1]) + data[index + 1 :])
+        assert_not_loaded(DAMAGED, optimizer)
+
+
+def test_a_changed_option_is_refused():
+    trained().save(PATH)
+    PATH.write_bytes(PATH.read_bytes().replace(b"0.999", b"0.998"))
+    assert_not_loaded(DAMAGED)
+
+
+def test_what_a_finished_schedule_has_left_is_saved_and_loaded():
+    saved, loaded = trained(), two_groups()
+    saved.param_groups[0].update(lr=-0.25, betas=(1.01, 0.5))
+    saved.save(PATH)
+    loaded.load(PATH)
+    assert [loaded.param_groups[0][key] for key in ("lr", "betas")] == [-0.25, (1.01, 0.5)]
 
 
 def test_a_missing_file_or_folder_is_named():
@@ -304,8 +337,8 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file_and_nothing_else():
 
 def test_options_that_could_not_be_loaded_are_not_saved():
     optimizer = trained()
-    optimizer.param_groups[1]["lr"] = -1
-    with refused(ValueError, "AdamW: lr is -1.0, but must be at least 0.0"):
+    optimizer.param_groups[1]["eps"] = -1
+    with refused(ValueError, "AdamW: eps is -1.0, but must be at least 0.0"):
         optimizer.save(PATH)
     assert os.listdir() == []
 

@@ -181,7 +181,9 @@ def test_a_refused_group_is_not_added():
             ValueError,
             "grads[2] has shape (3,), but weights[2] has shape (2,)",
         ),
-        ([W] * 3, {"lr": -1}, ValueError, "lr is -1.0, but must be at least 0.0"),
+        ([W] * 3, {"eps": -1}, ValueError, "eps is -1.0, but must be at least 0.0"),
+        ([W] * 3, {"lr": np.nan}, ValueError, "lr is NaN, but must be a number"),
+        ([W] * 3, {"eps": {}}, TypeError, "eps has type dict, but must be a number"),
         ([W] * 3, {"amsgrad": None}, TypeError, "amsgrad is None, but must be True or False"),
         (
             [W] * 3,

@@ -9,11 +9,12 @@ from itertools import count
 import pytest
 
 from optimops import optim
-from tests.library.support import ones
+from tests.library.support import ones, run_python
 
 from .support import snapshot
 
 NUMBERS = [signal.SIGINT, signal.SIGTERM]
+ORDERING = ("plain.py", "stepping.py", "signals.py", "turns.py")
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +39,7 @@ def signal_at(line, number, action, optimizer):
     lines = count()
 
     def trace(frame, event, argument):
-        if not frame.f_code.co_filename.endswith(("plain.py", "stepping.py", "signals.py")):
+        if not frame.f_code.co_filename.endswith(ORDERING):
             return None
         if event == "line" and next(lines) == line:
             signal.raise_signal(number)
@@ -101,6 +102,52 @@ def test_a_handler_runs_once_and_sees_the_finished_step(signals, monkeypatch):
     with pytest.raises(KeyboardInterrupt) if signal.SIGINT in signals else nullcontext():
         step(optimizer)
     assert seen == [expected]
+
+
+def test_native_handlers_their_flags_and_the_wakeup_fd_are_left_as_they_were():
+    source = """
+        import ctypes, faulthandler, os, signal, sys, numpy as np, optimops
+        from optimops._runtime.calls import Call
+
+        def disposition(number):
+            ctypes.CDLL(None).sigaction(number, None, action := (ctypes.c_uint64 * 19)())
+            return action[0], action[1], action[17] & 0xFFFFFFFF  # Linux's handler, mask and flags.
+
+        def signalled(*arguments, run=Call.run):
+            signal.raise_signal(signal.SIGTERM)
+            run(*arguments)
+
+        signal.signal(signal.SIGTERM, lambda *_: print("handled", optimizer.state, flush=True))
+        faulthandler.register(signal.SIGTERM, sys.stdout, all_threads=False, chain=True)
+        signal.siginterrupt(signal.SIGINT, False)
+        reader, writer = os.pipe2(os.O_NONBLOCK)
+        signal.set_wakeup_fd(writer)
+        before = disposition(signal.SIGINT), disposition(signal.SIGTERM)
+
+        Call.run = signalled
+        optimizer = optimops.optim.SGD([np.ones(1)])
+        optimizer.step([np.ones(1)])
+        assert (disposition(signal.SIGINT), disposition(signal.SIGTERM)) == before
+        signal.raise_signal(signal.SIGTERM)
+        assert list(os.read(reader, 9)) == [signal.SIGTERM] * 2
+    """
+    lines = [line for line in run_python(source).splitlines() if not line.startswith(" ")]
+    assert lines == ["Stack (most recent call first):", "handled [{'step': 1}]"] * 2
+
+
+def test_a_handler_may_save_a_checkpoint_at_any_line_of_a_step(tmp_path):
+    def save_and_stop(*_):
+        optimizer.save(tmp_path / "saved")
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, save_and_stop)
+    counts = set()
+    for line in count(step=7):
+        if not signal_at(line, signal.SIGTERM, step, optimizer := two_calls()):
+            break
+        optimizer.load(tmp_path / "saved")
+        counts.add(tuple(state.get("step") for state in optimizer.state))
+    assert counts == {(None, None), (1, 1)}
 
 
 def test_a_step_works_outside_the_main_thread():

@@ -54,3 +54,13 @@ def test_each_device_gets_a_call_and_so_a_total_is_refused():
     )
     with changes_nothing(optimizer, ValueError, message):
         optimizer.step(grads)
+
+
+def test_a_master_starts_again_from_a_changed_weight():
+    weight, grad = (cuda.to_device(np.ones(2, "float16")) for _ in range(2))
+    optimizer = optim.AdamW([weight], lr=2**-14, eps=0, weight_decay=0, master_weights=True)
+    optimizer.step([grad])
+    weight.copy_to_device(np.array([4, 1], "float16"))
+    optimizer.step([grad])
+    master = optimizer.state[0]["master"].copy_to_host()
+    assert master.tolist() == pytest.approx([4 - 2**-14, 1 - 2**-13], rel=2e-7)

@@ -111,7 +111,10 @@ OG_INLINE float og_odd_float(double x) {
 
 OG_INLINE float og_round_likef(float x, og_dtype dtype) {
   const float half = og_nearest_float16(x), brain = og_from_bits(og_bfloat16_bits(x) & 0xFFFF0000u);
-  return dtype == OG_FLOAT16 ? half : dtype == OG_BFLOAT16 ? brain : x;
+  /* Masks, because GCC does not vectorise a loop that branches on the dtype. */
+  const uint32_t if_half = 0u - (dtype == OG_FLOAT16), if_brain = 0u - (dtype == OG_BFLOAT16);
+  return og_from_bits((og_bits(half) & if_half) | (og_bits(brain) & if_brain) |
+                      (og_bits(x) & ~(if_half | if_brain)));
 }
 
 OG_INLINE double og_round_like(double x, og_dtype dtype) {

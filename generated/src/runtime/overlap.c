@@ -60,24 +60,40 @@ static og_status sweep(const og_plan *plan, const claim *claims, size_t count) {
   return OG_OK;
 }
 
-og_status og_check_overlap(const og_plan *plan) {
-  int64_t most = 0;
-  for (int32_t field = 0; field < plan->op->tensor_count; ++field) {
-    most += og_tensors_of(plan, field).size;
-  }
-  claim *claims = og_allocate(plan->op, most, sizeof(claim));
-  if (!claims) return OG_OUT_OF_MEMORY;
-
+/* Returns the number of claims that it has added. */
+static size_t add_claims(const og_plan *plan, const int64_t *numbers, claim *claims) {
   size_t count = 0;
   for (int32_t field = 0; field < plan->op->tensor_count; ++field) {
     const og_tensors tensors = og_tensors_of(plan, field);
     for (int64_t entry = 0; entry < tensors.size; ++entry) {
       if (og_size(&tensors.data[entry]) == 0 || is_also_output(plan, field, entry)) continue;
-      claims[count++] = (claim){og_bytes_of(&tensors.data[entry]), entry, field};
+      const int64_t number = numbers && tensors.is_list ? numbers[entry] : entry;
+      claims[count++] = (claim){og_bytes_of(&tensors.data[entry]), number, field};
     }
   }
+  return count;
+}
+
+og_status og_check_overlap_among(const og_plan *const *plans, const int64_t *const *numbers,
+                                 int64_t plan_count) {
+  const og_op *op = plans[0]->op;
+  int64_t most = 0;
+  for (int64_t i = 0; i < plan_count; ++i) {
+    for (int32_t field = 0; field < op->tensor_count; ++field) {
+      most += og_tensors_of(plans[i], field).size;
+    }
+  }
+  claim *claims = og_allocate(op, most, sizeof(claim));
+  if (!claims) return OG_OUT_OF_MEMORY;
+
+  size_t count = 0;
+  for (int64_t i = 0; i < plan_count; ++i) {
+    count += add_claims(plans[i], numbers ? numbers[i] : NULL, claims + count);
+  }
   qsort(claims, count, sizeof(claim), by_address);
-  const og_status status = sweep(plan, claims, count);
+  const og_status status = sweep(plans[0], claims, count);
   free(claims);
   return status;
 }
+
+og_status og_check_overlap(const og_plan *plan) { return og_check_overlap_among(&plan, NULL, 1); }

@@ -51,6 +51,8 @@ static og_status check_number(const og_plan *plan, const og_param_field *field, 
     og_append(" is NaN, but must be a number");
     return OG_BAD_VALUE;
   }
+  const bool is_waived = plan->unbounded && plan->unbounded[field - plan->op->params];
+  if (is_waived && type->kind == OG_KIND_FLOATING) return OG_OK;
   for (const og_bound *bound = field->bounds; bound && bound->text; ++bound) {
     if (satisfies(type->kind, number, bound)) continue;
     blame(plan, field, at);

@@ -147,6 +147,7 @@ typedef struct {
   int64_t elements, chunks;
   const og_op *op;
   const void *args;
+  const bool *unbounded; /* NULL, or for each parameter whether a real may pass its bounds. */
 } og_plan;
 
 static inline int64_t *og_row(const og_plan *plan, int64_t entry) {
@@ -213,6 +214,9 @@ og_status og_pick_combination(const og_plan *plan, int64_t entry, int64_t *combi
 
 /* overlap.c */
 og_status og_check_overlap(const og_plan *plan);
+/* Of several plans of one operator. Its message calls entry e of plan p `numbers[p][e]`. */
+og_status og_check_overlap_among(const og_plan *const *plans, const int64_t *const *numbers,
+                                 int64_t plan_count);
 
 /* cpu.c */
 og_status og_run_on_cpu(og_plan *plan);

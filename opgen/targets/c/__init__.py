@@ -19,7 +19,7 @@ from opgen.version import __version__
 
 
 def _files(library: Library) -> Iterator[File]:
-    kernels = [op for op in library.operators if op.kernel]
+    kernels = [op for op in library.with_variants if op.kernel]
     files = [
         *copied("c/runtime", "src/runtime", "*.c", "*.h"),
         File("src/runtime/config.h", partial(_config, library)),
@@ -76,6 +76,7 @@ def _api(library: Library) -> str:
         **_basics(library),
         types=descriptors.type_descriptors(library),
         operators=[descriptors.descriptor(library, op) for op in library.operators],
+        variants=[descriptors.variant(library, op) for op in library.operators if op.class_kernel],
         digests=digests(library),
     )
 
@@ -114,7 +115,7 @@ def digests(library: Library) -> dict[str, str]:
     own = [text for file in hand_written.files(library) for text in (file.path, file.text)]
     return {"(runtime)": runtime, "(impl)": digest(own)} | {
         op.name: digest([signature_text(op), repr(op.kernel and kernel_view(op))])
-        for op in library.operators
+        for op in library.with_variants
     }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opgen.library import Library, Operator
 from opgen.signatures import fingerprint, signature_text, value_text
@@ -113,7 +113,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         initializers.append(f".combination_count = {len(op.combinations)}")
         initializers.append(f".combinations = og_dtypes_of_{op.name}")
     if op.kernel:
-        initializers.append(f".kernel = &OG_PRIVATE(kernel_of_{op.name})")
+        initializers.append(_kernel_initializer(op))
     hand_written = c_function(library, op) if op.name in library.hand_written.c else None
     if hand_written:
         initializers.append(f".function = og_function_of_{op.name}")
@@ -132,6 +132,18 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         combinations=[", ".join(map(dtype_constant, row)) for row in op.combinations if row],
         initializers=initializers,
     )
+
+
+def variant(library: Library, op: Operator) -> Descriptor:
+    """That of `op.in_class`, which shares the operator's tables and has no entry point."""
+    base = descriptor(library, op)
+    others = [line for line in base.initializers if line != _kernel_initializer(op)]
+    initializers = [*others, _kernel_initializer(op.in_class)]
+    return replace(base, name=op.in_class.name, initializers=initializers)
+
+
+def _kernel_initializer(op: Operator) -> str:
+    return f".kernel = &OG_PRIVATE(kernel_of_{op.name})"
 
 
 def _bounds(param: Param) -> Iterator[str]:

@@ -10,6 +10,7 @@
 #define og_call OG_PRIVATE(call)
 #define og_check_dtype OG_PRIVATE(check_dtype)
 #define og_check_overlap OG_PRIVATE(check_overlap)
+#define og_check_overlap_among OG_PRIVATE(check_overlap_among)
 #define og_check_params OG_PRIVATE(check_params)
 #define og_check_tensors OG_PRIVATE(check_tensors)
 #define og_current_isa OG_PRIVATE(current_isa)

@@ -6,6 +6,8 @@ import importlib.util
 import json
 import os
 import uuid
+import zlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FORMAT = 1
+_SUMMED_METADATA = ("format_version", "optimizer", "groups", "weights")
 
 
 @dataclass
@@ -30,6 +33,8 @@ class Checkpoint:
     groups: list[dict[str, Any]]
     weights: list[Weight]
     states: list[dict[str, NDArray[Any]]]
+    fails_checksum: bool = False
+    """To be reported last, since any other fault says more."""
 
 
 def write(path: Path, checkpoint: Checkpoint) -> None:
@@ -48,6 +53,7 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
         for position, state in enumerate(checkpoint.states)
         for key, array in state.items()
     }
+    metadata["checksum"] = _checksum(metadata, tensors)
     path = path.resolve()
     if path.exists() and not path.is_file():  # The rename would do away with a device or a pipe.
         raise OSError(f"{path} is not a regular file")
@@ -101,7 +107,19 @@ def read(path: Path) -> Checkpoint:
         if position not in owners:
             raise ValueError(f"its tensor '{name}' belongs to no weight")
         owners[position][key] = array
+    if "checksum" in metadata:
+        checkpoint.fails_checksum = metadata["checksum"] != _checksum(metadata, tensors)
     return checkpoint
+
+
+def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, NDArray[Any]]) -> str:
+    names = sorted(tensors)
+    described = [metadata.get(key) for key in _SUMMED_METADATA]
+    layouts = [(name, tensors[name].dtype.name, tensors[name].shape) for name in names]
+    crc = zlib.crc32(json.dumps([described, layouts]).encode())
+    for name in names:
+        crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, crc)
+    return f"{crc:08x}"
 
 
 def _tensor(file: Any, name: str) -> Any:

@@ -56,9 +56,18 @@ def completed(
 
 
 def restored(
-    rule: Rule, host: Host, group: Group, weight: Any, position: int, saved: Mapping[str, Any]
+    rule: Rule,
+    host: Host,
+    group: Group,
+    weight: Any,
+    position: int,
+    saved: Mapping[str, Any],
+    converts: bool = False,
 ) -> dict[str, Any]:
-    """A copy of the rule's fields of a saved state, each in the dtype that it was saved in."""
+    """A copy of the rule's fields of a saved state, each in the dtype that it was saved in.
+
+    Floating state that does not suit the weight is refused, unless `converts`.
+    """
 
     def refusal(key: str, predicate: str) -> ValueError:
         return ValueError(f"{rule.name}: the saved {key} of weight {position} {predicate}")
@@ -89,8 +98,23 @@ def restored(
                 dtypes[it] = host.dtype(tensor)
             except Refusal as cause:
                 raise refusal(it.key, cause.predicate.strip()) from None
+    if converts:
+        dtypes = _suited(rule, host.dtype(weight), dtypes)
     combination(rule, host.dtype(weight), position, dtypes)
     return result | {it.key: host.make(weight, dtypes[it], saved[it.key]) for it in dtypes}
+
+
+def _suited(rule: Rule, dtype: str, saved: dict[State, str]) -> dict[State, str]:
+    """The state's dtypes in the first of the weight's combinations that changes the fewest."""
+
+    def in_row(row: Sequence[str | None]) -> dict[State, str]:
+        return {
+            it: new if (new := row[it.tensor]) and "float" in new and "float" in old else old
+            for it, old in saved.items()
+        }
+
+    choices = [in_row(row) for row in rule.op.combinations if row[rule.weights] in (dtype, None)]
+    return max(choices, key=lambda choice: len(choice.items() & saved.items()), default=saved)
 
 
 def combination(

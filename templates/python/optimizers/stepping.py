@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from operator import is_, itemgetter
 from typing import Any
 
 from ..calls import Call, Prepared
-from .rules import Group, Rule, State
-from .signals import uninterrupted
+from ..native import check, ffi, lib
+from .rules import SCHEDULED, Group, Rule, State
 from .state import Host, completed
 
 
@@ -28,11 +28,15 @@ class _Batch:
 
 
 class Stepper:
-    """Keeps a step's calls for the next, but none of their tensors: those may be freed."""
+    """Keeps a step's calls for the next, but none of their tensors: those may be freed.
+
+    Its caller must have the optimizer's turn.
+    """
 
     def __init__(self, rule: Rule, host: Host) -> None:
         self._rule, self._host = rule, host
         self._calls: dict[Hashable, Call] = {}
+        self._disjoint_plans: list[Any] = []
 
     def step(
         self,
@@ -48,39 +52,46 @@ class Stepper:
         """
         weights = [weight for group in groups for weight in group["params"]]
         batches = self._batches(groups, grads, devices)
-        self._calls = {key: self._calls[key] for key in batches if key in self._calls}
+        # Taken out meanwhile, so that a forked child cannot find a call half prepared.
+        kept, self._calls = {key: self._calls[key] for key in batches if key in self._calls}, {}
         try:
-            calls = [self._prepare(key, it, weights, grads, states) for key, it in batches.items()]
+            calls = [
+                self._prepare(kept, key, batch, weights, grads, states)
+                for key, batch in batches.items()
+            ]
+            self._require_disjoint(batches.values(), calls)
             for batch, call in zip(batches.values(), calls, strict=True):
                 self._require_whole(batch, call, weights, others_elsewhere, len(batches))
-            with uninterrupted():
-                for batch, call in zip(batches.values(), calls, strict=True):
-                    call.run()
-                    self._advance(batch, states)
+            for batch, call in zip(batches.values(), calls, strict=True):
+                call.run()
+                self._advance(batch, states)
         finally:
-            for kept in self._calls.values():
-                kept.release()
+            for it in kept.values():
+                it.release()
+            self._calls = kept
 
     def _batches(
         self, groups: Sequence[Group], grads: Sequence[Any], devices: Sequence[Hashable]
     ) -> dict[Hashable, _Batch]:
         rule, start = self._rule, 0
         batches: dict[Hashable, _Batch] = {}
-        kinds: list[object] = []
+        kinds: dict[Hashable, int] = {}
         for group in groups:
             settings = rule.settings(group)
             due = rule.states_due(settings)
             # Of a per-entry option, a call's entries share only whether it is None.
-            kind = (
-                due,
-                [settings[o.key] is None if o.per_entry else settings[o.key] for o in rule.options],
-            )
-            if kind not in kinds:
-                kinds.append(kind)
+            shared = [
+                settings[o.key] is None if o.per_entry else settings[o.key] for o in rule.options
+            ]
+            try:
+                kind = kinds.setdefault((due, *shared), len(kinds))
+            except TypeError:  # No valid option is unhashable.
+                rule.check(group, SCHEDULED)
+                raise
             end = start + len(group["params"])
             active = [position for position in range(start, end) if grads[position] is not None]
             for device, positions in _by_device(active, devices).items():
-                batch = batches.setdefault((kinds.index(kind), due, device), _Batch(due))
+                batch = batches.setdefault((kind, due, device), _Batch(due))
                 batch.positions += positions
                 batch.settings += [settings] * len(positions)
             start = end
@@ -88,6 +99,7 @@ class Stepper:
 
     def _prepare(
         self,
+        kept: dict[Hashable, Call],
         key: Hashable,
         batch: _Batch,
         weights: Sequence[Any],
@@ -123,15 +135,30 @@ class Stepper:
             values[rule.count.param] = batch.counts = [int(count) + 1 for count in columns[-1]]
 
         try:
-            if key in self._calls:
-                self._calls[key].hold(tensors)
+            if key in kept:
+                kept[key].hold(tensors)
             else:
-                self._calls[key] = Call(rule.op, tensors, private=[it.tensor for it in batch.due])
-            call = self._calls[key].prepare(values)
+                private = [it.tensor for it in batch.due]
+                kept[key] = Call(rule.op_for(batch.due), tensors, private=private)
+            call = kept[key].prepare(values)
+            if rule.op.has_kernel:  # Hand-written code may rely on the bounds.
+                rule.waive_bounds(call, ("lr",))
             call.check()
         except (TypeError, ValueError) as error:
             raise rule.reworded(error, batch.positions) from None
         return call
+
+    def _require_disjoint(self, batches: Iterable[_Batch], calls: Sequence[Prepared]) -> None:
+        """Refuse overlap between calls, as each call does within itself."""
+        plans = [call.plan for call in calls]
+        # A call keeps its plan for as long as its tensors stay where they are.
+        if len(plans) > 1 and plans != self._disjoint_plans:
+            positions = [ffi.new("int64_t[]", batch.positions) for batch in batches]
+            try:
+                check(lib.og_python_check_overlap(plans, positions, len(plans)))
+            except ValueError as error:
+                raise self._rule.reworded(error, ()) from None
+        self._disjoint_plans = plans
 
     def _require_whole(
         self,

@@ -41,6 +41,8 @@ int32_t og_python_plan(int32_t, const void *, og_plan **);
 int32_t og_python_plan_params(og_plan *);
 int32_t og_python_run(og_plan *);
 int32_t og_python_needs(const og_plan *, int32_t);
+void og_python_waive_bounds(og_plan *, const bool *);
+int32_t og_python_check_overlap(og_plan **, int64_t **, int64_t);
 void og_python_free(og_plan *);
 uint64_t og_python_enter_ieee(void);
 void og_python_leave_ieee(uint64_t);

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "eb81677d62ca335a",
+    "(runtime)": "d2b5c0396cd4178d",
     "(impl)": "e3b0c44298fc1c14",
     "adamw": "12f7d98658f868e3",
     "lamb": "0e8c7e74f6e7fdc1",
@@ -46,4 +46,5 @@ DIGESTS = {
     "multi_sum_sq": "6e99e4a845873ecc",
     "preloaded_multi_sgd_mom_update": "e45f1681db023330",
     "sgd": "7d0a0977a60b9d09",
+    "adamw_in_class": "353bf28168d826f7",
 }

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,10 +12,11 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, cast, overload
 import torch
 from torch.optim.optimizer import ParamsT as Params
 
-from .rules import Group, Rule
-from .signals import uninterrupted
+from .callers import is_in_checkpoint, partitioner
+from .rules import SCHEDULED, Group, Rule
 from .state import Host, completed, restored
 from .stepping import Stepper
+from .turns import Attributes, turn
 
 __all__ = ["Optimizer", "Params", "StateDtype"]
 
@@ -26,6 +26,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # torch's switches. A group may hold any key, so one that the rule lacks would go unnoticed.
 _SWITCHES = ("capturable", "differentiable", "maximize", "amsgrad", "nesterov")
+_DECOUPLED = "decoupled_weight_decay"
 _PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
 
 
@@ -65,11 +66,17 @@ _HOST = _Torch()
 class Optimizer(torch.optim.Optimizer):
     _rule: ClassVar[Rule]
     _others_elsewhere: str | None = None
+    _has_trained = False
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        defaults = defaults | self._rule.plain_options(defaults)
         self._check(defaults)
-        self._others_elsewhere = _partitioner()  # Only now: groups may override the defaults.
+        self._others_elsewhere = partitioner()  # Only now: groups may override the defaults.
         super().__init__(params, defaults)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with turn(self):
+            return Attributes(self, super().__getstate__())
 
     @cached_property
     def _stepper(self) -> Stepper:
@@ -79,14 +86,21 @@ class Optimizer(torch.optim.Optimizer):
     def _unhonoured(self) -> tuple[str, ...]:
         return tuple(switch for switch in _SWITCHES if switch not in self._rule.keys)
 
+    @_outside_graphs
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if isinstance(param_group, dict):  # Otherwise torch has the error.
+            param_group |= self._rule.plain_options(param_group)
             self._check(self.defaults | param_group)
             # Not in `_check`: torch's AdamW, too, loads the state of an Adam that has it off.
-            key = "decoupled_weight_decay"
-            if key not in self._rule.keys and not param_group.get(key, True):
-                raise ValueError(f"{self._rule.name}: {key}=False is not supported")
-        super().add_param_group(param_group)
+            if _DECOUPLED not in self._rule.keys and not param_group.get(_DECOUPLED, True):
+                raise ValueError(f"{self._rule.name}: {_DECOUPLED}=False is not supported")
+        with turn(self):
+            super().add_param_group(param_group)
+
+    @_outside_graphs
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        with turn(self):
+            super().zero_grad(set_to_none)
 
     @overload
     def step(self, closure: None = None) -> None: ...
@@ -98,17 +112,22 @@ class Optimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-
-        for group in self.param_groups:
-            self._refuse_unhonoured(group)
-        if self._others_elsewhere:
-            self._rehearse(
-                [g for g in self.param_groups if all(w.grad is None for w in g["params"])]
-            )
-        self._update(self._stepper, self.param_groups, self.state)
+        self._step_in_turn()
         return loss
 
     @_outside_graphs
+    def _step_in_turn(self) -> None:
+        with turn(self):
+            for group in self.param_groups:
+                self._refuse_unhonoured(group)
+            if self._others_elsewhere:
+                self._rehearse(
+                    [g for g in self.param_groups if all(w.grad is None for w in g["params"])]
+                )
+            self._update(self._stepper, self.param_groups, self.state)
+            # get_optimizer_state_dict takes a step only to start the state.
+            self._has_trained = self._has_trained or not is_in_checkpoint("state_dict")
+
     def _update(self, stepper: Stepper, groups: Sequence[Group], state: _States) -> None:
         weights = [weight for group in groups for weight in group["params"]]
         grads = [weight.grad for weight in weights]
@@ -144,25 +163,34 @@ class Optimizer(torch.optim.Optimizer):
         if stand_ins and rule.op.has_kernel:
             self._update(Stepper(rule, _HOST), stand_ins, defaultdict(dict))
 
+    @_outside_graphs
     def state_dict(self) -> dict[str, Any]:
-        with self.register_state_dict_post_hook(Optimizer._export, prepend=True):
+        with turn(self), self.register_state_dict_post_hook(Optimizer._export, prepend=True):
             return super().state_dict()
 
+    @_outside_graphs
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """As in torch, but state is copied and keeps its dtype, and a bad one changes nothing."""
+        """As in torch, but state is copied, keeps a suitable dtype, and if bad changes nothing."""
         # torch would cast the state to the weights' dtype, so it is taken out of torch's way
         # after the user's own pre-hooks, and put back before the user's own post-hooks.
         states: dict[Any, dict[str, Any]] = {}
         with (
-            uninterrupted(),
+            turn(self),
             self.register_load_state_dict_pre_hook(partial(Optimizer._take_out, states=states)),
             self.register_load_state_dict_post_hook(partial(_put_back, states), prepend=True),
         ):
             super().load_state_dict(state_dict)
 
     def _export(self: Any, state_dict: dict[str, Any]) -> None:
-        """Complete the state, and give the counts the type that torch's optimizers have."""
+        """Complete the state, and give counts and options the types that torch's classes have."""
         rule, saved = self._rule, state_dict["state"]
+        needs_decoupled = rule.name == "AdamW" and self._is_saving_distributed()
+        for options in state_dict["param_groups"]:
+            options |= rule.plain_options(options, is_kept=torch.is_tensor)
+            if not isinstance(options.get("state_dtype"), torch.dtype | None):
+                options["state_dtype"] = rule.settings(options)["state_dtype"]
+            if needs_decoupled:
+                options.setdefault(_DECOUPLED, True)
         for position, (group, weight, key) in enumerate(_pairs(self.param_groups, state_dict)):
             if saved.get(key):
                 saved[key] = state = completed(rule, _HOST, group, weight, position, saved[key])
@@ -170,6 +198,18 @@ class Optimizer(torch.optim.Optimizer):
                     count = int(state[rule.count.key])
                     dtype = torch.float32 if count < 2**24 else torch.float64
                     state[rule.count.key] = torch.tensor(count, dtype=dtype, device="cpu")
+
+    def _is_saving_distributed(self) -> bool:
+        """Whether torch.distributed.checkpoint wants the state dict in order to save it.
+
+        Its loader demands each key of the loading optimizer's state dict. So torch's AdamW needs
+        `_DECOUPLED` in what we save, while we must not ask for it, as a checkpoint may lack it.
+        """
+        if is_in_checkpoint("state_dict_loader"):
+            return False
+        # get_optimizer_state_dict serves both, and it is a new optimizer that is loaded.
+        is_trained = self._has_trained and is_in_checkpoint("state_dict")
+        return is_trained or is_in_checkpoint("state_dict_saver")
 
     def _take_out(
         self: Any, state_dict: dict[str, Any], states: dict[Any, dict[str, Any]]
@@ -189,7 +229,8 @@ class Optimizer(torch.optim.Optimizer):
         pairs = list(zip(self.param_groups, state_dict["param_groups"], strict=True))
         groups = [{key: ours[key] for key in rule.keys} | theirs for ours, theirs in pairs]
         for group in groups:
-            self._check(group)
+            group |= rule.plain_options(group)
+            self._check(group, SCHEDULED)
         # Nor did it have the state that they ask for, which the next step starts.
         off = {state.when: False for state in rule.states if state.when}
         merged = [
@@ -200,15 +241,19 @@ class Optimizer(torch.optim.Optimizer):
         rest = dict(state_dict["state"])
         for position, (group, weight, key) in enumerate(_pairs(merged, state_dict)):
             if saved := {k: value for k, value in rest.get(key, {}).items() if value is not None}:
-                states[weight] = restored(rule, _HOST, group, weight, position, saved)
+                states[weight] = restored(
+                    rule, _HOST, group, weight, position, saved, converts=True
+                )
                 rest[key] = {k: value for k, value in saved.items() if k not in states[weight]}
         return state_dict | {"state": rest, "param_groups": groups}
 
-    def _check(self, group: Group) -> None:
+    def _check(self, group: Group, unbounded: tuple[str, ...] = ()) -> None:
         self._refuse_unhonoured(group)
-        self._rule.check(group)
+        self._rule.check(group, unbounded)
         if self._others_elsewhere:
-            self._rehearse([group])
+            # A step would refuse what a finished schedule has left.
+            keys = self._rule.keys
+            self._rehearse([{**group, **{k: self.defaults[k] for k in unbounded if k in keys}}])
 
     def _refuse_unhonoured(self, group: Group) -> None:
         for option in self._unhonoured:
@@ -237,20 +282,3 @@ def _align(weights: list[Any], grads: list[Any]) -> list[Any]:
         if grads[position].placements != (placements := weights[position].placements):
             grads[position] = grads[position].redistribute(placements=placements)
     return [weights[position] for position in positions]
-
-
-def _partitioner() -> str | None:
-    """The wrapper that is making this optimizer for one process's share of the weights, if any.
-
-    ZeroRedundancyOptimizer tells the optimizer inside it nothing, so the callers are looked at.
-    """
-    module = sys.modules.get("torch.distributed.optim.zero_redundancy_optimizer")
-    frame = inspect.currentframe()
-    while module and frame:
-        if (
-            frame.f_globals is vars(module)
-            and getattr(frame.f_locals.get("self"), "world_size", 1) > 1
-        ):
-            return "ZeroRedundancyOptimizer"
-        frame = frame.f_back
-    return None

@@ -15,10 +15,10 @@ from ..protocols import Tensor
 from ..refusals import Refusal, wrong_type
 from ..values import is_sequence
 from . import checkpoint
-from .rules import REQUIRED, Rule
-from .signals import uninterrupted
+from .rules import REQUIRED, SCHEDULED, Rule
 from .state import Host, combination, completed, restored
 from .stepping import Stepper
+from .turns import Attributes, turn
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 StateDtype: TypeAlias = np.dtype[Any] | type | str | None
@@ -36,6 +36,7 @@ class _Arrays(Host):
 
 
 _HOST = _Arrays()
+_UNPICKLED = ("_ids", "_mutex", "_stepper")
 
 
 class Optimizer:
@@ -52,9 +53,11 @@ class Optimizer:
     """Each weight's state, which is empty until its first step."""
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        defaults = defaults | self._rule.plain_options(defaults)
         self._rule.check(defaults)
         self.defaults, self.param_groups, self.state = defaults, [], []
         self._devices: list[tuple[int, int]] = []
+        self._ids: set[int] = set()
         self._stepper = Stepper(self._rule, _HOST)
         items = self._listed(params, "params", "a list of tensors or of groups")
         is_grouped = items and isinstance(items[0], Mapping)
@@ -62,10 +65,12 @@ class Optimizer:
             self.add_param_group(group)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_stepper"}
+        with turn(self):
+            return Attributes(self, {k: v for k, v in vars(self).items() if k not in _UNPICKLED})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _stepper=Stepper(self._rule, _HOST))
+        self._ids = self._weight_ids()
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
         """Add the weights under "params", with any options that differ from the constructor's."""
@@ -75,40 +80,52 @@ class Optimizer:
         if unknown := [key for key in group if key not in ("params", "name", *rule.keys)]:
             raise TypeError(f"{rule.name}: unknown option {unknown[0]!r} in a group")
         weights = [group["params"]] if is_tensor(group["params"]) else group["params"]
-        group = {**self.defaults, **group, "params": self._listed(weights, "params", "a list")}
-        rule.check(group)
+        added = {**self.defaults, **group, "params": self._listed(weights, "params", "a list")}
+        added |= rule.plain_options(added)
+        rule.check(added)
+        with turn(self):
+            self._append(added)
 
-        views, seen = [], {id(weight) for _, weight in self._grouped()}
+    def _append(self, group: dict[str, Any]) -> None:
+        if not self._ids.isdisjoint(map(id, group["params"])):
+            self._ids = self._weight_ids()  # That weight may have been replaced in its group.
+        rule, views, seen = self._rule, [], set()
         settings = rule.settings(group)
         wanted, due = settings["state_dtype"], rule.states_due(settings)
         for position, weight in enumerate(group["params"], len(self.state)):
             try:
-                if id(weight) in seen:
+                if id(weight) in seen or id(weight) in self._ids:
                     raise Refusal(ValueError, "was given before")
                 views.append(view := framework_of(weight).describe(weight))
             except Refusal as refusal:
                 raise refusal.about(f"{rule.name}: weight {position}") from None
             combination(rule, view.dtype, position, {}, wanted, due)
             seen.add(id(weight))
-        self.param_groups.append(dict(group))
+        self.param_groups.append(group)
         self.state += [{} for _ in views]
-        self._devices = _placed([*self._devices, *(view.device for view in views)])
+        self._devices += [view.device for view in views]
+        self._ids |= seen
 
     def step(self, grads: Iterable[Tensor | None]) -> None:
         """Update the weights in place. One whose gradient is None is skipped, as is its count."""
         grads = self._listed(grads, "grads", "a list with one gradient per weight")
-        self._require_same_weights()
-        if len(grads) != len(self.state):
-            counts = f"length {len(grads)}, but there are {len(self.state)} weights"
-            raise ValueError(f"{self._rule.name}: grads has {counts}")
-        self._stepper.step(self.param_groups, grads, self.state, self._devices)
+        with turn(self):
+            self._require_same_weights()
+            if len(grads) != len(self.state):
+                counts = f"length {len(grads)}, but there are {len(self.state)} weights"
+                raise ValueError(f"{self._rule.name}: grads has {counts}")
+            self._stepper.step(self.param_groups, grads, self.state, _placed(self._devices))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and the state, not the weights, to a safetensors file, atomically."""
+        with turn(self):  # The checkpoint shares the state's memory.
+            checkpoint.write(Path(path), self._checkpoint())
+
+    def _checkpoint(self) -> checkpoint.Checkpoint:
         rule = self._rule
         self._require_same_weights()
         for options in self.param_groups:
-            rule.check(options)  # Or `load` would refuse the file.
+            rule.check(options, SCHEDULED)  # Or `load` would refuse the file.
         saved = checkpoint.Checkpoint(rule.name, [*map(rule.settings, self.param_groups)], [], [])
         for position, (index, weight) in enumerate(self._grouped()):
             state, group = self.state[position], self.param_groups[index]
@@ -117,17 +134,17 @@ class Optimizer:
             saved.states.append(
                 {k: _as_numpy(v) for k in rule.fields if (v := state.get(k)) is not None}
             )
-        checkpoint.write(Path(path), saved)
+        return saved
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Take the options and the state from `save`'s file. A bad file changes nothing."""
-        self._require_same_weights()
-        try:
-            groups, states = self._restored(checkpoint.read(Path(path)))
-        except (TypeError, ValueError) as error:
-            cause = str(error).removeprefix(f"{self._rule.name}: ")
-            raise ValueError(f"{self._rule.name}: cannot load {path}: {cause}") from None
-        with uninterrupted():
+        with turn(self):
+            self._require_same_weights()
+            try:
+                groups, states = self._restored(checkpoint.read(Path(path)))
+            except (TypeError, ValueError) as error:
+                cause = str(error).removeprefix(f"{self._rule.name}: ")
+                raise ValueError(f"{self._rule.name}: cannot load {path}: {cause}") from None
             for group, options in zip(self.param_groups, groups, strict=True):
                 group.update(options)
             self.state[:] = states
@@ -142,7 +159,7 @@ class Optimizer:
         groups = [rule.settings(defaults | group) for group in saved.groups]
         for group in saved.groups:
             _require_known("option", group, rule.keys)
-            rule.check(defaults | group)
+            rule.check(defaults | group, SCHEDULED)
 
         states: list[dict[str, Any]] = []
         for position, (index, weight) in enumerate(weights):
@@ -156,12 +173,17 @@ class Optimizer:
                 raise ValueError(f"the saved {rule.count.key} of weight {position} is missing")
             else:
                 states.append(restored(rule, _HOST, groups[index], weight, position, fields))
+        if saved.fails_checksum:
+            raise ValueError("it is damaged: its contents do not match its checksum")
         return groups, states
 
     def _require_same_weights(self) -> None:
         if (count := sum(len(group["params"]) for group in self.param_groups)) != len(self.state):
             counts = f"the groups have {count} weights, but {len(self.state)} were given"
             raise ValueError(f"{self._rule.name}: {counts}; add weights with add_param_group")
+
+    def _weight_ids(self) -> set[int]:
+        return {id(weight) for _, weight in self._grouped()}
 
     def _grouped(self) -> list[tuple[int, Any]]:
         """Each weight, after the number of its group."""
@@ -175,6 +197,8 @@ class Optimizer:
 
 def _placed(devices: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """An empty CUDA array does not know its GPU, and must not get a call of its own for that."""
+    if all(ordinal >= 0 for _, ordinal in set(devices)):
+        return devices
     known = {kind: ordinal for kind, ordinal in devices if ordinal >= 0}
     return [(kind, known.get(kind, n) if n < 0 else n) for kind, n in devices]
 

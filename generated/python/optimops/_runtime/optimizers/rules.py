@@ -3,15 +3,19 @@
 
 from __future__ import annotations
 
+import numbers
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..calls import Call, Operator
+from ..calls import Call, Operator, Prepared
+from ..frameworks import is_tensor
+from ..native import ffi, lib
 from ..tables import DTYPES
 from ..values import is_sequence
 
@@ -19,6 +23,9 @@ Group: TypeAlias = Mapping[str, Any]
 """Its weights under "params", a value for each option, and "state_dtype"."""
 
 REQUIRED: Any = object()
+
+SCHEDULED = ("lr", "momentum", "betas")
+"""The options that torch's schedulers set. One that has run to its end may have overshot."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class Rule:
     count: Option | None = None
     sees_sizes: bool = False
     """Whether it may depend on a tensor's size, and so cannot work on a part of one."""
+    op_with_masters: Operator | None = None
+    """Like `op`, but an element of a master copy starts again from a weight that has changed."""
+    _waivers: dict[tuple[str, ...], Any] = field(default_factory=dict, init=False, repr=False)
+    """The arrays that plans point to."""
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -68,6 +79,10 @@ class Rule:
     def states_due(self, group: Group) -> tuple[State, ...]:
         return tuple(state for state in self.states if not state.when or group[state.when])
 
+    def op_for(self, due: Sequence[State]) -> Operator:
+        has_copies = any(state.from_weight for state in due)
+        return self.op_with_masters if self.op_with_masters and has_copies else self.op
+
     def settings(self, group: Group) -> dict[str, Any]:
         """The group's options as plain Python values."""
         if missing := [key for key in self.keys if key not in group]:
@@ -75,7 +90,30 @@ class Rule:
         settings = {key: _plain(group[key], depth) for key, depth in self._depths.items()}
         return settings | {"state_dtype": self._dtype_named(group["state_dtype"])}
 
-    def check(self, group: Group) -> None:
+    def plain_options(
+        self, group: Group, is_kept: Callable[[Any], bool] = is_tensor
+    ) -> dict[str, Any]:
+        """The options that the group has, as it stores them: plain values, or else tensors."""
+
+        def stored(value: Any, depth: int) -> Any:
+            if is_kept(value):
+                return value
+            if hasattr(value, "tolist") or not is_sequence(value):
+                return _plain(value, depth)
+            items = [stored(item, depth - 1) for item in value]
+            return items if isinstance(value, list) else tuple(items)
+
+        return {key: stored(group[key], n) for key, n in self._depths.items() if key in group}
+
+    def waive_bounds(self, call: Prepared, keys: tuple[str, ...]) -> None:
+        """Let these options of the call be any number."""
+        if keys not in self._waivers:
+            waived = {option.param for option in self.options if option.key in keys}
+            flags = [index in waived for index in range(len(self.op.params))]
+            self._waivers.setdefault(keys, ffi.new("bool[]", flags))
+        lib.og_python_waive_bounds(call.plan, self._waivers[keys])
+
+    def check(self, group: Group, unbounded: tuple[str, ...] = ()) -> None:
         """Refuse bad options now. A call without entries has the library judge them."""
         settings = self.settings(group)
         values: list[object] = [1] * len(self.op.params)
@@ -90,7 +128,9 @@ class Rule:
             empty: list[object] = [
                 [] if t.is_list and not t.optional else None for t in self.op.tensors
             ]
-            Call(self.op, empty).prepare(values).check()
+            call = Call(self.op, empty).prepare(values)
+            self.waive_bounds(call, unbounded)
+            call.check()
         except (TypeError, ValueError) as error:
             raise self.reworded(error, ()) from None
 
@@ -110,6 +150,8 @@ class Rule:
             return match[0]
 
         text = str(error).removeprefix(f"{self.op.name}: ")
+        if self.op_with_masters:
+            text = text.removeprefix(f"{self.op_with_masters.name}: ")
         return type(error)(self.name + ": " + re.sub(r"(\w+)(\[\d+\])?", renamed, text))
 
     def _dtype_named(self, dtype: Any) -> str | None:
@@ -134,6 +176,11 @@ def _plain(value: Any, depth: int) -> Any:
         value = value.tolist()
         if not depth and isinstance(value, list) and len(value) == 1:
             value = value[0]
+    if isinstance(value, str):
+        return str.__str__(value)  # Unlike str(), this gives an enum member's value.
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        with suppress(OverflowError):  # The call refuses it by name.
+            return int(value) if isinstance(value, numbers.Integral) else float(value)
     return tuple(_plain(item, depth - 1) for item in value) if is_sequence(value) else value
 
 

@@ -1,0 +1,67 @@
+"""Lets one thread at a time at an optimizer's state."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+from .signals import uninterrupted
+
+
+class _Mutex:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()  # A hook may call the optimizer again.
+        _MUTEXES.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Mutex, ()
+
+
+def _lock_of(optimizer: object) -> threading.RLock:
+    """Made on first use, since an unpickled optimizer has none."""
+    attributes = vars(optimizer)
+    mutex: _Mutex = attributes.get("_mutex") or attributes.setdefault("_mutex", _Mutex())
+    return mutex.lock
+
+
+@contextmanager
+def turn(optimizer: object) -> Iterator[None]:
+    """Other threads wait for the block's end, and so do Python's signal handlers."""
+    with uninterrupted(), _lock_of(optimizer):
+        yield
+
+
+class Attributes(dict[str, Any]):
+    """What `__getstate__` returns. It is pickled or copied in a turn, and becomes a plain dict."""
+
+    def __init__(self, optimizer: object, attributes: dict[str, Any]) -> None:
+        super().__init__(attributes)
+        self._optimizer = optimizer
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> dict[str, Any]:
+        with turn(self._optimizer):
+            return {name: deepcopy(value, memo) for name, value in self.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (), None, None, self._items_under_lock()
+
+    def _items_under_lock(self) -> Iterator[tuple[str, Any]]:
+        # pickle has written the last item by the time that it asks for another.
+        with _lock_of(self._optimizer):
+            yield from self.items()
+
+
+def _after_fork() -> None:
+    """The thread whose turn it was may not exist in the child."""
+    for mutex in _MUTEXES:
+        mutex.lock = threading.RLock()
+
+
+_MUTEXES: weakref.WeakSet[_Mutex] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
