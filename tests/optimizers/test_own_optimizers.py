@@ -108,3 +108,11 @@ def test_checkpoints_and_pickles_continue(optim, name, plain, options, tmp_path)
     for optimizer in (saved, loaded, unpickled):
         optimizer.step(grads)
     assert snapshot(saved) == snapshot(loaded) == snapshot(unpickled)
+
+
+def test_a_master_follows_a_changed_weight_and_an_average_does_not(optim):
+    optimizer = optim.Averaged([weight := np.array([9, 9], "float16")])
+    optimizer.step([np.array([2, 2], "float16")])
+    weight[0] = 4
+    optimizer.step([np.array([2, 2], "float16")])
+    assert values(optimizer.state[0]) == {"wide": [2, 5], "mean": [5, 6.5]}

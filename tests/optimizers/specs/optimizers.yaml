@@ -70,3 +70,16 @@ params:
   label:   {type: string, default: "a\"b"}
   strides: {type: tuple<tuple<double>>, each: stride, default: [1, 2]}
 optimizer: {name: ByHand, weights: weights, grads: grads, step: tick, positional: []}
+---
+op: averaged
+doc: Descends on a master copy, and keeps an average of the weights.
+tensors:
+  ws:    {type: list<tensor<float16>>, access: inout, each: w}
+  gs:    {type: list<tensor<float16>>, each: g}
+  wides: {type: list<tensor<float32>>, access: inout, each: wide}
+  means: {type: list<tensor<float32>>, access: inout, each: mean}
+kernel: |
+  wide -= g
+  w = wide
+  mean = (mean + w) / 2
+optimizer: {name: Averaged, weights: ws, grads: gs, state: {wide: {init: weights}, mean: {init: weights}}}
