@@ -21,6 +21,7 @@ def partitioner() -> str | None:
     return None
 
 
-def is_in_checkpoint(module: str) -> bool:
-    """Whether that module of torch.distributed.checkpoint is among the callers."""
-    return any(_frames_of(f"checkpoint.{module}"))
+def is_in_checkpoint(module: str, prefix: str = "") -> bool:
+    """Whether a caller is a function so named, in that module of torch.distributed.checkpoint."""
+    frames = _frames_of(f"checkpoint.{module}")
+    return any(frame.f_code.co_name.startswith(prefix) for frame in frames)

@@ -184,7 +184,7 @@ class Optimizer(torch.optim.Optimizer):
     def _export(self: Any, state_dict: dict[str, Any]) -> None:
         """Complete the state, and give counts and options the types that torch's classes have."""
         rule, saved = self._rule, state_dict["state"]
-        needs_decoupled = rule.name == "AdamW" and self._is_saving_distributed()
+        needs_decoupled = rule.name == "AdamW" and self._exports_decoupled()
         for options in state_dict["param_groups"]:
             options |= rule.plain_options(options, is_kept=torch.is_tensor)
             if not isinstance(options.get("state_dtype"), torch.dtype | None):
@@ -199,12 +199,14 @@ class Optimizer(torch.optim.Optimizer):
                     dtype = torch.float32 if count < 2**24 else torch.float64
                     state[rule.count.key] = torch.tensor(count, dtype=dtype, device="cpu")
 
-    def _is_saving_distributed(self) -> bool:
-        """Whether torch.distributed.checkpoint wants the state dict in order to save it.
+    def _exports_decoupled(self) -> bool:
+        """Whether torch.distributed.checkpoint is calling, and needs the key `_DECOUPLED`.
 
         Its loader demands each key of the loading optimizer's state dict. So torch's AdamW needs
-        `_DECOUPLED` in what we save, while we must not ask for it, as a checkpoint may lack it.
+        the key in what we save, while we must not ask for it, as a checkpoint may lack it.
         """
+        if is_in_checkpoint("state_dict", prefix="set_"):  # A full state dict's keys need a place.
+            return True
         if is_in_checkpoint("state_dict_loader"):
             return False
         # get_optimizer_state_dict serves both, and it is a new optimizer that is loaded.
