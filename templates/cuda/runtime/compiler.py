@@ -78,21 +78,31 @@ def _assembled(ptx: bytes, capability: tuple[int, int]) -> tuple[bytes, str]:
 
 
 def cached_binary(program: Program, capability: tuple[int, int]) -> Binary:
-    content = f"{_toolchain()} {capability} {program.name}".encode() + program.source.read_bytes()
+    try:
+        content = f"{_toolchain()} {capability} {program.name}".encode()
+        key = hashlib.sha256(content + program.source.read_bytes()).hexdigest()
+    except OSError:  # The sources of `opgen.load` are in the cache, which may have been deleted.
+        return compile_program(program, capability)
     folder = Path(os.environ.get("OPGEN_CACHE_DIR") or platformdirs.user_cache_dir("opgen"), "cuda")
-    path = folder / f"{hashlib.sha256(content).hexdigest()}.json"
-    with suppress(OSError, ValueError):  # What is missing or cut short is compiled again.
-        symbol, ptx, cubin, report = json.loads(path.read_bytes())
-        return Binary(symbol, ptx, b64decode(cubin), report)
+    path = folder / f"{key}.json"
+    with suppress(OSError, TypeError, ValueError):  # What is missing or damaged is compiled again.
+        symbol, ptx, cubin, report, checksum = json.loads(path.read_bytes())
+        if checksum == _checksum([key, symbol, ptx, cubin, report]):
+            return Binary(symbol, ptx, b64decode(cubin), report)
 
     binary = compile_program(program, capability)
-    cubin = b64encode(binary.cubin).decode()
+    fields = [binary.symbol, binary.ptx, b64encode(binary.cubin).decode(), binary.report]
     with suppress(OSError):  # A read-only home folder costs time, not the call.
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
-            json.dump([binary.symbol, binary.ptx, cubin, binary.report], file)
-        os.replace(file.name, path)
+        with tempfile.TemporaryDirectory(dir=folder) as aside:
+            staged = Path(aside, "kernel")
+            staged.write_text(json.dumps([*fields, _checksum([key, *fields])]), "ascii")
+            staged.replace(path)
     return binary
+
+
+def _checksum(fields: list[str]) -> str:
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()
 
 
 @cache

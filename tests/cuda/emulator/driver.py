@@ -265,7 +265,7 @@ class Driver:
             Path(os.environ["OPGEN_CACHE_DIR"], "cuda").glob("*.json"), key=os.path.getmtime
         )[::-1]
         for path in newest_first:
-            _, text, cubin, _ = json.loads(path.read_bytes())
+            _, text, cubin, *_ = json.loads(path.read_bytes())
             cubin = b64decode(cubin)
             if all(ctypes.string_at(image, n) == cubin[:n] for n in (64, len(cubin))):
                 return self._new(module, (self.gpu, text))
