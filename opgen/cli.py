@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from opgen.changes.effects import Effect
 from opgen.changes.operators import changes
 from opgen.depfile import write_depfile
 from opgen.diagnostics import OpgenError, Report, SpecError, quoted, suggest
+from opgen.files import errors_name
 from opgen.library import Library, Operator
 from opgen.loading import load
 from opgen.mxnet import importer, writer
@@ -24,7 +26,7 @@ from opgen.resources import BUNDLED_SPECS
 from opgen.signatures import signature_text, signatures_json
 from opgen.spec.implementations import folder_of, with_implementations
 from opgen.spec.schema import json_schema
-from opgen.starter import write_starter
+from opgen.starter import DEFAULT_NAME, write_starter
 from opgen.targets import TARGETS
 from opgen.torch_schema import torch_schemas
 from opgen.types import registry
@@ -65,6 +67,14 @@ def _summary(done: output.Changes) -> str:
     return f"wrote {_count(len(done.writes), 'file')}{removed}"
 
 
+def _read(specs: Path, *, signatures_only: bool = False) -> Library:
+    try:
+        return read_specs(specs, signatures_only=signatures_only)
+    except OSError as error:
+        error.filename = error.filename or specs  # Only a failed open names its file.
+        raise
+
+
 def _operator(library: Library, name: str) -> Operator:
     known = {op.name: op for op in library.operators}
     if name not in known:
@@ -74,7 +84,8 @@ def _operator(library: Library, name: str) -> Operator:
 
 def _print(text: str) -> None:
     """Print as UTF-8 with LF, whatever the platform and locale."""
-    click.echo(f"{text}\n".encode(errors="surrogateescape"), nl=False)
+    with errors_name("standard output"):
+        click.echo(f"{text}\n".encode(errors="surrogateescape"), nl=False)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -102,25 +113,25 @@ def generate(
 
     SPECS is a folder or one file, by default ./specs. Only files that change are written.
     """
-    library = read_specs(specs)
-    pending = output.compare(folder, generate_files(library, targets))
+    library = _read(specs)
+    plan = partial(output.compare, folder, generate_files(library, targets))
     if check:
-        if pending:
+        if pending := output.pending(folder, plan):
             stale = "".join(f"\n  {path}" for path in (*pending.writes, *pending.removals))
             raise OpgenError(f"{folder} is stale; 'opgen generate' would change:{stale}")
         return
-    output.apply(pending)
+    done = output.update(folder, plan)
     if depfile:
         write_depfile(depfile, specs, library)
-    if pending:
-        _print(f"{folder}: {_summary(pending)}")
+    if done:
+        _print(f"{folder}: {_summary(done)}")
 
 
 @main.command()
 @_specs_argument
 def check(specs: Path) -> None:
     """Report every error in SPECS (by default ./specs)."""
-    library = read_specs(specs)
+    library = _read(specs)
     _print(f"{library.name}: {_count(len(library.operators), 'operator')}, no errors")
 
 
@@ -135,7 +146,7 @@ def dump(names: tuple[str, ...], specs: Path | None, format_: str) -> None:
     if specs is None and not Path("specs").exists():
         click.echo("opgen: there is no ./specs, so this is the bundled library", err=True)
         specs = BUNDLED_SPECS
-    library = read_specs(specs or Path("specs"), signatures_only=True)
+    library = _read(specs or Path("specs"), signatures_only=True)
     operators = [_operator(library, name) for name in names] or list(library.operators)
     if format_ == "json":
         _print(signatures_json(library, operators))
@@ -181,9 +192,10 @@ def schema() -> None:
 
 @main.command()
 @click.argument("folder", metavar="DIR", type=_PATH)
-def init(folder: Path) -> None:
+@click.option("--name", default=DEFAULT_NAME, show_default=True, help="The library's name.")
+def init(folder: Path, name: str) -> None:
     """Write a small working library to DIR."""
-    _print(f"{folder}: wrote {', '.join(write_starter(folder))}")
+    _print(f"{folder}: wrote {', '.join(write_starter(folder, name))}")
     _print(f"Next: make -C {shlex.quote(str(folder))}")
 
 
@@ -196,7 +208,7 @@ def stub(name: str, specs: Path, cpp: bool) -> None:
 
     A C function and a Numba kernel go into impl/ beside the specs. No file is overwritten.
     """
-    library = read_specs(specs, signatures_only=True)
+    library = _read(specs, signatures_only=True)
     require_own(library, "'opgen stub'")
     if (op := _operator(library, name)).kernel:
         raise OpgenError(f"'{name}' has a kernel, so it needs no hand-written code")
@@ -222,7 +234,7 @@ def verify(specs: Path, seed: int) -> None:
     Builds the library and compares every back end with the NumPy evaluation of each kernel.
     If one differs, prints the smallest failing call and exits with 1.
     """
-    library = read_specs(specs)
+    library = _read(specs)
     require_own(library, "'opgen verify'")
     click.echo(f"Building {library.name}", err=True)
     available, failed = backends.available(load(specs)), False
@@ -248,7 +260,7 @@ def diff(old: Path, new: Path) -> None:
     Each is a folder of specs or one file. Exits with 1 if callers' source would break or behave
     otherwise.
     """
-    found = changes(*(read_specs(specs, signatures_only=True) for specs in (old, new)))
+    found = changes(*(_read(specs, signatures_only=True) for specs in (old, new)))
     _print("\n".join(map(str, found)) or "No changes.")
     sys.exit(int(any(change.effect is Effect.BREAKING for change in found)))
 
@@ -292,7 +304,6 @@ def mxnet(
         click.echo(f"opgen: left out {operators}:{listed}", err=True)
     if not found.library.operators:
         raise OpgenError(f"{path} has no operators to import")
-    pending = writer.compare(folder, writer.spec_texts(found.library))
-    output.apply(pending)
+    done = output.update(folder, partial(writer.compare, folder, writer.spec_texts(found.library)))
     operators = _count(len(found.library.operators), "operator")
-    _print(f"{folder}: {operators} of MXNet {found.library.version}; {_summary(pending)}")
+    _print(f"{folder}: {operators} of MXNet {found.library.version}; {_summary(done)}")

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from opgen import version
+from opgen import output, version
 from opgen.library import Library
 
 
@@ -18,9 +18,7 @@ def write_depfile(path: Path, specs: Path, library: Library) -> None:
     rule = " \\\n  ".join([f"{_escaped(path)}:", *names])
     # With a rule of its own, a deleted spec is a change and not an error.
     text = "\n".join([rule, "", *(f"{name}:" for name in names), ""])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    (staged := path.with_name(f".{path.name}.new")).write_bytes(os.fsencode(text))
-    staged.replace(path)
+    output.replace(path, os.fsencode(text))
     path.touch()  # The renaming changed its folder, which may be that of the specs.
 
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import subprocess
-import sys
 import sysconfig
-import tempfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,14 +12,15 @@ from types import ModuleType
 
 import cmake
 import ninja
-import platformdirs
 
-from opgen import output
+from opgen import cache, loaded, output
 from opgen.diagnostics import OpgenError
+from opgen.library import Library
 from opgen.pipeline import generate_files, read_specs, require_own
-from opgen.signatures import digest
+from opgen.signatures import digest, signature_text
 
 _COMPILER_VARIABLES = ("CC", "CFLAGS", "CXX", "CXXFLAGS")
+_CMAKE_CANNOT_BUILD_UNDER = ';|"\\\n'
 
 _lock = threading.Lock()
 
@@ -35,32 +33,55 @@ def load(specs: str | os.PathLike[str]) -> ModuleType:
 
     Raises:
         SpecError: The specs have errors; the message has them all.
-        OpgenError: There are no specs, they are MXNet's, or the library did not compile or link.
+        OpgenError: There are no specs, they are MXNet's, the library did not compile or link, or
+            the cache folder cannot be used.
     """
     library = read_specs(Path(specs))
     require_own(library, "opgen.load")
     files = generate_files(library, ["python", "cuda"])
     toolchain = [sysconfig.get_platform(), *(os.environ.get(v, "") for v in _COMPILER_VARIABLES)]
-    name = f"{library.name}_{digest([*toolchain, *files, *files.values()])}"
-    cache = os.environ.get("OPGEN_CACHE_DIR") or platformdirs.user_cache_dir("opgen")
-    package = Path(cache).absolute() / name
+    build = digest([*toolchain, *files, *files.values()])
+    identity, folder = loaded.Identity(library.name, _behaviour(library), build), cache.location()
 
     with _lock:
-        if name not in sys.modules:
-            if not package.exists():
-                _build(library.name, files, package)
-            try:
-                _import(name, package)
-            except ImportError as error:  # The linker lets a missing function pass.
-                raise OpgenError(f"could not import {error}") from error
-        return sys.modules[name]
+        if module := loaded.imported(identity):
+            return module
+        cache.clear_abandoned_builds(folder)
+        try:
+            entry = cache.find(folder, identity.name) or _build(identity, files, folder)
+        except OSError as error:
+            raise _unusable(folder, str(error)) from error
+        try:
+            return loaded.import_entry(identity, entry)
+        except ImportError as error:  # The linker lets a missing function pass.
+            raise OpgenError(f"could not import {error}") from error
 
 
-def _build(library: str, files: Mapping[str, str], package: Path) -> None:
-    """Build aside, then rename: whoever sees `package` sees all of it."""
-    package.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="building-", dir=package.parent) as folder:
-        source, build = Path(folder, "source"), Path(folder, "build")
+def _behaviour(library: Library) -> str:
+    """Changes with what the operators take and do, and not with their docs.
+
+    Pickles hold it, so the same specs must give the same digest in every release.
+    """
+    facts = [text for _, text in sorted(library.hand_written.files.items())]
+    for op in library.operators:
+        facts += [signature_text(op), *(field.each for field in op.fields)]
+        facts.append(op.kernel.source if op.kernel else "")
+    return digest(facts)
+
+
+def _unusable(folder: Path, cause: str) -> OpgenError:
+    return OpgenError(
+        f"cannot build in the cache folder {folder}: {cause}; set OPGEN_CACHE_DIR to another folder"
+    )
+
+
+def _build(identity: loaded.Identity, files: Mapping[str, str], folder: Path) -> cache.Entry:
+    library = identity.library
+    for character in _CMAKE_CANNOT_BUILD_UNDER:
+        if character in folder.as_posix():
+            raise _unusable(folder, f"CMake does not support {character!r} in a path")
+    with cache.building_folder(folder) as aside:
+        source, build = aside / "source", aside / "build"
         output.apply(output.compare(source, files))
         # Ninja cannot find Visual Studio's compiler by itself.
         tool = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={Path(ninja.BIN_DIR, 'ninja')}"]
@@ -69,11 +90,7 @@ def _build(library: str, files: Mapping[str, str], package: Path) -> None:
         _cmake(library, "-S", source, "-B", build, *options)
         _cmake(library, "--build", build, "--config", "Release", "--parallel")
         _cmake(library, "--install", build, "--config", "Release", "--prefix", source / "python")
-        try:
-            (source / "python" / library).rename(package)
-        except OSError:
-            if not package.exists():  # If it does, another process was quicker.
-                raise
+        return cache.add(folder, identity.name, source / "python" / library)
 
 
 def _cmake(library: str, *arguments: str | Path) -> None:
@@ -86,15 +103,5 @@ def _cmake(library: str, *arguments: str | Path) -> None:
         check=False,
     )
     if result.returncode:
-        raise OpgenError(f"could not build {library}:\n{result.stdout}")
-
-
-def _import(name: str, package: Path) -> None:
-    spec = importlib.util.spec_from_file_location(name, package / "__init__.py")
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
+        where = f"It was built in the cache folder {cache.location()}, which OPGEN_CACHE_DIR sets."
+        raise OpgenError(f"could not build {library}:\n{result.stdout}\n{where}")

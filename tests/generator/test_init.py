@@ -61,3 +61,19 @@ def test_a_failure_halfway_takes_back_what_was_written():
     (write("lib") / "specs").write_text("mine")
     assert outcome("init", "lib") == (1, "", "opgen: error: lib/specs: File exists\n")
     assert files_in("lib") == {"specs": b"mine"}
+
+
+@pytest.mark.parametrize("name", ["acme", "on", "weights"])
+def test_an_option_names_the_library(name):
+    assert outcome("init", "lib", "--name", name)[0] == 0
+    assert outcome("check", "lib/specs") == (0, f"{name}: 1 operator, no errors\n", "")
+    assert Path("lib/README.md").read_text("utf-8").startswith(f"# {name}\n")
+    assert [path for path, data in files_in("lib").items() if b"myops" in data] == []
+
+
+@pytest.mark.parametrize("name", ["", "my-ops", "class", "pickle", "con", "a\ndoc: b", "a #", "é"])
+def test_a_bad_name_is_refused_before_anything_is_written(name):
+    status, _, stderr = outcome("init", "lib", "--name", name)
+    assert (status, stderr.count("\n")) == (1, 1)
+    assert stderr.startswith("opgen: error: cannot name a library '")
+    assert not Path("lib").exists()

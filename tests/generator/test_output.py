@@ -184,7 +184,10 @@ def test_a_full_disk_changes_nothing(old_and_new, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", run_out)
         result = cli("generate")
-    assert (result.exit_code, result.stderr) == (1, "opgen: error: No space left on device\n")
+    assert (result.exit_code, result.stderr) == (
+        1,
+        "opgen: error: generated/.opgen-manifest: No space left on device\n",
+    )
     assert files_in(OUT) == old
     assert generate() == new
 
@@ -243,5 +246,9 @@ def test_after_a_sudden_exit_files_are_whole_and_the_next_run_repairs(old_and_ne
     )
     assert python("-c", script)[0] == 9
     files = files_in(OUT)
-    assert_whole({k: v for k, v in files.items() if not k.startswith(".opgen-staging")}, old, new)
+    assert_whole(
+        {k: v for k, v in files.items() if not k.startswith((".opgen-staging", ".opgen-lock"))},
+        old,
+        new,
+    )
     assert generate() == new
