@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 _EXCERPT_WIDTH = 120
 # Text pasted from a web page has these where YAML needs a space, and they look the same.
 _FALSE_SPACE = re.compile(r"(?:^ *-?|:)([\xa0\u2000-\u200b\u202f\u3000])")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class OpgenError(Exception):
@@ -37,7 +38,8 @@ class Span:
     width: int = 1
 
     def __str__(self) -> str:
-        return f"{self.source.path}:{self.line + 1}:{self.column + 1}"
+        path = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], self.source.path)
+        return f"{path}:{self.line + 1}:{self.column + 1}"
 
     def false_space(self) -> str | None:
         """A character in this line's indentation, or after a colon, that passes for a space."""

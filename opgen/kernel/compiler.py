@@ -156,6 +156,11 @@ def _store(
     return Store(tensor, expressions.graph.spread(number) if extent is Extent.ELEMENT else number)
 
 
+def _assigned_names(statement: ast.stmt) -> set[str]:
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
 @dataclass(frozen=True)
 class _Statements:
     syntax: Syntax
@@ -170,9 +175,8 @@ class _Statements:
                     continue
                 except AlreadyReported:
                     pass
-            for node in ast.walk(statement):
-                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                    scope = scope.assign(node.id, Unset(reported=True))
+            for name in _assigned_names(statement):
+                scope = scope.assign(name, Unset(reported=True))
         return scope
 
     def _statement(self, statement: ast.stmt, scope: Scope) -> Scope:
@@ -220,10 +224,9 @@ class _Statements:
         if isinstance(field, TensorField) and field.access is Access.IN:
             hint = f"give '{field.name}' 'access: inout', or give the value a name of its own"
             raise self.syntax.error(target, f"cannot write to in tensor '{target.id}'", hint)
-        for seen, other in self.expressions.fields.items() if field is None else ():
-            if other.name == target.id:
-                hint = f"the kernel sees one value of it, as '{seen}'"
-                raise self.syntax.error(target, f"cannot write to '{target.id}' as a whole", hint)
+        if field is None and (seen := self.expressions.seen_as.get(target.id)):
+            hint = f"the kernel sees one value of it, as '{seen}'"
+            raise self.syntax.error(target, f"cannot write to '{target.id}' as a whole", hint)
         self.expressions.require_guard(target, scope)
         self.expressions.graph.names.setdefault(value, target.id)
         return scope.assign(target.id, value)
@@ -232,11 +235,12 @@ class _Statements:
         test = self.expressions.condition(statement.test, scope)
         taken = self.block(statement.body, scope.assuming(statement.test, True, test.extent))
         other = self.block(statement.orelse, scope.assuming(statement.test, False, test.extent))
-        variables: dict[str, Node | Unset] = {}
+        variables = {**taken.variables, **other.variables}
         absent_if, absent_else = (
             shown_to_be(statement.test, outcome, present=False) for outcome in (True, False)
         )
-        for name in {**taken.variables, **other.variables}:
+        assigned = _assigned_names(statement)
+        for name in [name for name in variables if name in assigned]:
             a, b = taken.variables.get(name, Unset()), other.variables.get(name, Unset())
             # An absent tensor's value is never used, so the other branch's will do.
             a, b = b if name in absent_if else a, a if name in absent_else else b

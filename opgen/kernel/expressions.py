@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 from opgen.diagnostics import Problem, quoted, suggest
 from opgen.kernel.graph import Extent, Graph, Node, Op
@@ -83,6 +84,12 @@ class Expressions:
     extents: Mapping[str, Extent]
     floating: frozenset[str]
     """The tensors whose dtype is always a floating one."""
+    _members: dict[str, list[Node]] = dataclasses.field(default_factory=dict)
+
+    @cached_property
+    def seen_as(self) -> dict[str, str]:
+        """The kernel's name for each field."""
+        return {field.name: seen for seen, field in self.fields.items()}
 
     def number(self, node: ast.expr, scope: Scope) -> Node:
         return self.as_number(self.value(node, scope))
@@ -156,6 +163,10 @@ class Expressions:
 
     def members(self, name: ast.Name, scope: Scope) -> list[Node]:
         """The values of a parameter that is a tuple of fixed length."""
+        param, item, length = self._fixed_tuple(name, scope)
+        return [self._scalar(name, param, item, index) for index in range(length)]
+
+    def _fixed_tuple(self, name: ast.Name, scope: Scope) -> tuple[Param, Type, int]:
         param = self._param(name, scope)
         type_ = param and required(param.value_type)
         if param is None or not isinstance(type_, Tuple | Shape):
@@ -164,10 +175,13 @@ class Expressions:
         if param.length is None:
             hint = "give it a 'length', or 'each' for one value per entry"
             raise self.syntax.error(name, f"'{name.id}' has no fixed length", hint)
-        return [self._scalar(name, param, type_.item, index) for index in range(param.length)]
+        return param, type_.item, param.length
 
     def _member(self, name: ast.Name, index: ast.expr, scope: Scope) -> Node:
-        members, position = self.members(name, scope), _integer_literal(index)
+        if name.id not in self._members:
+            self._members[name.id] = self.members(name, scope)
+        self._fixed_tuple(name, scope)  # Each use needs its own guard.
+        members, position = self._members[name.id], _integer_literal(index)
         if position is None or not -len(members) <= position < len(members):
             message = f"the index of '{name.id}' must be a literal from 0 to {len(members) - 1}"
             raise self.syntax.error(index, message)
@@ -186,10 +200,9 @@ class Expressions:
         if value:
             hint = "assign it before this line, or in every branch"
             raise self.syntax.error(name, f"'{name.id}' is not assigned on every path", hint)
-        seen_as = [seen for seen, field in self.fields.items() if field.name == name.id]
         hint = suggest(name.id, {**self.fields, **scope.variables})
-        if seen_as:
-            hint = f"the kernel sees one value of it, as '{seen_as[0]}'"
+        if name.id in self.seen_as:
+            hint = f"the kernel sees one value of it, as '{self.seen_as[name.id]}'"
         raise self.syntax.error(name, f"unknown name {quoted(name.id)}", hint)
 
     def _param(self, node: ast.expr, scope: Scope) -> Param | None:

@@ -9,17 +9,22 @@ Each entry has a row of *slots*, doubles that carry values from one step to the 
 3. The results are computed into slots, and then stored in their per-entry or per-call tensors.
 
 Other values that do not depend on an element are recomputed from the slots by the step that
-needs them. That costs a few operations, and saves a GPU a launch.
+needs them. That costs a few operations, and saves a GPU a launch. The exception is a long chain of
+totals, in which some keep values in slots for the totals after them.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from opgen.kernel.graph import INEXACT, REDUCTIONS, Extent, Graph, Node, Op, needed_for
 from opgen.kernel.needs import Way, condition_for, needs_of
 from opgen.spec.model import TensorField
+
+_MOST_REPEATED = 32  # The operations of one total's term that a later total may compute again.
 
 
 @dataclass(frozen=True)
@@ -46,11 +51,11 @@ class Pass:
     def writes(self) -> tuple[TensorField, ...]:
         return tuple(store.tensor for store in self.stores)
 
-    @property
+    @cached_property
     def optionals(self) -> tuple[TensorField, ...]:
         return tuple(dict.fromkeys(t for t in self.reads + self.writes if t.optional))
 
-    @property
+    @cached_property
     def guards(self) -> tuple[Node, ...]:
         """The uniforms that say whether one of its own tensors is given."""
         return tuple(n for n in self.uniforms if n.op is Op.PRESENT and n.field in self.optionals)
@@ -65,6 +70,10 @@ class Pass:
 class Total:
     node: Node
     needed: Node | None
+    reads: Mapping[Node, int] = field(default_factory=dict)
+    """The slots that its term reads."""
+    keeps: Mapping[Node, int] = field(default_factory=dict)
+    """The parts of its term that it leaves in slots for later totals."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,8 @@ class Kernel:
     steps: tuple[Pass | Total, ...]
     results: tuple[Store, ...]
     slots: Mapping[Node, int]
-    """Where the host's values, reductions and totals are kept. The results' slots follow."""
+    """Where the host's values, reductions and totals are. Those that totals keep follow, and then
+    the results."""
     operations: frozenset[Op]
 
     @property
@@ -85,7 +95,8 @@ class Kernel:
 
     @property
     def slot_count(self) -> int:
-        return len(self.slots) + len(self.results)
+        kept = sum(len(step.keeps) for step in self.steps if isinstance(step, Total))
+        return len(self.slots) + kept + len(self.results)
 
 
 def schedule(
@@ -122,17 +133,47 @@ def schedule(
     wanted = {node for node in wanted if node.is_on_host and node.literal is None}
     wanted.update(step.needed for step in steps if step.needed)
     host = sorted(wanted, key=lambda node: node.index)
+    slots = {node: slot for slot, node in enumerate(host + reductions + totals)}
+    shared = _share_terms([step for step in steps if isinstance(step, Total)], nodes, slots)
 
     return Kernel(
         source=source,
         extents=extents,
         names=graph.names,
         host=tuple(host),
-        steps=tuple(steps),
+        steps=tuple(shared[it.node] if isinstance(it, Total) else it for it in steps),
         results=tuple(results),
-        slots={node: slot for slot, node in enumerate(host + reductions + totals)},
+        slots=slots,
         operations=frozenset(node.op for node in nodes),
     )
+
+
+def _share_terms(
+    totals: list[Total], nodes: list[Node], slots: Mapping[Node, int]
+) -> dict[Node, Total]:
+    """The totals with `reads` and `keeps`, without which each would repeat all before it."""
+    # For each node, the last total whose term computes it, and the nodes that use it.
+    last = {total.node: number for number, total in enumerate(totals)}
+    users: dict[Node, list[Node]] = defaultdict(list)
+    for node in reversed(nodes):
+        for arg in node.args if node in last else ():
+            if arg not in slots:
+                last[arg] = max(last.get(arg, 0), last[node])
+                users[arg].append(node)
+
+    known, shared = dict(slots), {}
+    for number, total in enumerate(totals):
+        term = needed_for(total.node.args, known)
+        reads = {node: known[node] for node in term if node in known}
+        computed = dict.fromkeys(node for node in term if node.args and node not in known)
+        keeps = {}
+        for node in computed if len(computed) > _MOST_REPEATED else ():
+            if any(last[user] > number and user not in computed for user in users[node]):
+                keeps[node] = known[node] = len(known)
+        # Later totals rely on what it keeps, so it cannot be skipped.
+        needed = None if keeps else total.needed
+        shared[total.node] = replace(total, needed=needed, reads=reads, keeps=keeps)
+    return shared
 
 
 def _make_pass(reductions: list[Node], stores: list[Store], needed: Node | None) -> Pass:

@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from dataclasses import dataclass
 
 from opgen.diagnostics import Problem, Span
-from opgen.spec.nodes import Text
+from opgen.kernel.folding import check_folding
+from opgen.spec.nodes import KEEP_LINES, Text
 
 MAX_CHARACTERS = 256 * 1024
 MAX_STATEMENTS = 2000
 MAX_DEPTH = 128
+
+_LIMIT = f"more than {MAX_DEPTH} levels deep"
+_TOO_DEEP = {
+    "elif": (
+        f"a chain of 'elif' {_LIMIT}",
+        "each 'elif' counts as a level: split the chain into several 'if' statements",
+    ),
+    "operator": (
+        f"a chain of operators {_LIMIT}",
+        "each operator counts as a level: split the expression into several statements",
+    ),
+    "nesting": (
+        f"code nested {_LIMIT}",
+        "each operator, call, 'if' and 'elif' counts as a level: give parts of it names",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -34,23 +52,25 @@ class Syntax:
 
 
 def parse(text: Text) -> Syntax:
-    too_deep = f"code nested more than {MAX_DEPTH} levels deep"
-    split = "give parts of it names"
     if len(text.text) > MAX_CHARACTERS:
-        raise Problem(text.span, f"more than {MAX_CHARACTERS:,} characters")
+        raise Problem(text.span, f"more than {MAX_CHARACTERS:,} characters", "split the operator")
+    check_folding(text)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text.text)
     except SyntaxError as error:
         span = text.part((error.lineno or 1) - 1, max(0, (error.offset or 1) - 1), 1)
         hint = "a kernel is a subset of Python; a name like lambda is written lambda_"
-        if text.style != "|":
-            hint = "write 'kernel: |', so that YAML keeps the line breaks"
+        if error.msg.startswith("too many"):  # Levels of parentheses or of indentation.
+            hint = "give parts of it names"
+        elif text.style != "|":
+            hint = KEEP_LINES
         raise Problem(span, f"syntax error: {error.msg}", hint) from None
     except ValueError as error:  # A NUL or a lone surrogate.
         raise Problem(text.span, f"syntax error: {error}") from None
     except (RecursionError, MemoryError):  # How Python's parser reports a full stack.
-        raise Problem(text.span, too_deep, split) from None
+        is_chain = len(re.findall(r"(?m)^\s*elif\b", text.text)) > MAX_DEPTH
+        raise Problem(text.span, *_TOO_DEEP["elif" if is_chain else "nesting"]) from None
 
     syntax = Syntax(text, module.body)
     level: list[ast.stmt | ast.expr] = list(module.body)
@@ -60,7 +80,23 @@ def parse(text: Text) -> Syntax:
         children = (child for node in level for child in ast.iter_child_nodes(node))
         level = [child for child in children if isinstance(child, ast.stmt | ast.expr)]
     if level:
-        raise syntax.error(level[0], too_deep, split)
+        raise syntax.error(level[0], *_TOO_DEEP[_cause_of_depth(module, level[0])])
     if statements > MAX_STATEMENTS:
         raise Problem(text.span, f"more than {MAX_STATEMENTS:,} statements")
     return syntax
+
+
+def _cause_of_depth(module: ast.Module, node: ast.AST) -> str:
+    """What makes most of the levels above a node. Python nests chains that look flat."""
+    parents = {child: it for it in ast.walk(module) for child in ast.iter_child_nodes(it)}
+    causes = []
+    while parent := parents.get(node):
+        match parent, node:
+            case ast.If(), ast.If() if parent.col_offset == node.col_offset:
+                causes.append("elif")
+            case ast.BinOp(), _:
+                causes.append("operator")
+            case _:
+                causes.append("nesting")
+        node = parent
+    return max(_TOO_DEEP, key=causes.count)

@@ -18,6 +18,8 @@ FOLDER = "impl"
 C_SOURCES = (".c",)
 CPP_SOURCES = (".cc", ".cpp", ".cxx")
 _COPIED = (*C_SOURCES, *CPP_SOURCES, ".h", ".hh", ".hpp", ".py")
+_UNLISTABLE = re.compile(r"[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]")
+_UNBUILDABLE = re.compile(r"[][;|:\\]|\$[({<]")
 _STAMP = re.compile(r"opgen: written for (\w+), signature (\w+)")
 _C_COMMENT_OR_STRING = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(?:[^"\\\n]|\\.)*"|'\\?"'""")
 # A parameter list, with room for __attribute__((unused)), and what may come before the body.
@@ -59,6 +61,7 @@ def with_implementations(library: Library, specs: Path, report: Report) -> Libra
             about = {*defined, *(match[1] for match in _STAMP.finditer(file.text))}
             if not specs.is_dir() and about and not about & operators.keys():
                 continue
+            _check_name(path, name)
             files[name] = file.text
             for op_name, span in defined.items():
                 _hand_written(op_name, operators, span)
@@ -87,6 +90,17 @@ def _renamed(library: Library, prefix: str, function: Span) -> Problem:
     message = f"this function is not named for the library '{library.name}'"
     hint = f"replace {prefix} with {library.name}_ throughout, in capitals too"
     return Problem(function, message, hint)
+
+
+def _check_name(path: Path, name: str) -> None:
+    """Every name goes into the manifest, and that of a C or C++ file to CMake, make and ninja."""
+    found = _UNLISTABLE.search(name)
+    if not found and path.suffix != ".py":
+        found = _UNBUILDABLE.search(re.sub(r"\[([^][]*)\]", r"_\1_", name))
+    if found:
+        message = f"a name in {FOLDER}/ cannot hold {found[0]!r}"
+        hint = "build tools would misread it: rename the file or its folder"
+        raise Problem(Span(Source(str(path))), message, hint)
 
 
 def _is_visible(path: Path) -> bool:

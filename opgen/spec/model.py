@@ -150,6 +150,12 @@ class Signature:
                 )
         return tuple(dict.fromkeys(rows))
 
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """By name, each tensor's index in `tensors` and each parameter's in `params`."""
+        groups = self.tensors, self.params
+        return {field.name: index for group in groups for index, field in enumerate(group)}
+
     def dtypes_of(self, tensor: TensorField) -> tuple[Dtype | None, ...]:
         column = self.tensors.index(tensor)
         return tuple(dict.fromkeys(row[column] for row in self.combinations))

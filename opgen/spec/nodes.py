@@ -10,20 +10,23 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import yaml
 
 from opgen.diagnostics import Problem, Report, Source, Span, quoted
+from opgen.spec.scanner import BREAKS, Parser
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 64
 MAX_NODES = 100_000
 
 _TOO_MANY = f"more than {MAX_NODES:,} YAML nodes after alias expansion"
-_LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+_LINE_BREAK = re.compile(f"\r\n|[{BREAKS}]")
+
+KEEP_LINES = "write 'kernel: |' with the code indented below it, so that YAML keeps it as it is"
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,22 @@ class Text:
     text: str
     style: str | None = None
     """The quote or block indicator; None for a plain scalar."""
+    end: Span | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_null(self) -> bool:
         return self.style is None and self.text in ("", "~", "null", "Null", "NULL")
+
+    def unfolded(self) -> str:
+        """The text with a line break wherever YAML made a space of one."""
+        if self.style == "|" or self.end is None or self.end.line == self.span.line:
+            return self.text
+        lines = list(self.span.source.lines[self.span.line : self.end.line + 1])
+        lines[0], lines[-1] = lines[0][self.span.column :], lines[-1][: self.end.column]
+        # Of YAML's line breaks, U+2028 is one that no style folds.
+        parser: Any = Parser("key: " + "\u2028 ".join(lines))
+        scalars = [it for it in iter(parser.get_token, None) if isinstance(it, yaml.ScalarToken)]
+        return str(scalars[-1].value).replace("\u2028", "\n")
 
     def part(self, line: int, column: int, width: int) -> Span:
         """Where a piece of the text lies in the file; the whole, if YAML rewrote that line."""
@@ -76,7 +91,7 @@ def read_documents(path: Path, report: Report) -> Iterator[Node]:
             raise Problem(unread, "file larger than 4 MiB", "split it into several files")
         try:
             text = data.decode(json.detect_encoding(data))
-            parser = yaml.BaseLoader(text)
+            parser = Parser(text)
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(error.encoding).removeprefix("\ufeff")
             message = (
@@ -118,6 +133,20 @@ def _unreadable(start: Span, before: str, message: str) -> Problem:
     return Problem(span, message, "save the file as UTF-8 text")
 
 
+def _invalid(span: Span, message: str) -> Problem:
+    """A syntax error, with its likely cause."""
+    lines = span.source.lines[: span.line + 1]
+    if lines[-1][span.column :].startswith("\t"):
+        if lines[-1][: span.column].strip():
+            return Problem(span, "invalid YAML: a tab after a backslash", "remove the tab")
+        return Problem(span, "invalid YAML: a tab in the indentation", "indent with spaces")
+    top_key = next((line for line in reversed(lines) if re.match(r"[^\s#]", line)), "")
+    if re.match(r"kernel\s*:(?!\s*\|)", top_key):
+        return Problem(span, message, KEEP_LINES)
+    hint = "line up the keys of a mapping, and quote text that holds ': ', '#', brackets or quotes"
+    return Problem(span, message, hint)
+
+
 @dataclass(frozen=True)
 class _Anchored:
     node: Node
@@ -144,9 +173,8 @@ class _Composer:
                     if not (isinstance(node, Text) and node.is_null):
                         yield node
         except yaml.MarkedYAMLError as error:
-            hint = "indent with spaces, and quote text that holds ': ', '#', brackets or quotes"
             message = " ".join(filter(None, ["invalid YAML:", error.problem, error.context]))
-            raise Problem(self._span(error.problem_mark), message, hint) from None
+            raise _invalid(self._span(error.problem_mark), message) from None
         except (ValueError, OverflowError):  # PyYAML lets chr() and int() fail on their own.
             span = self._span(self._parser.get_mark())
             raise Problem(span, "invalid YAML: number out of range in an escape") from None
@@ -180,7 +208,7 @@ class _Composer:
         self._count(span, 1, depth)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
-            node = Text(span, event.value, event.style)
+            node = Text(span, event.value, event.style, self._span(event.end_mark))
         else:
             children = []
             while not self._parser.check_event(yaml.CollectionEndEvent):

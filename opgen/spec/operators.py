@@ -17,7 +17,7 @@ from opgen.spec import keys
 from opgen.spec.dialects import Dialect
 from opgen.spec.fields import FieldReader
 from opgen.spec.model import Access, DtypeGroup, Field, Signature, TensorField
-from opgen.spec.nodes import Items, Node, Table, Text
+from opgen.spec.nodes import KEEP_LINES, Items, Node, Table, Text
 from opgen.spec.optimizers import read_optimizer
 from opgen.types.parser import BUILT_IN_NAMES, Aliases, find_dtype
 from opgen.types.registry import DTYPES, Dtype
@@ -77,7 +77,7 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         order = given.read("order", partial(_read_order, signature), ())
         signature = replace(signature, order=order)
     kernel = None
-    source, within = given.read("kernel", keys.read_text, None), report.within(f"kernel of {title}")
+    source, within = given.read("kernel", _read_kernel, None), report.within(f"kernel of {title}")
     if tensors_are_sound:
         _check_tensors(signature, given)
         if source:
@@ -94,6 +94,12 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
     origin = _portable_name(document.span.source.path)
     parts = {field.name: getattr(signature, field.name) for field in fields(signature)}
     return Operator(**parts, origin=origin, kernel=kernel, optimizer=optimizer)
+
+
+def _read_kernel(node: Node) -> Text:
+    if not isinstance(node, Text):  # As YAML reads `if x > 0:`.
+        raise Problem(node.span, f"expected text, found {keys.describe(node)}", KEEP_LINES)
+    return node
 
 
 def _portable_name(path: str) -> str:

@@ -15,6 +15,7 @@ from opgen.types.registry import Family, Scalar
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type
 
 MAX_STRING_BYTES = 4000
+MAX_NUMBER_LENGTH = 1000
 
 _DIGITS = "[0-9]+(?:_[0-9]+)*"
 _DECIMAL = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?")
@@ -69,7 +70,9 @@ def _read_string(node: Node) -> str:
 def read_number(node: Node, scalar: Scalar) -> int | float:
     text = read_text(node, "a number").text.strip().replace("\N{MINUS SIGN}", "-")
     out_of_range = f"{quoted(text)} is out of range for {scalar}"
-    if len(text) > 1000 or re.search("[eE][-+]?0*[1-9][0-9]{4}", text.partition("x")[0]):
+    if len(text) > MAX_NUMBER_LENGTH:
+        raise Problem(node.span, f"number longer than {MAX_NUMBER_LENGTH:,} characters")
+    if re.search("[eE][-+]?0*[1-9][0-9]{4}", text.partition("x")[0]):
         raise Problem(node.span, out_of_range)
 
     if _DECIMAL.fullmatch(text):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ class File:
         name = "".join(
             c if c.isprintable() and c not in "*<>\\" else "_" for c in self.origin or ""
         )
+        name = re.sub("(?<=coding)[:=]", "_", name)  # Python would look for a codec of that name.
         banner = f"{BANNER}{f' from {name}' if name else ''}. Do not edit."
         comment = _COMMENTS.get(PurePosixPath(self.path).suffix, "# {}")
         return f"{comment.format(banner)}\n{self.make()}"

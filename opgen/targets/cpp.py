@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from opgen.library import Library, Operator
-from opgen.naming import Claim, Locals
+from opgen.naming import Claim, Locals, Reserved
 from opgen.signatures import constraints, notes
 from opgen.spec.model import Access, Field, Param, TensorField, Value
 from opgen.targets.base import WIDTH, File, Target, render, sentences, wrap
@@ -20,6 +20,16 @@ _SUPPORT = "bfloat16 detail error float16 get_num_threads per_entry set_num_thre
 _FUNCTIONS = names.FIELDS.plus(
     f"""{_SUPPORT} alloca assert getc htonl htons major max min minor ntohl ntohs putc setjmp
     strdupa va_arg va_copy va_end va_start Yield"""
+)
+# Unlike a field, an enum's member may start as the compilers' own keywords and macros do.
+_ENUMERATORS = Reserved(
+    names.FIELDS.words, rf"{names.FIELDS.pattern}|__[A-Z]\w*[A-Z0-9]__|_[A-Z_]+_SOURCE"
+).plus(
+    """_Alignas _Alignof _Atomic _Bool _Complex _DEBUG _Generic _LP64 _MSC_VER _Noreturn _OPENMP
+    _Pragma _Static_assert _Thread_local _WIN32 _WIN64 __asm __asm__ __attribute__ __cdecl __const
+    __cplusplus __declspec __extension__ __func__ __inline __inline__ __int128 __int16 __int32
+    __int64 __int8 __linux __linux__ __null __restrict __restrict__ __stdcall __thread __typeof__
+    __unix __unix__ __volatile__ __x86_64__ __aarch64__"""
 )
 # A namespace cannot share the name of a function in the C library.
 _NAMESPACES = names.FIELDS.plus(
@@ -78,7 +88,7 @@ def parameter_order(op: Operator) -> list[Field]:
 
 def operator_view(library: Library, op: Operator) -> OperatorView:
     enums = {
-        _enum_name(op, field): [names.FIELDS.spell(member) for member in enum.members]
+        _enum_name(op, field): [_enumerator(member) for member in enum.members]
         for field in op.params
         if isinstance(enum := innermost(field.type), Enum)
     }
@@ -139,6 +149,10 @@ def _enum_name(op: Operator, field: Field) -> str:
     return _FUNCTIONS.spell(f"{op.name}_{field.name}")
 
 
+def _enumerator(member: str) -> str:
+    return f"_{member}" if member[0].isdigit() else _ENUMERATORS.spell(member)
+
+
 def _optionals_name(op: Operator) -> str:
     return f"{op.name}_tensors"
 
@@ -176,7 +190,7 @@ def _literal(library: Library, value: Value, type_: Type, enum: str) -> str:
             members = ", ".join(_literal(library, member, item, enum) for member in items)
             return f"{spell(type_, 'cpp', library.name, enum)}{{{members}}}"
         case Enum(), str(member):
-            return f"{enum}::{names.FIELDS.spell(member)}"
+            return f"{enum}::{_enumerator(member)}"
         case Scalar(), str(text):
             return names.string(text)
         case Scalar(family=Family.BOOL), _:
@@ -195,8 +209,9 @@ def _claims(library: Library) -> Iterator[Claim]:
                 name, owner = _enum_name(op, field), f"field '{field.name}' of '{op.name}'"
                 yield Claim("", name, f"the type of {owner}", field.span)
                 for member in enum.members:
-                    spelled = names.FIELDS.spell(member)
-                    yield Claim(name, spelled, f"member '{member}' of {owner}", field.span)
+                    yield Claim(
+                        name, _enumerator(member), f"member '{member}' of {owner}", field.span
+                    )
 
 
 def _signature(library: Library, op: Operator) -> str:

@@ -50,7 +50,7 @@ class KernelView:
 
 class _NumbaListing(Listing):
     reserved = Reserved(frozenset(keyword.kwlist), r"\w*_of_entry").plus(
-        f"{_LANGUAGE} abs element entry real uniform uniforms values I O l"
+        f"{_LANGUAGE} abs element entry real set_double uniform uniforms values I O l"
     )
 
     def statements(self, lines: list[Line]) -> list[str]:
@@ -92,8 +92,10 @@ def kernel_view(op: Operator) -> KernelView:
         if isinstance(step, Pass):
             steps.append(_pass(op, step, f"pass_{number}"))
         else:
-            listing, name = _NumbaListing(op), f"total_{number}"
-            body = listing.statements(listing.compute(step.node.args))
+            listing, name = _NumbaListing(op, step.reads), f"total_{number}"
+            body = listing.statements(listing.compute([*step.node.args, *step.keeps]))
+            for node, slot in step.keeps.items():
+                body.append(f"set_double(entry[1], {slot}, float64({listing.code(node)}))")
             body.append(f"return {listing.code(step.node.args[0])}")
             arguments = [name, f"slot={kernel.slots[step.node]}", *_needed(op, step)]
             steps.append(Step(name, f"Total({', '.join(arguments)})", body))
@@ -108,6 +110,8 @@ def kernel_view(op: Operator) -> KernelView:
     words |= {"Kernel", "Entry", "device"} | ({"scalars"} if scalars else set())
     words |= {"Loop", "Real", "Values"} if "Pass" in words else set()
     words |= ({"Number"} if "Total" in words else set()) | ({"Values"} if finish else set())
+    if "set_double" in words:
+        scalars.insert(0, "from .._runtime.cuda.table import set_double")
     source = [f"    {line}" for line in kernel.source.splitlines()]
     return KernelView(
         docstring=docstring([f"The kernel of {op.name}:", "", *source], 0),

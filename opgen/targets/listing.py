@@ -15,7 +15,7 @@ from enum import IntEnum, auto
 from opgen.kernel.graph import Node, Op, needed_for
 from opgen.library import Operator
 from opgen.naming import Locals, Reserved
-from opgen.spec.model import Field, Param, TensorField
+from opgen.spec.model import Field
 
 _LONG = 56
 
@@ -89,10 +89,8 @@ class Listing(ABC):
 
     def position(self, field: Field | None) -> int:
         """The number by which the runtime knows a tensor or a parameter."""
-        if isinstance(field, TensorField):
-            return self.op.tensors.index(field)
-        assert isinstance(field, Param)
-        return self.op.params.index(field)
+        assert field is not None
+        return self.op.positions[field.name]
 
     def declare(self, node: Node) -> str:
         """Give the node a variable that the caller defines."""
@@ -111,13 +109,15 @@ class Listing(ABC):
         uses = Counter([arg for arg, _ in operands] + roots)
         only_rounded = {arg for arg, user in operands if user.op is Op.SPREAD and uses[arg] == 1}
 
+        named_roots = set(roots if name_roots else ())
+
         lines = []
         for node in nodes:
             self._code[node] = code = self._expression(node)
             if node.literal is not None:
                 continue
             named = node in self._names and node not in only_rounded
-            if named or uses[node] > 1 or len(code.text) > _LONG or (name_roots and node in roots):
+            if named or uses[node] > 1 or len(code.text) > _LONG or node in named_roots:
                 lines.append(Line(self.declare(node), code.text, node))
         return lines
 

@@ -136,7 +136,7 @@ class _Parser:
     def _enum(self) -> Enum:
         example = "enum<sum|mean>"
         self._expect("<", example)
-        members: list[str] = []
+        members: dict[str, None] = {}
         while not members or self._skip("|"):
             token = self.take()
             if not _MEMBER.fullmatch(token.text):
@@ -144,7 +144,7 @@ class _Parser:
                 raise token.error(f"expected an enum member, found {quoted(token.text)}", hint)
             if token.text in members:
                 raise token.error(f"duplicate enum member '{token.text}'", "remove one")
-            members.append(token.text)
+            members[token.text] = None
         self._expect(">", example)
         return Enum(tuple(members))
 

@@ -19,24 +19,27 @@ function(opgen_generate)
   cmake_path(ABSOLUTE_PATH arg_OUTPUT_DIRECTORY BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
     NORMALIZE OUTPUT_VARIABLE output)
 
-  set(folder "${specs}")
-  if(NOT IS_DIRECTORY "${specs}")
-    cmake_path(GET specs PARENT_PATH folder)
-  endif()
-  string(REGEX REPLACE "[][*?]" "[\\0]" literal "${folder}") # Its own name is no pattern.
-  file(GLOB sources "${literal}/[!.]*.[yY]*[lL]" "${literal}/impl")
-  file(GLOB_RECURSE hand_written LIST_DIRECTORIES true "${literal}/impl/[!.]*")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-    "${folder}" ${sources} ${hand_written} "${OPGEN_EXECUTABLE}")
+  string(MD5 unique "${output}")
+  string(SUBSTRING "${unique}" 0 8 unique)
+  set(binary "${CMAKE_CURRENT_BINARY_DIR}/opgen_${unique}")
 
   # The CMake project is part of target c. Naming it makes opgen refuse specs that have none.
   execute_process(
     COMMAND "${OPGEN_EXECUTABLE}" generate "${specs}" -o "${output}" --target c --target cpp
+      --depfile "${binary}.d"
     RESULT_VARIABLE failed)
   if(failed)
     message(FATAL_ERROR "opgen could not generate from ${specs}")
   endif()
-  string(MD5 unique "${output}")
-  string(SUBSTRING "${unique}" 0 8 unique)
-  add_subdirectory("${output}" "${CMAKE_CURRENT_BINARY_DIR}/opgen_${unique}")
+
+  # The depfile ends in a line "source:" for each source, under a name that fits in a CMake list.
+  file(READ "${binary}.d" rules)
+  string(REGEX MATCHALL "[^\n]+:\n" rules "${rules}")
+  foreach(rule IN LISTS rules)
+    string(REGEX REPLACE "\\\\|:\n" "" source "${rule}")
+    string(REPLACE "$$" "$" source "${source}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${OPGEN_EXECUTABLE}")
+  add_subdirectory("${output}" "${binary}")
 endfunction()

@@ -28,6 +28,8 @@ OPERATORS = {"lambda": "lambda_", "bind": "bind_", "int": "int_", "version": "ve
 OPERATORS |= {"Tensor": "Tensor_", "_library": "_library_", "og_call": "og_call"}
 DOCS = ["a */ b /* c", 'a """ b', '"""', 'say "', "C:\\users\\new", "a<b & c", "{{ x }} {% y %}"]
 DOCS += ["β₂ 😀", "ends in \\", "what??/", "%s %n", "${HOME}", "#error no", "/", "*"]
+MEMBERS = "4bit 8BIT 0 1e5 0x1F 1_t _ _Bool __LINE__ __cplusplus _GNU_SOURCE _Own __own__"
+MEMBERS += " class NULL errno None true assert int8_t"
 STRING = 'a*/"\\n??/β\n\u202e\x7f😀'
 
 
@@ -56,6 +58,11 @@ def operators():
     yield operator("lambda", "x *= 2  # */ /* ??/ \u202e \\")
     for n, doc in enumerate(DOCS):
         yield {"op": f"doc{n}", "doc": doc, "params": {"p": {"type": "int", "doc": doc}}}
+    enum = f"enum<{'|'.join(MEMBERS.split())}>"
+    params = {"m": {"type": enum, "default": "8BIT"}}
+    params["more"] = {"type": f"optional<tuple<{enum}>>", "default": MEMBERS.split()}
+    picks = (f'if m == "{member}": x = {n}' for n, member in enumerate(MEMBERS.split()))
+    yield operator("choices", "\n".join(picks), params=params)
     yield {"op": "text", "params": {"s": {"type": "string", "default": STRING}}}
 
 
@@ -109,6 +116,24 @@ def test_the_cpp_header_can_follow_system_headers(generated):
     Path("main.cpp").write_text(f'{includes}#include "odd.hpp"\nauto *f = &odd::int_;\n')
     compile_c(generated, "-std=c++17", "-Wshadow", "-fsyntax-only", "main.cpp")
     assert " * C:\\\\users\\\\new\n" in (generated / "include/odd.hpp").read_text("utf-8")
+
+
+def test_every_enum_member_has_a_name_in_cpp_and_in_c(generated):
+    in_cpp = "_4bit _8BIT _0 _1e5 _0x1F _1_t _ _Bool_ __LINE___ __cplusplus_ _GNU_SOURCE_ _Own"
+    in_cpp += " __own__ class_ NULL_ errno_ None true_ assert int8_t_"
+    checks = "".join(
+        f"static_assert(int(odd::choices_m::{name}) == {n} && ODD_CHOICES_M_{m.upper()} == {n});\n"
+        for n, (m, name) in enumerate(zip(MEMBERS.split(), in_cpp.split(), strict=True))
+    )
+    Path("main.cpp").write_text(f'#include "odd.hpp"\n{checks}')
+    compile_c(generated, "-std=c++17", "-fsyntax-only", "main.cpp")
+
+
+def test_every_enum_member_arrives(odd):
+    x = np.zeros(1, np.float32)
+    for n, member in enumerate(MEMBERS.split()):
+        odd.choices(x, m=member)
+        assert x.tolist() == [n]
 
 
 @pytest.mark.parametrize("bound", [False, True])

@@ -1,9 +1,15 @@
 """Input beyond a limit is refused before the work that it would cause."""
 
+import re
+
 import pytest
 import yaml
 
-from .support import TENSOR, assert_refused, headlines, problems, read
+from opgen.kernel import compiler, expressions, syntax
+from opgen.spec import fields, nodes, operators, values
+from opgen.types import parser
+
+from .support import ROOT, TENSOR, assert_refused, headlines, problems, read
 
 KERNEL = TENSOR + "kernel: |\n"
 TOO_DEEP = "YAML nested more than 64 levels deep"
@@ -80,6 +86,48 @@ def test_deep_expressions_are_refused(code):
     assert messages(f"{KERNEL}  x = {code}") == [
         "code nested more than 128 levels deep in kernel of 'f'"
     ]
+
+
+def branches(count):
+    return (
+        KERNEL + "  if x == 0: x = 1\n" + "".join(f"  elif x == {n}: x = 2\n" for n in range(count))
+    )
+
+
+def test_a_chain_of_120_elif_is_read():
+    assert read(branches(120)).operators[0].kernel.bit_exact
+
+
+@pytest.mark.parametrize("count", [130, 9000])
+def test_a_longer_chain_of_elif_is_named_as_the_cause(count):
+    assert messages(branches(count)) == [
+        "a chain of 'elif' more than 128 levels deep in kernel of 'f'"
+    ]
+
+
+def test_a_long_sum_is_named_as_the_cause():
+    assert messages(f"{KERNEL}  x = x{' + x' * 130}") == [
+        "a chain of operators more than 128 levels deep in kernel of 'f'"
+    ]
+
+
+def test_a_long_kernel_is_refused():
+    text = f"{KERNEL}  x = 1  # {'a' * 2**18}"
+    assert messages(text) == ["more than 262,144 characters in kernel of 'f'"]
+
+
+def test_a_long_number_is_not_called_out_of_range():
+    assert messages(f"op: f\nparams: {{p: {{type: float, default: 0.{'1' * 1000}}}}}") == [
+        "number longer than 1,000 characters in parameter 'p' of 'f'"
+    ]
+
+
+def test_the_manual_has_every_limit():
+    table = (ROOT / "docs/specs.md").read_text("utf-8").partition("## Limits")[2]
+    modules = compiler, expressions, syntax, fields, nodes, operators, values, parser
+    limits = {v for it in modules for name, v in vars(it).items() if name.startswith("MAX_")}
+    stated = {int(it.replace(",", "")) for it in re.findall(r"\d[\d,]*", table)}
+    assert limits - stated == {4 * 2**20}  # Which it gives in MiB.
 
 
 def test_chained_reductions_are_limited_to_32():

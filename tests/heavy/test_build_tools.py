@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import string
 import sys
 from pathlib import Path
 
@@ -20,6 +21,7 @@ multi_sgd_update: grads[0] has shape (3, 2), but weights[0] has shape (2, 3)
 VARIANTS = pytest.mark.parametrize("openmp", ["ON", "OFF"], ids=["threads", "no-threads"])
 LINKAGES = pytest.mark.parametrize("shared", ["ON", "OFF"], ids=["shared", "static"])
 SPEC = "op: {0}\ntensors: {{x: {{type: tensor<float>, access: inout}}}}\nkernel: x *= {1}\n"
+AWKWARD = "a;b|c*d=e%f[g?h\\i'j\"k\nl&m:n.yaml"
 
 
 @pytest.fixture(autouse=True)
@@ -90,6 +92,9 @@ def test_opgen_generate_rebuilds_only_what_a_spec_changes(project, generator):
     assert (rebuilt(), rebuilt()) == ({"third", "api", "abi"}, None)
     (specs / "third.yaml").unlink()
     assert (rebuilt(), rebuilt()) == ({"api", "abi"}, None)
+    for factor in (4, 5):
+        (specs / AWKWARD).write_text(SPEC.format("fourth", factor))
+        assert ("fourth" in rebuilt(), rebuilt()) == (True, None)
 
 
 COMMAND = "opgen generate 'my specs' --target c --depfile generated/opgen.d && echo opgen >> log"
@@ -136,3 +141,33 @@ def test_a_depfile_rebuilds_only_what_a_spec_changes(project, tool):
     assert (runs(), runs(), (kernels / "third.c").exists()) == ({"opgen"}, set(), False)
     shutil.rmtree(project / "generated")
     assert (runs(), runs()) == ({"opgen", "first.o", "second.o"}, set())
+
+
+@pytest.mark.parametrize("tool", BUILD_FILES)
+def test_a_depfile_follows_specs_of_any_name(project, tool):
+    name, text = BUILD_FILES[tool]
+    (project / name).write_text(text)
+    names = [f"a{mark}b.yaml" for mark in string.punctuation.replace("/", "") + " \t\né"]
+    paths = [project / "my specs" / name for name in [*names, "a[b].yaml", "a (1).yaml", AWKWARD]]
+    for path in paths:
+        path.write_text("# No operator yet.\n")
+    run(tool, cwd=project)
+
+    def is_stale():
+        if tool == "ninja":
+            return "opgen generate" in run(tool, "-n", cwd=project)
+        # make would remake the depfile itself, even with -n, so it reads a copy.
+        rules = ["--eval", "generated/opgen.d: ; opgen generate"]
+        (project / "copy.d").write_bytes((project / "generated/opgen.d").read_bytes())
+        return "opgen generate" in run(tool, "-n", "-f", "copy.d", *rules, cwd=project)
+
+    for path in paths:
+        assert not is_stale()
+        before = path.stat().st_mtime
+        os.utime(path, (before + 1000, before + 1000))
+        assert is_stale(), path.name
+        os.utime(path, (before, before))
+    for path in paths:
+        path.unlink()
+    run(tool, cwd=project)
+    assert not is_stale()

@@ -20,7 +20,7 @@ NAMES = """
     it2 lock Long main notify null object Objects operators options package PerEntry ref scoped
     string synchronized system this toString value var wait yield _x
 """
-MEMBERS = "1d|_|class|Equals|value__|name|values|to_string"
+MEMBERS = "1d|4bit|8_bit|_|__arglist|class|Equals|value__|name|values|to_string"
 
 
 def _runtime_names():

@@ -124,14 +124,15 @@ def kernel_view(op: Operator) -> KernelView:
         if isinstance(step, Pass):
             steps.append(_pass(op, step, f"pass_{number}"))
         else:
-            listing, name = _CListing(op), f"total_{number}"
-            body = listing.statements(listing.compute(step.node.args))
+            listing, name = _CListing(op, slots=step.reads), f"total_{number}"
+            body = listing.statements(listing.compute([*step.node.args, *step.keeps]))
+            body += [f"{listing.slot(at)} = {listing.code(n)};" for n, at in step.keeps.items()]
             body.append(f"return {listing.code(step.node.args[0])};")
             initializers = [f".term = {name}", f".slot = {kernel.slots[step.node]}"]
             initializers += _needed(kernel, step)
             steps.append(Step(name, initializers, term=_function(name, body, [], "entry")))
 
-    results = list(enumerate(kernel.results, len(kernel.slots)))
+    results = list(enumerate(kernel.results, kernel.slot_count - len(kernel.results)))
     return KernelView(
         name=op.name,
         source=[names.harmless(line) for line in kernel.source.splitlines()],
