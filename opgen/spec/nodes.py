@@ -35,7 +35,8 @@ class Text:
     text: str
     style: str | None = None
     """The quote or block indicator; None for a plain scalar."""
-    end: Span | None = field(default=None, compare=False, repr=False)
+    written: str = field(default="", compare=False, repr=False)
+    """As the file has it, with quotes, escapes and indentation."""
 
     @property
     def is_null(self) -> bool:
@@ -43,10 +44,9 @@ class Text:
 
     def unfolded(self) -> str:
         """The text with a line break wherever YAML made a space of one."""
-        if self.style == "|" or self.end is None or self.end.line == self.span.line:
+        lines = _LINE_BREAK.split(self.written)
+        if self.style == "|" or len(lines) == 1:
             return self.text
-        lines = list(self.span.source.lines[self.span.line : self.end.line + 1])
-        lines[0], lines[-1] = lines[0][self.span.column :], lines[-1][: self.end.column]
         # Of YAML's line breaks, U+2028 is one that no style folds.
         parser: Any = Parser("key: " + "\u2028 ".join(lines))
         scalars = [it for it in iter(parser.get_token, None) if isinstance(it, yaml.ScalarToken)]
@@ -140,6 +140,8 @@ def _invalid(span: Span, message: str) -> Problem:
         if lines[-1][: span.column].strip():
             return Problem(span, "invalid YAML: a tab after a backslash", "remove the tab")
         return Problem(span, "invalid YAML: a tab in the indentation", "indent with spaces")
+    if lines[-1].startswith("```"):
+        return Problem(span, "invalid YAML: a Markdown code fence", "remove the lines of ```")
     top_key = next((line for line in reversed(lines) if re.match(r"[^\s#]", line)), "")
     if re.match(r"kernel\s*:(?!\s*\|)", top_key):
         return Problem(span, message, KEEP_LINES)
@@ -208,7 +210,7 @@ class _Composer:
         self._count(span, 1, depth)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
-            node = Text(span, event.value, event.style, self._span(event.end_mark))
+            node = Text(span, event.value, event.style, self._parser.written(event))
         else:
             children = []
             while not self._parser.check_event(yaml.CollectionEndEvent):

@@ -99,7 +99,10 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
 def _read_kernel(node: Node) -> Text:
     if not isinstance(node, Text):  # As YAML reads `if x > 0:`.
         raise Problem(node.span, f"expected text, found {keys.describe(node)}", KEEP_LINES)
-    return node
+    if node.style != "|":
+        return node
+    # These end a line in YAML and in editors, but would not end a comment in Python.
+    return replace(node, text=node.text.replace("\u2028", "\n").replace("\u2029", "\n"))
 
 
 def _portable_name(path: str) -> str:

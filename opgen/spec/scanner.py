@@ -6,6 +6,7 @@ A tab still cannot indent, and inside text it stays a tab.
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import yaml
 
@@ -24,17 +25,20 @@ class Parser(yaml.BaseLoader):
         self._original = f"{text}\0"
         self.buffer = _SEPARATING.sub(lambda it: _UNESCAPED_TAB.sub(" ", it[0]), text) + "\0"
 
+    def written(self, event: Any) -> str:
+        return self._original[event.start_mark.index : event.end_mark.index]
+
     def prefix(self, length: int = 1) -> str:
         return self._original[self.pointer : self.pointer + length]
 
     def scan_to_next_token(self) -> None:
         """Also passes tabs that indent nothing: inside brackets, or before a comment or no text."""
         while True:
-            super().scan_to_next_token()  # type: ignore[no-untyped-call]
+            super().scan_to_next_token()
             blanks = _BLANKS.match(self._original, self.pointer)
             assert blanks is not None
             if not (
                 blanks[0] and (self.flow_level or self._original[blanks.end()] in f"#\0{BREAKS}")
             ):
                 return
-            self.forward(len(blanks[0]))  # type: ignore[no-untyped-call]
+            self.forward(len(blanks[0]))

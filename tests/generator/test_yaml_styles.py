@@ -102,3 +102,15 @@ def test_json_may_be_indented_with_tabs():
 )
 def test_a_tab_that_indents_is_named(rest):
     assert_refused(TENSOR + rest, "invalid YAML: a tab in the indentation", "indent with spaces")
+
+
+def test_a_pasted_code_fence_is_named():
+    assert_refused(f"▸```yaml\n{SCALE}```\n", "invalid YAML: a Markdown code fence")
+
+
+def test_a_unicode_line_separator_ends_a_comment():
+    assert kernel(f"{TENSOR}kernel: |\n  x *= 2  # fade\u2028  x += 1") == "x *= 2  # fade\nx += 1"
+
+
+def test_a_byte_order_mark_in_a_folded_comment_is_only_text():
+    assert kernel(spec("'{}'\n", "x *=", "2  # \ufeff")) == "x *= 2  # \ufeff"
