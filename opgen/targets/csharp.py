@@ -175,8 +175,10 @@ def _parameter_order(op: Operator) -> list[Field]:
 
 
 def _signature(library: Library, op: Operator) -> str:
-    dialect, omittable = CSharp(op), managed.omittable_fields(op)
-    parameters = (f"\n    {_parameter(dialect, f, f in omittable)}" for f in _parameter_order(op))
+    dialect = CSharp(op)
+    parameters = (
+        f"\n    {_parameter(dialect, f, managed.is_omittable(f))}" for f in _parameter_order(op)
+    )
     return f"public static void {dialect.method()}({','.join(parameters)})"
 
 
@@ -221,7 +223,7 @@ class _Conversion:
         field, value = self.field, self.dialect.name(self.field)
         default, named = managed.default_of(field), f'{self.call}.Field("{field.name}")'
         if item := managed.entry_type(field):
-            is_required = field in managed.required_fields(self.dialect.op)
+            is_required = not managed.is_omittable(field)
             if not is_required and not (default is None and field.optional):
                 value = f"{value}.Or({self.dialect.literal(field, item, default)})"
             method = "OptionalEntries" if field.optional else "Entries"

@@ -159,7 +159,7 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
 
     settings = []
     for field, offset in entry.offsets.items():
-        value = f"{options}." * (field in omittable) + dialect.name(field)
+        value = f"{options}." * managed.is_omittable(field) + dialect.name(field)
         start = f'{call}.set({offset}, "{field.name}",'
         end = f"{_codec(field, field.type)}, {value});"
         fits = len(f"      {start} {end}") <= WIDTH

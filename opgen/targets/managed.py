@@ -64,6 +64,10 @@ def omittable_fields(op: Operator) -> list[Field]:
     return [*(p for p in op.params if p.default), *(t for t in op.tensors if t.optional)]
 
 
+def is_omittable(field: Field) -> bool:
+    return bool(field.default) if isinstance(field, Param) else field.optional
+
+
 def enums(op: Operator) -> Iterator[tuple[Param, Enum]]:
     return ((p, enum) for p in op.params if isinstance(enum := innermost(p.type), Enum))
 

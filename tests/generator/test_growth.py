@@ -38,7 +38,7 @@ def tuple_members(count):
 
 def calls(text):
     profile = cProfile.Profile()
-    profile.runcall(lambda: generate_files(read(text), ["cuda"]))
+    profile.runcall(lambda: generate_files(read(text)))
     return pstats.Stats(profile).total_calls
 
 
