@@ -18,7 +18,7 @@ from opgen.spec.dialects import Dialect
 from opgen.spec.fields import FieldReader
 from opgen.spec.masters import find_masters
 from opgen.spec.model import Access, DtypeGroup, Field, Signature, TensorField
-from opgen.spec.nodes import Items, Node, Table, Text
+from opgen.spec.nodes import KEEP_LINES, Items, Node, Table, Text
 from opgen.spec.optimizers import read_optimizer
 from opgen.types.parser import BUILT_IN_NAMES, Aliases, find_dtype
 from opgen.types.registry import DTYPES, Dtype
@@ -78,7 +78,7 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         order = given.read("order", partial(_read_order, signature), ())
         signature = replace(signature, order=order)
     kernel = None
-    source, within = given.read("kernel", keys.read_text, None), report.within(f"kernel of {title}")
+    source, within = given.read("kernel", _read_kernel, None), report.within(f"kernel of {title}")
     if tensors_are_sound:
         _check_tensors(signature, given)
         if source:
@@ -100,6 +100,15 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
     return Operator(
         **parts, origin=origin, kernel=kernel, optimizer=optimizer, class_kernel=class_kernel
     )
+
+
+def _read_kernel(node: Node) -> Text:
+    if not isinstance(node, Text):  # As YAML reads `if x > 0:`.
+        raise Problem(node.span, f"expected text, found {keys.describe(node)}", KEEP_LINES)
+    if node.style != "|":
+        return node
+    # These end a line in YAML and in editors, but would not end a comment in Python.
+    return replace(node, text=node.text.replace("\u2028", "\n").replace("\u2029", "\n"))
 
 
 def _portable_name(path: str) -> str:
