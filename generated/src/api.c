@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) eb4e3da2b64b9e26",
+  "(runtime) eb74c2111d42d9f3",
   "(impl) e3b0c44298fc1c14",
   "adamw 12f7d98658f868e3",
   "lamb 0e8c7e74f6e7fdc1",

@@ -9,7 +9,7 @@ import numpy as np
 from .for_dlpack import DLPack
 from .for_jax import Jax
 from .for_numpy import NumPy
-from .refusals import wrong_type
+from .refusals import Refusal, wrong_type
 from .views import Framework
 
 
@@ -26,6 +26,12 @@ def framework_of(tensor: object) -> Framework:
     if (kind := _kind_of(tensor)) is None:
         raise wrong_type(tensor, "a tensor")
     return _instance(kind)
+
+
+def require_mutable(tensor: object) -> None:
+    """DLPack does not tell that a library's tensors are immutable."""
+    if kind := framework_of(tensor).immutable:
+        raise Refusal(ValueError, f"is written, but is {kind}, which is immutable")
 
 
 def _kind_of(value: object) -> Callable[[], Framework] | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any, Literal
 
-from .frameworks import framework_of, is_tensor
+from .frameworks import framework_of, is_tensor, require_mutable
 from .native import address_of, ffi
 from .refusals import Refusal, wrong_type
 from .tables import DTYPES
@@ -97,14 +97,8 @@ class Tensors:
                 self.by_framework.setdefault(framework, []).append(tensor)
 
     def require_mutable(self) -> None:
-        """DLPack does not tell that a library's tensors are immutable."""
-
-        def check(tensor: object) -> None:
-            if kind := framework_of(tensor).immutable:
-                raise Refusal(ValueError, f"is written, but is {kind}, which is immutable")
-
         if any(framework.immutable for framework in self.by_framework):
-            list(self._each(check))
+            list(self._each(require_mutable))
 
     def name_of(self, tensor: object) -> str:
         position = list(map(id, self.objects)).index(id(tensor))

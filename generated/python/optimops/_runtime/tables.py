@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "eb4e3da2b64b9e26",
+    "(runtime)": "eb74c2111d42d9f3",
     "(impl)": "e3b0c44298fc1c14",
     "adamw": "12f7d98658f868e3",
     "lamb": "0e8c7e74f6e7fdc1",

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ..frameworks import framework_of, is_tensor
+from ..frameworks import framework_of, is_tensor, require_mutable
 from ..protocols import Tensor
 from ..refusals import Refusal, wrong_type
 from ..values import is_sequence
@@ -96,6 +96,7 @@ class Optimizer:
             try:
                 if id(weight) in seen or id(weight) in self._ids:
                     raise Refusal(ValueError, "was given before")
+                require_mutable(weight)
                 views.append(view := framework_of(weight).describe(weight))
             except Refusal as refusal:
                 raise refusal.about(f"{rule.name}: weight {position}") from None
