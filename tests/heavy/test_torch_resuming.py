@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import (
+    StateDictOptions,
     get_optimizer_state_dict,
     set_optimizer_state_dict,
 )
@@ -125,12 +126,10 @@ def test_a_distributed_checkpoint_goes_between_the_classes(name, saver, as_objec
     first.fit(range(3))
     saved = first if as_object else first.state_dict()
     if makers == (ours, ours):
-        saved = first.state_dict()
-        saved["param_groups"][0].pop("decoupled_weight_decay", None)
+        saved = through_a_file(first.state_dict())
     dcp.save({"optimizer": saved}, checkpoint_id=tmp_path)
 
-    if as_object:
-        second.fit([7])
+    second.fit([7])
     target = {"optimizer": second if as_object else second.state_dict()}
     planner = dcp.DefaultLoadPlanner(allow_partial_load=saver == "torch's")
     dcp.load(target, checkpoint_id=tmp_path, planner=planner)
@@ -138,6 +137,40 @@ def test_a_distributed_checkpoint_goes_between_the_classes(name, saver, as_objec
         second.load_state_dict(target["optimizer"])
     second.model.load_state_dict(first.model.state_dict())
     assert_close(second.fit(range(3, 6)), Stateful(name, torchs).fit(range(6)))
+
+
+SAVES = {
+    "before a step": lambda it, path: dcp.save(it.state_dict(), checkpoint_id=path),
+    "a copy": lambda it, path: dcp.save(copy.deepcopy(it.state_dict()), checkpoint_id=path),
+    "async": lambda it, path: dcp.async_save(it.state_dict(), checkpoint_id=path).result(),
+}
+
+
+@pytest.mark.parametrize("save", SAVES.values(), ids=list(SAVES))
+def test_torchs_adamw_finds_every_key_however_the_state_dict_is_saved(save, tmp_path):
+    save(Stateful("AdamW", ours), tmp_path)
+    target = Stateful("AdamW", torchs).state_dict()
+    target["param_groups"][0]["decoupled_weight_decay"] = None
+    dcp.load(target, checkpoint_id=tmp_path)
+    assert target["param_groups"][0]["decoupled_weight_decay"] is True
+
+
+def test_a_distributed_state_dict_has_only_the_groups_keys():
+    it = Stateful("AdamW", ours)
+    it.fit([0])
+    keys = it.optimizer.param_groups[0].keys()
+    for state_dict in (it.state_dict(), through_a_file(it.state_dict())):
+        assert dict(state_dict["param_groups"][0].items()).keys() == keys
+
+
+@pytest.mark.parametrize("extra", [{}, {"decoupled_weight_decay": True}])
+def test_a_full_state_dict_is_set_with_its_own_keys(extra):
+    it = Stateful("AdamW", ours)
+    saved = through_a_file(it.state_dict())
+    saved["param_groups"][0] |= extra
+    options = StateDictOptions(full_state_dict=True)
+    set_optimizer_state_dict(it.model, it.optimizer, saved, options=options)
+    assert it.optimizer.param_groups[0].keys() == saved["param_groups"][0].keys()
 
 
 def test_an_ordinary_state_dict_has_only_the_groups_keys():

@@ -11,11 +11,12 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, cast, overload
 import torch
 from torch.optim.optimizer import ParamsT as Params
 
-from .callers import is_in_checkpoint, partitioner
+from .callers import partitioner
+from .distributed_checkpoint import DECOUPLED, exported, without_placeholders
 from .rules import SCHEDULED, Group, Rule
 from .state import Host, completed, restored
 from .stepping import Stepper
-from .turns import Attributes, turn
+from .turns import Attributes, lock_of, turn
 
 __all__ = ["Optimizer", "Params", "StateDtype"]
 
@@ -25,7 +26,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # torch's switches. A group may hold any key, so one that the rule lacks would go unnoticed.
 _SWITCHES = ("capturable", "differentiable", "maximize", "amsgrad", "nesterov")
-_DECOUPLED = "decoupled_weight_decay"
 _PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
 
 
@@ -65,7 +65,6 @@ _HOST = _Torch()
 class Optimizer(torch.optim.Optimizer):
     _rule: ClassVar[Rule]
     _others_elsewhere: str | None = None
-    _has_trained = False
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         defaults = defaults | self._rule.plain_options(defaults)
@@ -91,14 +90,14 @@ class Optimizer(torch.optim.Optimizer):
             param_group |= self._rule.plain_options(param_group)
             self._check(self.defaults | param_group)
             # Not in `_check`: torch's AdamW, too, loads the state of an Adam that has it off.
-            if _DECOUPLED not in self._rule.keys and not param_group.get(_DECOUPLED, True):
-                raise ValueError(f"{self._rule.name}: {_DECOUPLED}=False is not supported")
+            if DECOUPLED not in self._rule.keys and not param_group.get(DECOUPLED, True):
+                raise ValueError(f"{self._rule.name}: {DECOUPLED}=False is not supported")
         with turn(self):
             super().add_param_group(param_group)
 
     @_outside_graphs
     def zero_grad(self, set_to_none: bool = True) -> None:
-        with turn(self):
+        with lock_of(self):  # Cut short, it does no harm, so signals need not wait.
             super().zero_grad(set_to_none)
 
     @overload
@@ -124,8 +123,6 @@ class Optimizer(torch.optim.Optimizer):
                     [g for g in self.param_groups if all(w.grad is None for w in g["params"])]
                 )
             self._update(self._stepper, self.param_groups, self.state)
-            # get_optimizer_state_dict takes a step only to start the state.
-            self._has_trained = self._has_trained or not is_in_checkpoint("state_dict")
 
     def _update(self, stepper: Stepper, groups: Sequence[Group], state: _States) -> None:
         weights = [weight for group in groups for weight in group["params"]]
@@ -183,13 +180,11 @@ class Optimizer(torch.optim.Optimizer):
     def _export(self: Any, state_dict: dict[str, Any]) -> None:
         """Complete the state, and give counts and options the types that torch's classes have."""
         rule, saved = self._rule, state_dict["state"]
-        needs_decoupled = rule.name == "AdamW" and self._exports_decoupled()
         for options in state_dict["param_groups"]:
             options |= rule.plain_options(options, is_kept=torch.is_tensor)
             if not isinstance(options.get("state_dtype"), torch.dtype | None):
                 options["state_dtype"] = rule.settings(options)["state_dtype"]
-            if needs_decoupled:
-                options.setdefault(_DECOUPLED, True)
+        state_dict["param_groups"] = exported(rule.name, state_dict["param_groups"])
         for position, (group, weight, key) in enumerate(_pairs(self.param_groups, state_dict)):
             if saved.get(key):
                 saved[key] = state = completed(rule, _HOST, group, weight, position, saved[key])
@@ -197,20 +192,6 @@ class Optimizer(torch.optim.Optimizer):
                     count = int(state[rule.count.key])
                     dtype = torch.float32 if count < 2**24 else torch.float64
                     state[rule.count.key] = torch.tensor(count, dtype=dtype, device="cpu")
-
-    def _exports_decoupled(self) -> bool:
-        """Whether torch.distributed.checkpoint is calling, and needs the key `_DECOUPLED`.
-
-        Its loader demands each key of the loading optimizer's state dict. So torch's AdamW needs
-        the key in what we save, while we must not ask for it, as a checkpoint may lack it.
-        """
-        if is_in_checkpoint("state_dict", prefix="set_"):  # A full state dict's keys need a place.
-            return True
-        if is_in_checkpoint("state_dict_loader"):
-            return False
-        # get_optimizer_state_dict serves both, and it is a new optimizer that is loaded.
-        is_trained = self._has_trained and is_in_checkpoint("state_dict")
-        return is_trained or is_in_checkpoint("state_dict_saver")
 
     def _take_out(
         self: Any, state_dict: dict[str, Any], states: dict[Any, dict[str, Any]]
@@ -227,11 +208,12 @@ class Optimizer(torch.optim.Optimizer):
             raise ValueError(f"{rule.name}: {message}")
 
         # Options that the saving optimizer did not have keep their values.
-        pairs = list(zip(self.param_groups, state_dict["param_groups"], strict=True))
+        loaded = [without_placeholders(rule.name, group) for group in state_dict["param_groups"]]
+        pairs = list(zip(self.param_groups, loaded, strict=True))
         groups = [{key: ours[key] for key in rule.keys} | theirs for ours, theirs in pairs]
-        for group in groups:
-            group |= rule.plain_options(group)
-            self._check(group, SCHEDULED)
+        for options in groups:
+            options |= rule.plain_options(options)
+            self._check(options, SCHEDULED)
         # Nor did it have the state that they ask for, which the next step starts.
         off = {state.when: False for state in rule.states if state.when}
         merged = [

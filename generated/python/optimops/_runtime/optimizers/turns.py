@@ -23,7 +23,7 @@ class _Mutex:
         return _Mutex, ()
 
 
-def _lock_of(optimizer: object) -> threading.RLock:
+def lock_of(optimizer: object) -> threading.RLock:
     """Made on first use, since an unpickled optimizer has none."""
     attributes = vars(optimizer)
     mutex: _Mutex = attributes.get("_mutex") or attributes.setdefault("_mutex", _Mutex())
@@ -33,7 +33,7 @@ def _lock_of(optimizer: object) -> threading.RLock:
 @contextmanager
 def turn(optimizer: object) -> Iterator[None]:
     """Other threads wait for the block's end, and so do Python's signal handlers."""
-    with uninterrupted(), _lock_of(optimizer):
+    with uninterrupted(), lock_of(optimizer):
         yield
 
 
@@ -53,7 +53,7 @@ class Attributes(dict[str, Any]):
 
     def _items_under_lock(self) -> Iterator[tuple[str, Any]]:
         # pickle has written the last item by the time that it asks for another.
-        with _lock_of(self._optimizer):
+        with lock_of(self._optimizer):
             yield from self.items()
 
 
