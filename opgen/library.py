@@ -35,13 +35,15 @@ class Operator(Signature):
     optimizer: Optimizer | None = None
     class_kernel: Kernel | None = None
     """What the optimizer classes run instead, if there are master copies to keep up to date."""
+    class_suffix: str = "_in_class"
+    """What that kernel's name has after the operator's."""
 
     @property
     def in_class(self) -> Operator:
         """The operator as the optimizer classes run it. It takes the same arguments."""
         if self.class_kernel is None:
             return self
-        name = f"{self.name}_in_class"
+        name = self.name + self.class_suffix
         return replace(self, name=name, kernel=self.class_kernel, class_kernel=None)
 
     @property

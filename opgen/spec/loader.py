@@ -59,7 +59,16 @@ def read_library(specs: Path, report: Report) -> Library:
                     raise Problem(op.span, f"duplicate operator '{op.name}'", hint)
     if not operators and not report.problems:
         raise OpgenError(f"{specs}: no operators found; specs are *.yaml or *.yml files")
-    return replace(library, operators=tuple(operators[name] for name in sorted(operators)))
+    taken = {name.lower() for name in operators}
+    listed = (_with_free_class_name(operators[name], taken) for name in sorted(operators))
+    return replace(library, operators=tuple(listed))
+
+
+def _with_free_class_name(op: Operator, taken: set[str]) -> Operator:
+    """The name of an optimizer class's kernel gives way to those of the spec's operators."""
+    while op.class_kernel and op.in_class.name.lower() in taken:
+        op = replace(op, class_suffix=f"{op.class_suffix}_")
+    return op
 
 
 def _read_settings(

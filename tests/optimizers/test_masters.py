@@ -78,3 +78,10 @@ def test_a_master_is_told_from_other_state_by_the_kernel(kernel, init, is_master
     (tmp_path / "f.yaml").write_text(SPEC.format(kernel, init))
     (op,) = read_specs(tmp_path).operators
     assert (op.class_kernel is not None) == is_master
+
+
+def test_an_operator_may_have_the_name_of_a_classes_kernel(tmp_path):
+    (tmp_path / "f.yaml").write_text(spec := SPEC.format("c -= g; w = c", "weights"))
+    (tmp_path / "g.yaml").write_text(spec.replace("op: f", "op: f_in_class").replace(": F", ": G"))
+    names = [op.name for op in read_specs(tmp_path).with_variants]
+    assert names == ["f", "f_in_class", "f_in_class_", "f_in_class_in_class"]
