@@ -14,7 +14,7 @@ import click
 from opgen import output, stubs
 from opgen.changes.effects import Effect
 from opgen.changes.operators import changes
-from opgen.depfile import write_depfile
+from opgen.depfile import check_depfile, write_depfile
 from opgen.diagnostics import OpgenError, Report, SpecError, quoted, suggest
 from opgen.files import errors_name
 from opgen.library import Library, Operator
@@ -67,14 +67,6 @@ def _summary(done: output.Changes) -> str:
     return f"wrote {_count(len(done.writes), 'file')}{removed}"
 
 
-def _read(specs: Path, *, signatures_only: bool = False) -> Library:
-    try:
-        return read_specs(specs, signatures_only=signatures_only)
-    except OSError as error:
-        error.filename = error.filename or specs  # Only a failed open names its file.
-        raise
-
-
 def _operator(library: Library, name: str) -> Operator:
     known = {op.name: op for op in library.operators}
     if name not in known:
@@ -113,13 +105,15 @@ def generate(
 
     SPECS is a folder or one file, by default ./specs. Only files that change are written.
     """
-    library = _read(specs)
+    library = read_specs(specs)
     plan = partial(output.compare, folder, generate_files(library, targets))
     if check:
         if pending := output.pending(folder, plan):
             stale = "".join(f"\n  {path}" for path in (*pending.writes, *pending.removals))
             raise OpgenError(f"{folder} is stale; 'opgen generate' would change:{stale}")
         return
+    if depfile:
+        check_depfile(depfile)
     done = output.update(folder, plan)
     if depfile:
         write_depfile(depfile, specs, library)
@@ -131,7 +125,7 @@ def generate(
 @_specs_argument
 def check(specs: Path) -> None:
     """Report every error in SPECS (by default ./specs)."""
-    library = _read(specs)
+    library = read_specs(specs)
     _print(f"{library.name}: {_count(len(library.operators), 'operator')}, no errors")
 
 
@@ -146,7 +140,7 @@ def dump(names: tuple[str, ...], specs: Path | None, format_: str) -> None:
     if specs is None and not Path("specs").exists():
         click.echo("opgen: there is no ./specs, so this is the bundled library", err=True)
         specs = BUNDLED_SPECS
-    library = _read(specs or Path("specs"), signatures_only=True)
+    library = read_specs(specs or Path("specs"), signatures_only=True)
     operators = [_operator(library, name) for name in names] or list(library.operators)
     if format_ == "json":
         _print(signatures_json(library, operators))
@@ -208,7 +202,7 @@ def stub(name: str, specs: Path, cpp: bool) -> None:
 
     A C function and a Numba kernel go into impl/ beside the specs. No file is overwritten.
     """
-    library = _read(specs, signatures_only=True)
+    library = read_specs(specs, signatures_only=True)
     require_own(library, "'opgen stub'")
     if (op := _operator(library, name)).kernel:
         raise OpgenError(f"'{name}' has a kernel, so it needs no hand-written code")
@@ -234,7 +228,7 @@ def verify(specs: Path, seed: int) -> None:
     Builds the library and compares every back end with the NumPy evaluation of each kernel.
     If one differs, prints the smallest failing call and exits with 1.
     """
-    library = _read(specs)
+    library = read_specs(specs)
     require_own(library, "'opgen verify'")
     click.echo(f"Building {library.name}", err=True)
     available, failed = backends.available(load(specs)), False
@@ -260,7 +254,7 @@ def diff(old: Path, new: Path) -> None:
     Each is a folder of specs or one file. Exits with 1 if callers' source would break or behave
     otherwise.
     """
-    found = changes(*(_read(specs, signatures_only=True) for specs in (old, new)))
+    found = changes(*(read_specs(specs, signatures_only=True) for specs in (old, new)))
     _print("\n".join(map(str, found)) or "No changes.")
     sys.exit(int(any(change.effect is Effect.BREAKING for change in found)))
 

@@ -21,6 +21,11 @@ _NEEDS_LINK = re.compile(r"""[\x00-\x1f\x7f"%&'*:;<=>?[\\\]^`|]|^~|[ )]$""")
 _UNREADABLE = re.compile(r"[\x00-\x1f;|]")
 
 
+def check_depfile(path: Path) -> None:
+    """Refuses a path that `write_depfile` would refuse, before anything has been generated."""
+    _escaped(path)
+
+
 def write_depfile(path: Path, specs: Path, library: Library) -> None:
     """The file is its own target: unlike the generated ones, it is written on every run."""
     target = _escaped(path)

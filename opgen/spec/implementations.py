@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opgen.diagnostics import Problem, Report, Source, Span, suggest
+from opgen.files import errors_name
 from opgen.library import HandWritten, Library, Operator
 from opgen.naming import PYTHON_FIELDS
 from opgen.signatures import contract
@@ -19,7 +20,7 @@ C_SOURCES = (".c",)
 CPP_SOURCES = (".cc", ".cpp", ".cxx")
 _COPIED = (*C_SOURCES, *CPP_SOURCES, ".h", ".hh", ".hpp", ".py")
 _UNLISTABLE = re.compile(r"[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]")
-_UNBUILDABLE = re.compile(r"[][;|:\\]|\$[({<]")
+_UNBUILDABLE = re.compile(r"[][;|\\]|\$[({<]")
 _STAMP = re.compile(r"opgen: written for (\w+), signature (\w+)")
 _C_COMMENT_OR_STRING = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(?:[^"\\\n]|\\.)*"|'\\?"'""")
 # A parameter list, with room for __attribute__((unused)), and what may come before the body.
@@ -93,9 +94,9 @@ def _renamed(library: Library, prefix: str, function: Span) -> Problem:
 
 
 def _check_name(path: Path, name: str) -> None:
-    """Every name goes into the manifest, and that of a C or C++ file to CMake, make and ninja."""
+    """Every name goes into the manifest, and that of a compiled file to CMake and ninja."""
     found = _UNLISTABLE.search(name)
-    if not found and path.suffix != ".py":
+    if not found and path.suffix in (*C_SOURCES, *CPP_SOURCES):
         found = _UNBUILDABLE.search(re.sub(r"\[([^][]*)\]", r"_\1_", name))
     if found:
         message = f"a name in {FOLDER}/ cannot hold {found[0]!r}"
@@ -119,7 +120,8 @@ class _File:
     def __init__(self, path: Path, name: str) -> None:
         self._name = name
         try:
-            self.text = path.read_text("utf-8-sig")
+            with errors_name(path):
+                self.text = path.read_text("utf-8-sig")
         except UnicodeDecodeError:
             raise Problem(Span(Source(str(path))), "not UTF-8", "save the file as UTF-8") from None
         self._source = Source(str(path), tuple(self.text.split("\n")))

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from opgen.diagnostics import Problem, Report, Source, Span, quoted
+from opgen.files import errors_name
 from opgen.spec.scanner import BREAKS, Parser
 
 MAX_BYTES = 4 << 20
@@ -85,7 +86,7 @@ def read_documents(path: Path, report: Report) -> Iterator[Node]:
     """The file's non-empty documents, up to the first one that is not YAML."""
     unread = Span(Source(str(path)))
     with report.catching():
-        with path.open("rb") as file:
+        with errors_name(path), path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise Problem(unread, "file larger than 4 MiB", "split it into several files")

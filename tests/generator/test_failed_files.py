@@ -41,14 +41,10 @@ def test_a_failed_print_is_named():
     assert result.stderr.startswith("opgen: error: standard output: No space left on device\n")
 
 
-@pytest.mark.parametrize(
-    ("file", "named"), [("generated/CMakeLists.txt",) * 2, ("specs/other.yaml", "specs")]
-)
-def test_a_failed_read_is_named(file, named):
+@pytest.mark.parametrize("file", ["generated/CMakeLists.txt", "specs/other.yaml", "specs/impl/f.c"])
+def test_a_failed_read_is_named(file):
     write("specs", scale=SCALE)
-    write("generated")
+    Path(file).parent.mkdir(exist_ok=True)
     Path(file).symlink_to("/proc/self/mem")  # It opens, but address 0 cannot be read.
     status, _, stderr = outcome("generate")
-    assert status == 1
-    assert stderr.startswith(f"opgen: error: {named}")
-    assert stderr.endswith(": Input/output error\n")
+    assert (status, stderr) == (1, f"opgen: error: {file}: Input/output error\n")

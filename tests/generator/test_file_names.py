@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from .support import SCALE, cli, outcome, write
+from .support import SCALE, TENSOR, cli, outcome, write
 
 
 @pytest.mark.parametrize("name", ["pos_encoding=sin", "coding: latin-1", "a\nb", 'a"""\\'])
@@ -18,8 +18,8 @@ def test_a_banner_is_only_a_comment_to_python(name):
 
 @pytest.mark.parametrize(
     ("name", "held"),
-    [(f"a{it}b.c", it) for it in (*";|:\\[]\n", "$(", "${", "$<")]
-    + [("a;b/c.h", ";"), ("a\u2028b.py", "\u2028")],
+    [(f"a{it}b.c", it) for it in (*";|\\[]\n", "$(", "${", "$<")]
+    + [("a;b/c.cpp", ";"), ("a\u2028b.py", "\u2028")],
 )
 def test_a_hand_written_file_that_build_tools_would_misread_is_refused(name, held):
     path = write("specs", f=SCALE) / "impl" / name
@@ -30,6 +30,15 @@ def test_a_hand_written_file_that_build_tools_would_misread_is_refused(name, hel
     assert error.splitlines()[0].endswith(f":1:1: error: a name in impl/ cannot hold {held!r}")
 
 
+@pytest.mark.parametrize("name", ["a:b.c", "a;b.h", "a[b.hpp", "a$(b).h"])
+def test_a_hand_written_file_that_ninja_can_build_is_copied(name):
+    cli("stub", "f", "--specs", write("specs", f=TENSOR))
+    Path("specs/impl", name).write_text("int mine;\n")
+    cli("generate", "specs")
+    (copied,) = (path for path in Path("generated").rglob("*") if path.name == name)
+    assert copied.read_text().endswith("int mine;\n")
+
+
 def test_an_error_keeps_a_name_on_one_line():
     _, _, error = outcome("generate", write("specs", **{"a\n\x1b[2J": "op: 1"}))
     assert error.startswith("specs/a\\n\\x1b[2J.yaml:1:5: error: invalid name '1'")
@@ -37,5 +46,5 @@ def test_an_error_keeps_a_name_on_one_line():
 
 def test_a_depfile_that_make_could_not_name_is_refused():
     status, _, error = outcome("generate", write("specs", f=SCALE), "--depfile", "a;b.d")
-    assert status == 1
+    assert (status, Path("generated").exists()) == (1, False)
     assert error == "opgen: error: make and ninja cannot read ';' in the path 'a;b.d'; rename it\n"
