@@ -127,6 +127,7 @@ def test_a_distributed_checkpoint_goes_between_the_classes(name, saver, as_objec
     saved = first if as_object else first.state_dict()
     if makers == (ours, ours):
         saved = through_a_file(first.state_dict())
+        saved["param_groups"][0].pop("decoupled_weight_decay", None)
     dcp.save({"optimizer": saved}, checkpoint_id=tmp_path)
 
     second.fit([7])
