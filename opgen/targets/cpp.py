@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from opgen.library import Library, Operator
-from opgen.naming import Claim, Locals, Reserved
+from opgen.naming import Claim, Locals
 from opgen.signatures import constraints, notes
 from opgen.spec.model import Access, Field, Param, TensorField, Value
 from opgen.targets.base import WIDTH, File, Target, render, sentences, wrap
@@ -22,14 +22,14 @@ _FUNCTIONS = names.FIELDS.plus(
     strdupa va_arg va_copy va_end va_start Yield"""
 )
 # Unlike a field, an enum's member may start as the compilers' own keywords and macros do.
-_ENUMERATORS = Reserved(
-    names.FIELDS.words, rf"{names.FIELDS.pattern}|__[A-Z]\w*[A-Z0-9]__|_[A-Z_]+_SOURCE"
-).plus(
+_ENUMERATORS = names.FIELDS.plus(
     """_Alignas _Alignof _Atomic _Bool _Complex _DEBUG _Generic _LP64 _MSC_VER _Noreturn _OPENMP
     _Pragma _Static_assert _Thread_local _WIN32 _WIN64 __asm __asm__ __attribute__ __cdecl __const
     __cplusplus __declspec __extension__ __func__ __inline __inline__ __int128 __int16 __int32
     __int64 __int8 __linux __linux__ __null __restrict __restrict__ __stdcall __thread __typeof__
-    __unix __unix__ __volatile__ __x86_64__ __aarch64__"""
+    __unix __unix__ __volatile__ __x86_64__ __aarch64__ __COUNTER__ __DATE__ __ELF__ __FILE__
+    __FUNCTION__ __GNUC__ __LINE__ __OPTIMIZE__ __STDC__ __TIME__ __VA_ARGS__ __VERSION__
+    _DEFAULT_SOURCE _GNU_SOURCE _POSIX_C_SOURCE _POSIX_SOURCE _XOPEN_SOURCE"""
 )
 # A namespace cannot share the name of a function in the C library.
 _NAMESPACES = names.FIELDS.plus(

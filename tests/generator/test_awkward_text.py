@@ -28,7 +28,7 @@ OPERATORS = {"lambda": "lambda_", "bind": "bind_", "int": "int_", "version": "ve
 OPERATORS |= {"Tensor": "Tensor_", "_library": "_library_", "og_call": "og_call"}
 DOCS = ["a */ b /* c", 'a """ b', '"""', 'say "', "C:\\users\\new", "a<b & c", "{{ x }} {% y %}"]
 DOCS += ["β₂ 😀", "ends in \\", "what??/", "%s %n", "${HOME}", "#error no", "/", "*"]
-MEMBERS = "4bit 8BIT 0 1e5 0x1F 1_t _ _Bool __LINE__ __cplusplus _GNU_SOURCE _Own __own__"
+MEMBERS = "4bit 8BIT 0 1e5 0x1F 1_t _ _Bool __LINE__ __cplusplus _GNU_SOURCE _Own __OWN__"
 MEMBERS += " class NULL errno None true assert int8_t"
 STRING = 'a*/"\\n??/β\n\u202e\x7f😀'
 
@@ -120,7 +120,7 @@ def test_the_cpp_header_can_follow_system_headers(generated):
 
 def test_every_enum_member_has_a_name_in_cpp_and_in_c(generated):
     in_cpp = "_4bit _8BIT _0 _1e5 _0x1F _1_t _ _Bool_ __LINE___ __cplusplus_ _GNU_SOURCE_ _Own"
-    in_cpp += " __own__ class_ NULL_ errno_ None true_ assert int8_t_"
+    in_cpp += " __OWN__ class_ NULL_ errno_ None true_ assert int8_t_"
     checks = "".join(
         f"static_assert(int(odd::choices_m::{name}) == {n} && ODD_CHOICES_M_{m.upper()} == {n});\n"
         for n, (m, name) in enumerate(zip(MEMBERS.split(), in_cpp.split(), strict=True))
