@@ -54,15 +54,7 @@ test-platforms: build $(VENV)/.test cross-tools ## Compare results across compil
 test-wrappers: build $(VENV)/.test $(TOOLCHAINS)/bin/javac ## Build and run the C# and Java wrappers
 	TOOLCHAINS="$(abspath $(TOOLCHAINS))" $(BIN)/python -m pytest -q tests/wrappers
 
-.PHONY: test-cuda test-gpu bench-gpu
-test-cuda: build $(VENV)/.heavy ## Compile the CUDA kernels and run their PTX, without a GPU
-	$(BIN)/python -m pytest -q tests/cuda
-
-test-gpu: build $(VENV)/.heavy ## Run the CUDA tests on a GPU
-	OPGEN_TEST_GPU=1 $(BIN)/python -m pytest -q tests/cuda
-
-bench-gpu: build $(VENV)/.heavy ## Measure speed on a GPU
-	$(BIN)/python -m benchmarks.gpu --write docs
+include cuda.mk
 
 lint: build $(VENV)/.heavy ## Run ruff, mypy and clang-format
 	$(BIN)/ruff check .

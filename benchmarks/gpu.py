@@ -1,92 +1,183 @@
 """Measure optimops against torch on a GPU, and say which targets it meets."""
 
 import argparse
-from collections.abc import Iterator, Mapping
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import torch
 
 import optimops
+import optimops.torch
 from examples.model_shapes import gpt2, resnet50
 
 from . import report, workloads
 from .report import Row, faster, within
-from .suite import FUSED_ADAMW, SMALL_TENSORS
 from .timing import Contestant, interleave
-from .workloads import SGD_PARAMS, Shapes
+from .workloads import DECAY, LR, SGD_PARAMS, Shapes, Tensors
 
 CALLS = 20  # In a row, as in training, so that the host may run ahead of the GPU.
+COPY_FACTOR = 1.11  # 90% of a copy's bandwidth.
+STEP_OPTIONS: dict[str, dict[str, Any]] = {
+    "AdamW": {"lr": LR, "weight_decay": DECAY},
+    "SGD": {"lr": LR, "weight_decay": DECAY, "momentum": 0.9},
+}
 
 
-def seconds_per_call(contestants: Mapping[str, Contestant]) -> dict[str, float]:
-    def burst(contestant: Contestant) -> None:
-        for _ in range(CALLS):
-            contestant()
-        torch.cuda.synchronize()
-
-    times = interleave({name: partial(burst, c) for name, c in contestants.items()}, seconds=3)
-    return {name: seconds / CALLS for name, seconds in times.items()}
-
-
-def copy_of(size: int) -> Contestant:
-    """A device-to-device copy that reads and writes `size` bytes in all."""
-    source, target = torch.zeros((2, size // 2), dtype=torch.uint8, device="cuda")
-    return partial(target.copy_, source)
+@dataclass(frozen=True)
+class Model:
+    name: str
+    shapes: Shapes
+    lead: float = 1
+    """How many times as fast as torch's bare kernel a bound call should be."""
+    fills_the_bus: bool = False
 
 
-def adamw(model: str, shapes: Shapes, dtype: torch.dtype, lead: float = 1) -> Iterator[Row]:
-    work = f"adamw {str(dtype).removeprefix('torch.')}, {model}, bound"
-    lists = workloads.tensor_lists(shapes, 4, dtype, "cuda")
-    bound, steps = optimops.bind.adamw(*lists), count(workloads.STEP)
-    times = seconds_per_call(
-        {
+@dataclass(frozen=True)
+class Bench:
+    device: str
+    seconds: float
+    """For each race."""
+
+    def wait(self) -> None:
+        torch.get_device_module(self.device).synchronize()
+
+    def tensors(
+        self, model: Model, lists: int, dtype: torch.dtype = torch.float32
+    ) -> list[Tensors]:
+        """As `workloads.tensor_lists`, but drawn on the device, which takes no time."""
+        make = partial(torch.empty, dtype=dtype, device=self.device)
+        return [
+            [make(shape).uniform_(*workloads.VALUE_RANGE) for shape in model.shapes]
+            for _ in range(lists)
+        ]
+
+    def adamw(self, model: Model, dtype: torch.dtype) -> Iterator[Row]:
+        lists = self.tensors(model, 4, dtype)
+        bound, steps = optimops.bind.adamw(*lists), count(workloads.STEP)
+        yield from self._bound_rows(
+            f"adamw {str(dtype).removeprefix('torch.')}",
+            model,
             # A new step count each time, so that the upload of the scalars is timed too.
-            "ours": lambda: bound(steps=next(steps), lrs=workloads.LR, wds=workloads.DECAY),
-            "torch": workloads.torch_adamw(lists),
-            "copy": copy_of(7 * sum(tensor.nbytes for tensor in lists[0])),
+            lambda: bound(steps=next(steps), lrs=LR, wds=DECAY),
+            ("torch._fused_adamw_", workloads.torch_adamw(lists)),
+            moved=7 * sum(tensor.nbytes for tensor in lists[0]),
+        )
+
+    def sgd(self, model: Model) -> Iterator[Row]:
+        weights, grads = self.tensors(model, 2)
+        yield from self._bound_rows(
+            "multi_sgd_update",
+            model,
+            partial(optimops.bind.multi_sgd_update(weights, grads), **SGD_PARAMS),
+            ("torch._fused_sgd_", workloads.torch_sgd(weights, grads)),
+            moved=3 * sum(tensor.nbytes for tensor in weights),
+        )
+
+    def step(self, model: Model, name: str) -> Iterator[Row]:
+        """A whole `.step()` from an idle GPU: until its work is done, and until it returns."""
+        weights, grads = self.tensors(model, 2)
+        copies, options = [weight.clone() for weight in weights], STEP_OPTIONS[name]
+        peer = f"torch.optim.{name}(fused=True)"
+        owned = {"ours": weights, peer: copies}
+        steps = {
+            "ours": getattr(optimops.torch, name)(weights, **options).step,
+            peer: getattr(torch.optim, name)(copies, fused=True, **options).step,
         }
-    )
-    yield faster(work, times["ours"], FUSED_ADAMW, times["torch"], by=lead)
-    if model == "GPT-2":
-        yield within(work, times["ours"], "copying as many bytes", times["copy"], factor=1.11)
+
+        def give_new_gradients(owner: str) -> None:
+            for weight, grad in zip(owned[owner], grads, strict=True):
+                weight.grad = grad.detach()
+            self.wait()
+
+        for owner, step in steps.items():
+            give_new_gradients(owner)
+            step()
+        torch.testing.assert_close(weights, copies, rtol=0, atol=1e-8)
+
+        for label, contestants in {"": self._awaited(steps, 1), ", host time": steps}.items():
+            times = interleave(contestants, seconds=self.seconds, before=give_new_gradients)
+            yield faster(
+                f"{name}.step, {model.name}{label}", times["ours"], peer, times[peer], by=1
+            )
+
+    def _bound_rows(
+        self, name: str, model: Model, ours: Contestant, peer: tuple[str, Contestant], moved: int
+    ) -> Iterator[Row]:
+        """`moved` is the number of bytes that a call reads and writes."""
+        work = f"{name}, {model.name}, bound"
+        source, target = (
+            torch.zeros(moved // 2, dtype=torch.uint8, device=self.device) for _ in range(2)
+        )
+        contestants = {"ours": ours, "torch": peer[1], "copy": partial(target.copy_, source)}
+        bursts = interleave(self._awaited(contestants, CALLS), seconds=self.seconds)
+        times = {name: seconds / CALLS for name, seconds in bursts.items()}
+        yield faster(work, times["ours"], peer[0], times["torch"], by=model.lead)
+        if model.fills_the_bus:
+            copy = "copying as many bytes"
+            yield within(work, times["ours"], copy, times["copy"], factor=COPY_FACTOR)
+
+    def _awaited(self, contestants: Mapping[str, Contestant], calls: int) -> dict[str, Contestant]:
+        def burst(contestant: Contestant) -> None:
+            for _ in range(calls):
+                contestant()
+            self.wait()
+
+        return {name: partial(burst, contestant) for name, contestant in contestants.items()}
 
 
-def sgd(model: str, shapes: Shapes, lead: float = 1) -> Iterator[Row]:
-    work = f"multi_sgd_update, {model}, bound"
-    weights, grads = workloads.tensor_lists(shapes, 2, device="cuda")
-    times = seconds_per_call(
-        {
-            "ours": partial(optimops.bind.multi_sgd_update(weights, grads), **SGD_PARAMS),
-            "torch": workloads.torch_sgd(weights, grads),
-            "copy": copy_of(3 * sum(tensor.nbytes for tensor in weights)),
-        }
-    )
-    yield faster(work, times["ours"], "torch._fused_sgd_", times["torch"], by=lead)
-    if model == "GPT-2":
-        yield within(work, times["ours"], "copying as many bytes", times["copy"], factor=1.11)
+def races(bench: Bench, model: Model) -> list[Callable[[], Iterator[Row]]]:
+    return [
+        partial(bench.adamw, model, torch.float32),
+        partial(bench.step, model, "AdamW"),
+        partial(bench.adamw, model, torch.bfloat16),
+        partial(bench.sgd, model),
+        partial(bench.step, model, "SGD"),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--write", metavar="DIR", type=Path, help="write benchmarks-gpu.md there")
+    parser.add_argument(
+        "--rehearse", action="store_true", help="only try this program, on a few CPU tensors"
+    )
     options = parser.parse_args()
-    if not torch.cuda.is_available():
+    if options.rehearse:
+        bench, machine = Bench("cpu", seconds=0), "A rehearsal on the CPU, whose times mean nothing"
+        models = [Model("three tensors", [(64, 64), (7,), (3, 5)], fills_the_bus=True)]
+    elif torch.cuda.is_available():
+        bench, machine = Bench("cuda", seconds=2), torch.cuda.get_device_name()
+        models = [
+            Model("GPT-2", gpt2(), fills_the_bus=True),
+            Model("ResNet-50", resnet50()),
+            Model("1,000 small tensors", [(1024,)] * 1000, lead=3),
+        ]
+    else:
         parser.error("torch finds no GPU: it needs a CUDA build of torch, and NVIDIA's driver")
 
+    description = f"{machine}, torch {torch.__version__}"
     rows: list[Row] = []
-    for model, shapes in {"GPT-2": gpt2(), "ResNet-50": resnet50()}.items():
-        rows += adamw(model, shapes, torch.float32)
-        rows += adamw(model, shapes, torch.bfloat16)
-        rows += sgd(model, shapes)
-    rows += adamw("1,000 small tensors", SMALL_TENSORS, torch.float32, lead=3)
-    rows += sgd("1,000 small tensors", SMALL_TENSORS, lead=3)
-
-    description = f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
-    print(f"{description}\n\n{report.text(rows)}")
-    if options.write:
-        report.write(options.write / "benchmarks-gpu", description, rows)
+    failed = False
+    try:
+        for race in (race for model in models for race in races(bench, model)):
+            try:
+                for row in race():
+                    print(*row.cells(), sep=" | ", file=sys.stderr)
+                    rows.append(row)
+            except Exception:  # The other races may still work.
+                traceback.print_exc()
+                failed = True
+    finally:  # What was measured is kept after an interruption too.
+        print(f"{description}\n\n{report.text(rows)}")
+        if options.write and rows:
+            report.write(options.write / "benchmarks-gpu", description, rows)
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

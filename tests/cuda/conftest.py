@@ -3,11 +3,14 @@
 import gc
 import os
 from collections import Counter, defaultdict
+from functools import cache
+from pathlib import Path
 
 import pytest
 
 import opgen
 import optimops
+import optimops._runtime.cuda  # Loads numba-cuda in the way that NumPy 2.5 needs.
 from tests import cases
 
 from .arrays import Device
@@ -15,6 +18,8 @@ from .emulator.driver import Driver
 
 ON_A_GPU = os.environ.get("OPGEN_TEST_GPU") == "1"
 collect_ignore = ["test_launcher.py", "test_ptx.py"] if ON_A_GPU else ["test_hardware.py"]
+
+gc.set_threshold(100_000)  # Numba makes millions of objects, and keeps most.
 
 
 def pytest_sessionfinish():
@@ -27,11 +32,19 @@ def pytest_terminal_summary(terminalreporter):
     rows = defaultdict(Counter)
     for outcome in ("passed", "failed", "error", "skipped"):
         for report in terminalreporter.stats.get(outcome, []):
-            name = report.nodeid.partition("::test_")[2].partition("[")[0]
+            name = report.nodeid.partition("::test_")[2].partition("[")[0].partition("@")[0]
             rows[name.replace("_", " ")][outcome] += 1
     for name, outcomes in rows.items() if ON_A_GPU else ():
         counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
         terminalreporter.write_line(f"{name:55} {counts}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """A new folder, unless OPGEN_TEST_CACHE names one for several runs to share."""
+    folder = os.environ.get("OPGEN_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
+    os.environ["OPGEN_CACHE_DIR"] = folder
+    return Path(folder)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -55,5 +68,5 @@ def device(emulator):
 
 
 @pytest.fixture(scope="session")
-def libraries():
-    return {cases.BUNDLED: optimops, cases.KERNELS: opgen.load(cases.KERNELS)}
+def library_of():
+    return cache(lambda specs: optimops if specs == cases.BUNDLED else opgen.load(specs))

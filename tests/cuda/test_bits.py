@@ -10,16 +10,12 @@ import optimops
 from opgen.kernel.order import CHUNK, LANES
 from tests import cases
 
+from . import sample
 from .arrays import Array, to_host
 from .conftest import ON_A_GPU
 
 # The emulator does not know the approximating instructions that exp() and its like become.
-OPERATORS = [
-    pytest.param(specs, op, id=name)
-    for specs in (cases.BUNDLED, cases.KERNELS)
-    for name, op in cases.operators(specs).items()
-    if op.bit_exact or ON_A_GPU
-]
+OPERATORS = sample.parameters(lambda op: op.bit_exact or ON_A_GPU)
 SHAPES = [0, 1, 2, 3, 7, 9, (), (4, 0), (5, 6), *cases.BOUNDARY_SIZES, 3 * CHUNK + 5]
 
 
@@ -31,35 +27,45 @@ def assert_matches_cpu(library, op, device, arguments, offsets=(0,)):
 
 
 @pytest.mark.parametrize(("specs", "op"), OPERATORS)
-def test_every_dtype_size_and_kind_of_data(libraries, specs, op, device):
-    for number, combination in enumerate(op.combinations):
+def test_every_dtype_size_and_kind_of_data(library_of, specs, op, device):
+    for combination, seed in sample.variants(op):
         for data in cases.DATA:
-            for arguments in cases.calls(op, SHAPES, combination, seed=number, data=data):
-                assert_matches_cpu(libraries[specs], op, device, arguments)
+            for arguments in cases.calls(op, SHAPES, combination, seed=seed, data=data):
+                assert_matches_cpu(library_of(specs), op, device, arguments)
         device.free_all()
 
 
 @pytest.mark.parametrize(("specs", "op"), OPERATORS)
-def test_misaligned_views_and_mixed_dtypes(libraries, specs, op, device):
-    for number, combination in enumerate(op.combinations):
-        for arguments in cases.calls(op, SHAPES, combination, seed=number % 2, mixed=True):
+def test_misaligned_views_and_mixed_dtypes(library_of, specs, op, device):
+    mixed = sample.is_whole(op)
+    for combination, seed in sample.variants(op):
+        seed = seed % 2 if mixed else seed
+        for arguments in cases.calls(op, SHAPES, combination, seed=seed, mixed=mixed):
             assert_matches_cpu(
-                libraries[specs], op, device, arguments, offsets=(0, 1, 0, 0, 2, 4, 3)
+                library_of(specs), op, device, arguments, offsets=(0, 1, 0, 0, 2, 4, 3)
             )
         device.free_all()
 
 
-@pytest.mark.parametrize(("specs", "op"), OPERATORS)
-def test_more_chunks_than_lanes(libraries, specs, op, device):
-    (arguments,) = cases.calls(op, [(LANES + 3) * CHUNK + 11])
-    assert_matches_cpu(libraries[specs], op, device, arguments)
+def folds_chunks(op):
+    """Only a reduction brings chunks together. The sample has a sum and a maximum."""
+    return op.name in ("multi_sum_sq", "statistics") or (sample.EXHAUSTIVE and op.bit_exact)
 
 
-@pytest.mark.parametrize("name", ["statistics", "clipped_step"])
+@pytest.mark.parametrize(("specs", "op"), sample.parameters(folds_chunks))
+def test_more_chunks_than_lanes(library_of, specs, op, device):
+    combination, seed = sample.variants(op)[0]
+    (arguments,) = cases.calls(op, [(LANES + 3) * CHUNK + 11], combination, seed=seed)
+    assert_matches_cpu(library_of(specs), op, device, arguments)
+
+
+@pytest.mark.parametrize(
+    ("specs", "op"), sample.parameters(lambda op: op.name in ("statistics", "clipped_step"))
+)
 @pytest.mark.parametrize("shapes", [[], [0], [0, 0, 4], [3, 1, 0, 2] * 150], ids=len)
-def test_any_number_of_entries(libraries, name, shapes, device):
-    op = cases.operators(cases.KERNELS)[name]
-    assert_matches_cpu(libraries[cases.KERNELS], op, device, cases.build(op, shapes))
+def test_any_number_of_entries(library_of, specs, op, shapes, device):
+    arguments = cases.build(op, shapes, sample.combinations(op)[0])
+    assert_matches_cpu(library_of(specs), op, device, arguments)
 
 
 def test_dense_tensors_in_another_layout(device):

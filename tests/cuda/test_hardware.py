@@ -1,4 +1,4 @@
-"""What only a real GPU can show: torch's and Numba's own arrays, streams and graphs."""
+"""What only a real GPU can show: other libraries' own arrays, streams and graphs."""
 
 import shutil
 import subprocess
@@ -41,6 +41,12 @@ def test_torch_tensors_get_the_cpus_bits(dtype):
 def test_numba_arrays_get_a_numba_output():
     out = optimops.multi_sum_sq([cuda.to_device(np.full(5000, 2, np.float32))])
     assert out.copy_to_host().tolist() == [20000]
+
+
+def test_cupy_arrays_get_a_cupy_output():
+    cupy = pytest.importorskip("cupy")
+    out = optimops.multi_sum_sq([cupy.full(5000, 2, np.float32)])
+    assert (type(out), out.get().tolist()) == (cupy.ndarray, [20000])
 
 
 def test_a_gradient_written_on_a_busy_side_stream_is_used():

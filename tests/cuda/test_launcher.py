@@ -1,10 +1,7 @@
 """What the launcher asks of the driver. The emulator runs no work until it is waited for."""
 
 import ctypes
-import os
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -18,7 +15,7 @@ import optimops
 from optimops._kernels import multi_sgd_update_kernel
 from optimops._library import OPERATORS
 from optimops._runtime.cuda import compiler
-from optimops._runtime.cuda.launcher import streams_of
+from optimops._runtime.cuda.launcher import gpu_numbered, streams_of
 from optimops._runtime.cuda.programs import Program, programs_of
 from optimops._runtime.tensors import Tensors
 from optimops._runtime.views import capsule_pointer
@@ -291,6 +288,18 @@ def test_a_failed_call_changes_nothing_and_the_next_works(device, emulator, func
     assert weight.numpy().tolist() == [0.75] * 5
 
 
+@pytest.mark.parametrize("function", ["cuMemAlloc", "cuModuleLoadData", "cuModuleGetFunction"])
+def test_memory_that_torch_has_cached_is_freed_when_there_is_no_other(
+    device, emulator, monkeypatch, function
+):
+    weight, grad = full(device, 1), full(device, 1)
+    gpu_numbered.cache_clear()  # So nothing is pooled or loaded.
+    emulator.failures[function] = OUT_OF_MEMORY
+    monkeypatch.setattr(torch.cuda, "empty_cache", emulator.failures.clear)
+    sgd([weight], [grad])
+    assert (weight.numpy().tolist(), emulator.failures) == ([0.5] * 5, {})
+
+
 def test_an_output_that_no_library_can_allocate_must_be_passed(device):
     with pytest.raises(TypeError, match="multi_sum_sq: out must be passed: Array cannot be"):
         optimops.multi_sum_sq([full(device, 1)])
@@ -298,8 +307,11 @@ def test_an_output_that_no_library_can_allocate_must_be_passed(device):
 
 def test_kernels_are_cached_on_disk_by_content(tmp_path, monkeypatch):
     real = programs_of(OPERATORS["multi_sum_sq"]).results
-    source, made = tmp_path / "kernel.py", []
-    program = Program(real.name, source, real.threads, lambda: made.append(1) or real.make())
+    source, made, compile_program = tmp_path / "kernel.py", [], compiler.compile_program
+    program = Program(real.name, source, real.threads, real.make)
+    monkeypatch.setattr(
+        compiler, "compile_program", lambda *it: made.append(1) or compile_program(*it)
+    )
     monkeypatch.setenv("OPGEN_CACHE_DIR", str(tmp_path))
 
     def compilations(text, capability=(9, 0)):
@@ -313,29 +325,3 @@ def test_kernels_are_cached_on_disk_by_content(tmp_path, monkeypatch):
     for path in tmp_path.glob("cuda/*"):
         path.write_bytes(path.read_bytes()[:100])
     assert [compilations("a"), compilations("a")] == [1, 0]
-
-
-CALL = """
-import optimops
-class Array:
-    __cuda_array_interface__ = {"data": (4096, False), "shape": (1,), "typestr": "<f4"}
-optimops.multi_sum_sq([Array()], out=Array())
-"""
-
-
-@pytest.mark.parametrize(
-    ("prelude", "expected"),
-    [
-        (
-            "import sys; sys.modules['numba'] = None",
-            r"ImportError: .*need numba-cuda .*pip install",
-        ),
-        ("import sys; sys.modules['numba_cuda'] = None", r"ImportError: .*need numba-cuda"),
-        ("", r"RuntimeError: optimops: CUDA tensors need a GPU and NVIDIA's driver"),
-    ],
-)
-def test_what_is_missing_is_named(prelude, expected):
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    command = [sys.executable, "-c", prelude + CALL]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert re.match(expected, result.stderr.splitlines()[-1]), result.stderr

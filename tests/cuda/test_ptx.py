@@ -2,22 +2,42 @@
 
 import re
 from importlib import import_module
+from itertools import product
 
 import numpy as np
 import pytest
 
+from optimops._rules import RULES
 from optimops._runtime.cuda import compiler, language, sweep
-from optimops._runtime.cuda.programs import Program
+from optimops._runtime.cuda.programs import Program, programs_of
 from optimops._runtime.cuda.table import entry_finder
 from tests import cases
 
+from . import sample
 from .emulator.ptx import instructions
 
-OPERATORS = [
-    pytest.param(specs, op, id=name)
-    for specs in (cases.BUNDLED, cases.KERNELS)
-    for name, op in cases.operators(specs).items()
-]
+SM_80, SM_90 = (8, 0), (9, 0)
+# Between them, these have every kind of program.
+ON_BOTH_ARCHITECTURES = ("statistics", "lamb")
+
+# Fewer registers leave room for more warps, whose loads hide each other's latency. These are the
+# most that a pass may take on sm_90: with float32 tensors, with only 16-bit ones, and with float64.
+REGISTERS = {
+    "adamw": (64, 88, 112),
+    "adamw with optional tensors": (80, 80, 96),
+    "lamb": (72, 96, 104),
+    "lars": (56, 48, 72),
+    "lion": (32, 40, 40),
+    "multi_lars": (64, 80, 88),
+    "multi_sgd_mom_update": (48, 40, 48),
+    "multi_sgd_update": (32, 32, 48),
+    "multi_sum_sq": (48, 40, 72),
+    "preloaded_multi_sgd_mom_update": (48, 48, 64),
+    "sgd": (40, 40, 40),
+}
+OTHER_PASSES = (80, 96, 112)
+BETWEEN_PASSES = 72
+OTHER_ARCHITECTURES = 128
 
 
 def looping(code):
@@ -56,20 +76,22 @@ def broken_rules(ptx, *, exact=True, float32=False, vectors=False):
     return {rule for rule, broken in rules.items() if broken}
 
 
-@pytest.mark.parametrize("capability", [(8, 0), (9, 0)], ids=["sm_80", "sm_90"])
-@pytest.mark.parametrize(("specs", "op"), OPERATORS)
-def test_every_kernel_keeps_the_rules_without_spilling(libraries, specs, op, capability):
-    package = libraries[specs].__name__
-    operator = import_module(f"{package}._library").OPERATORS[op.name]
-    # One architecture gets all optional tensors, and the other none.
-    absent = {i for i, tensor in enumerate(op.tensors) if tensor.optional and capability == (9, 0)}
-    has_optionals = any(tensor.optional for tensor in op.tensors) and not absent
-    programs_of = import_module(f"{package}._runtime.cuda.programs").programs_of
-    programs = programs_of(operator, frozenset(absent))
-    sweeps = [program for variants in programs.sweeps.values() for program in variants]
+def most_registers(name, program, absent):
+    """For a pass of the operator `name`."""
+    with_optionals = None if absent else REGISTERS.get(f"{name} with optional tensors")
+    float32, narrow, float64 = with_optionals or REGISTERS.get(name, OTHER_PASSES)
+    if "float64" in program.name:
+        return float64
+    return float32 if "float32" in program.name else narrow
+
+
+def assert_keeps_the_rules(package, op, operator, combinations, absent, capability):
+    runtime = f"{package}._runtime.cuda"
+    programs = import_module(f"{runtime}.programs").programs_of(operator, absent)
+    chosen = {programs.variant_of[op.combinations.index(row)] for row in combinations}
+    sweeps = [variants[i] for variants in programs.sweeps.values() for i in sorted(chosen)]
     for program in filter(None, [*sweeps, *programs.folds.values(), programs.results]):
-        cached_binary = import_module(f"{package}._runtime.cuda.compiler").cached_binary
-        binary = cached_binary(program, capability)
+        binary = import_module(f"{runtime}.compiler").cached_binary(program, capability)
         assert binary.cubin.startswith(b"\x7fELF")
         is_sweep = program in sweeps
         # An exponent that is a parameter is a double, and is tested inside the loop.
@@ -78,25 +100,63 @@ def test_every_kernel_keeps_the_rules_without_spilling(libraries, specs, op, cap
         assert not broken, program.name
         usage = re.findall(r"(\d+) bytes (?:stack|spill)", binary.report)
         assert set(usage) == {"0"}, program.name
-        # Few enough for 20 warps on a multiprocessor, whose loads hide each other's latency.
-        # Optional tensors, LAMB's two norms, or eight elements to a thread, leave room for 16.
-        takes_eight = "float32" not in program.name
-        most = 128 if has_optionals or takes_eight or program.name.startswith("lamb_pass_1") else 96
+        most = most_registers(op.name, program, absent) if is_sweep else BETWEEN_PASSES
         registers = int(re.search(r"Used (\d+) registers", binary.report)[1])
-        assert registers <= most or specs != cases.BUNDLED or not float32, program.name
+        assert registers <= (most if capability == SM_90 else OTHER_ARCHITECTURES), program.name
 
 
-def ptx_of(element, dtype="float32"):
+def optional_tensors(op):
+    return frozenset(i for i, tensor in enumerate(op.tensors) if tensor.optional)
+
+
+@pytest.mark.parametrize(("specs", "op"), sample.parameters())
+def test_every_kernel_keeps_the_rules_without_spilling(library_of, specs, op):
+    package = library_of(specs).__name__
+    operator = import_module(f"{package}._library").OPERATORS[op.name]
+    absences = {sample.absent(op, seed) for _, seed in sample.variants(op)}
+    if sample.EXHAUSTIVE:
+        absences = {frozenset(), optional_tensors(op)}
+    both = sample.EXHAUSTIVE or op.name in ON_BOTH_ARCHITECTURES
+    for absent, capability in product(absences, [SM_90, SM_80] if both else [SM_90]):
+        assert_keeps_the_rules(package, op, operator, sample.combinations(op), absent, capability)
+
+
+def test_float32_adamw_takes_64_registers():
+    op, operator = cases.operators(cases.BUNDLED)["adamw"], RULES["AdamW"].op
+    assert_keeps_the_rules(
+        "optimops", op, operator, op.combinations[:1], optional_tensors(op), SM_90
+    )
+
+
+@pytest.mark.skipif(not sample.EXHAUSTIVE, reason="it needs OPGEN_TEST_EXHAUSTIVE=1")
+def test_the_classes_kernels_for_master_weights_keep_the_rules():
+    op, operator = cases.operators(cases.BUNDLED)["adamw"], RULES["AdamW"].op_with_masters
+    assert_keeps_the_rules("optimops", op, operator, op.combinations, frozenset(), SM_90)
+
+
+def test_a_kernel_that_ptxas_would_spill_gets_more_registers():
+    lamb = programs_of(RULES["LAMB"].op, frozenset())
+    (program,) = (program for program in lamb.sweeps[0] if "float64" in program.name)
+    assert " 0 bytes spill stores" in compiler.cached_binary(program, SM_90).report
+
+
+def probe(element):
     def loop(real):
         return language.device(lambda entry: ()), language.device(element)
 
     step = language.Pass(loop, reads=[0], writes=[0])
-    program = Program("probe", None, 128, lambda: sweep.sweep(step, [dtype], entry_finder(1, 0)))
-    return compiler.compile_program(program, (9, 0)).ptx
+    return Program("probe", None, 128, lambda: sweep.sweep(step, ["float32"], entry_finder(1, 0)))
+
+
+def ptx_of(program):
+    return compiler.compile_program(program, SM_90).ptx
 
 
 def careful(uniform, values):
     return (values[0] * values[0] + np.float32(0.9) / values[0],)
+
+
+CAREFUL = probe(careful)
 
 
 @pytest.mark.parametrize(
@@ -111,20 +171,21 @@ def careful(uniform, values):
 )
 def test_the_check_finds_careless_compiler_options(monkeypatch, options, expected):
     monkeypatch.setattr(compiler, "IEEE", compiler.IEEE | options)
-    assert broken_rules(ptx_of(careful), float32=True, vectors=True) == expected
+    assert broken_rules(ptx_of(CAREFUL), float32=True, vectors=True) == expected
 
 
-def test_ptx_that_is_too_new_for_the_assembler_says_what_to_install():
-    ptx = re.sub(r"\.version \S+", ".version 99.0", ptx_of(careful))
-    with pytest.raises(RuntimeError, match=r"(?s)nvidia-nvvm newer than nvidia-nvjitlink.*99\.0"):
-        compiler._assembled(ptx.encode(), (9, 0))
+def test_code_that_the_linker_cannot_read_says_what_to_install():
+    with pytest.raises(
+        RuntimeError, match=r"(?s)pip install .*nvidia-nvvm newer than nvidia-nvjit"
+    ):
+        compiler._assembled(b"of another version", ["-arch=sm_90", "-lto"])
 
 
 def test_the_check_finds_a_double_literal():
-    ptx = ptx_of(lambda uniform, values: (np.float32(values[0] * 0.9),))
+    ptx = ptx_of(probe(lambda uniform, values: (np.float32(values[0] * 0.9),)))
     assert broken_rules(ptx, float32=True, vectors=True) == {"float64"}
 
 
 def test_the_check_finds_narrow_accesses(monkeypatch):
     monkeypatch.setattr(sweep, "group_width", lambda step, dtypes: 1)
-    assert broken_rules(ptx_of(careful), float32=True, vectors=True) == {"no vectors"}
+    assert broken_rules(ptx_of(probe(careful)), float32=True, vectors=True) == {"no vectors"}

@@ -1,10 +1,11 @@
-"""A GPU through the CUDA driver API. Nothing here makes the host wait for the GPU."""
+"""A GPU through the CUDA driver API. The host waits for the GPU only when memory runs out."""
 
 import ctypes
+import sys
 import threading
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -28,6 +29,15 @@ def _checked(answer: tuple[Any, ...]) -> Any:
         kind = MemoryError if answer[0] == _Result.CUDA_ERROR_OUT_OF_MEMORY else RuntimeError
         raise kind(f"{LIBRARY}: the CUDA driver reports {answer[0].name}")
     return answer[-1]
+
+
+def _allocating(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
+    """Calls a function that takes GPU memory, of which torch may be caching all that is free."""
+    answer = function(*arguments)
+    if answer[0] == _Result.CUDA_ERROR_OUT_OF_MEMORY and (torch := sys.modules.get("torch")):
+        torch.cuda.empty_cache()
+        answer = function(*arguments)
+    return _checked(answer)
 
 
 @cache
@@ -121,7 +131,8 @@ class Gpu:
     def workspace(self, size: int) -> Workspace:
         size = _rounded(size)
         pool = self._workspaces[size, self._stream]
-        return Workspace(pool.popleft() if pool else _new_buffer(cu.cuMemAlloc(size)), pool)
+        buffer = pool.popleft() if pool else _new_buffer(_allocating(cu.cuMemAlloc, size))
+        return Workspace(buffer, pool)
 
     @contextmanager
     def using(self, workspace: Workspace) -> Iterator[None]:
@@ -137,7 +148,7 @@ class Gpu:
         size = _rounded(len(data))
         pool = self._staging[size, self._stream]
         is_free = pool and cu.cuEventQuery(pool[0].last_use)[0] == _Result.CUDA_SUCCESS
-        buffer = pool.popleft() if is_free else _new_buffer(cu.cuMemHostAlloc(size, 0))
+        buffer = pool.popleft() if is_free else _new_buffer(_checked(cu.cuMemHostAlloc(size, 0)))
         ctypes.memmove(buffer.address, data, len(data))
         _checked(cu.cuMemcpyHtoDAsync(address, buffer.address, len(data), self._stream))
         _checked(cu.cuEventRecord(buffer.last_use, self._stream))
@@ -148,8 +159,8 @@ class Gpu:
             from .compiler import cached_binary
 
             binary = cached_binary(program, self._capability)
-            module = _checked(cu.cuModuleLoadData(binary.cubin))
-            kernel = _checked(cu.cuModuleGetFunction(module, binary.symbol.encode()))
+            module = _allocating(cu.cuModuleLoadData, binary.cubin)
+            kernel = _allocating(cu.cuModuleGetFunction, module, binary.symbol.encode())
             self._kernels[program] = kernel
         return self._kernels[program]
 
@@ -162,8 +173,8 @@ def _rounded(size: int) -> int:
     return max(1 << (size - 1).bit_length(), _SMALLEST_BUFFER)
 
 
-def _new_buffer(allocation: tuple[Any, ...]) -> _Buffer:
-    return _Buffer(int(_checked(allocation)), _checked(cu.cuEventCreate(_NO_TIMING)))
+def _new_buffer(address: Any) -> _Buffer:
+    return _Buffer(int(address), _checked(cu.cuEventCreate(_NO_TIMING)))
 
 
 def _refuse_capture(stream: int) -> None:

@@ -9,6 +9,10 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, TypeAlias, TypeVar, cast, overload
 
 import torch
+
+from .. import for_torch  # noqa: F401  It refuses an old torch, which may lack the next name.
+
+# isort: split
 from torch.optim.optimizer import ParamsT as Params
 
 from .callers import is_in_checkpoint, partitioner

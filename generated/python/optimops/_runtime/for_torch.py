@@ -13,7 +13,12 @@ import torch
 from .for_numpy import holding_the_gil, numpy_dtype
 from .native import lib
 from .refusals import Refusal
+from .tables import LIBRARY
 from .views import CPU, CUDA, Framework, Reader, View, capsule_pointer, known_dtype
+
+# An older one would fail in `note_writes`, when the tensors have already been written.
+if torch.__version__ < "2.5":  # It compares as a version, not as text.
+    raise ImportError(f"{LIBRARY} needs torch 2.5 or newer, but this is torch {torch.__version__}")
 
 _DEVICES = {"cpu": CPU, "cuda": CUDA}
 _GRAD_FN = attrgetter("grad_fn")

@@ -9,9 +9,11 @@ import hashlib
 import inspect
 import json
 import os
+import re
 import tempfile
 from base64 import b64decode, b64encode
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -23,11 +25,13 @@ from numba.cuda import types
 from numba.cuda.compiler import compile_cuda, kernel_fixup
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import nvrtc, nvvm
+from numba.cuda.cudadrv.error import NvvmSupportError
 
-from ..tables import LIBRARY
 from .programs import Program
+from .requirements import advice
 
-IEEE = {"opt": 3, "fma": 0, "ftz": 0, "prec_div": 1, "prec_sqrt": 1}
+_ANY_CAPABILITY = (7, 5)  # Numba asks for one, but nothing that it lowers here depends on it.
+IEEE = {"fma": 0, "ftz": 0, "prec_div": 1, "prec_sqrt": 1}
 
 
 @dataclass(frozen=True)
@@ -40,42 +44,66 @@ class Binary:
 
 
 def compile_program(program: Program, capability: tuple[int, int]) -> Binary:
+    """A cubin, since a driver refuses PTX that is newer than itself.
+
+    It is linked from LTO IR. From PTX, the linker makes relocatable code, with more registers.
+    """
+    symbol, modules = _lowered(program)
+    architecture = nvrtc.get_arch_option(*capability)
+    lto_ir = nvvm.compile_ir(modules, arch=architecture, gen_lto=None, **IEEE)
+    options = ["-arch=sm_{}{}".format(*capability), "-lto", "-no-cache"]
+    # The linker generates the code, and its own default is to fuse.
+    options += [f"-{name.replace('_', '-')}={value}" for name, value in IEEE.items()]
+    cubin, report = _assembled(lto_ir, options)
+    if re.search(r"\b[1-9]\d* bytes spill", report):  # ptxas does that to fit one more block.
+        cubin, report = _assembled(lto_ir, [*options, "-Xptxas=--minnctapersm=1"])
+    with _linked(lto_ir, [*options, "-ptx"]) as linker:
+        return Binary(symbol, _text(linker, "linked_ptx"), cubin, report)
+
+
+@cache
+def _lowered(program: Program) -> tuple[str, list[str]]:
+    """The kernel's symbol and its modules of LLVM IR, which serve every architecture."""
     function = program.make()
     function.__qualname__ = program.name  # This is what profilers show.
     arguments = (types.int64,) * len(inspect.signature(function).parameters)
     with global_compiler_lock:
-        result = compile_cuda(function, types.void, arguments, cc=capability)
+        result = compile_cuda(function, types.void, arguments, cc=_ANY_CAPABILITY)
         library, symbol = result.library, result.fndesc.llvm_func_name
         kernel = library.get_function(symbol)
         kernel_fixup(kernel, debug=False)
         nvvm.set_launch_bounds(kernel, program.threads)
         # A function that is called from two places is listed twice, and its shared memory with it.
-        modules = list(dict.fromkeys(library.llvm_strs))
-    ptx = nvvm.compile_ir(modules, arch=nvrtc.get_arch_option(*capability), **IEEE).rstrip(b"\0")
-    return Binary(symbol, ptx.decode(), *_assembled(ptx, capability))
+        return symbol, list(dict.fromkeys(library.llvm_strs))
 
 
-def _assembled(ptx: bytes, capability: tuple[int, int]) -> tuple[bytes, str]:
-    """A cubin, since a driver refuses PTX that is newer than itself."""
-    options = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v", "-no-cache"]
+def _assembled(lto_ir: bytes, options: list[str]) -> tuple[bytes, str]:
+    with _linked(lto_ir, [*options, "-Xptxas=-v"]) as linker:
+        return _output(linker, "linked_cubin"), _text(linker, "info_log")
+
+
+@contextmanager
+def _linked(lto_ir: bytes, options: list[str]) -> Iterator[int]:
     linker = nvjitlink.create(len(options), options)
     try:
-        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx, len(ptx), "kernel")
+        nvjitlink.add_data(linker, nvjitlink.InputType.LTOIR, lto_ir, len(lto_ir), "kernel")
         nvjitlink.complete(linker)
-        cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
-        nvjitlink.get_linked_cubin(linker, cubin)
-        report = bytearray(nvjitlink.get_info_log_size(linker))
-        nvjitlink.get_info_log(linker, report)
+        yield linker
     except nvjitlink.nvJitLinkError as error:
-        log = bytearray(nvjitlink.get_error_log_size(linker))
-        nvjitlink.get_error_log(linker, log)
-        raise RuntimeError(
-            f"{LIBRARY}: a CUDA kernel could not be assembled. Is the package nvidia-nvvm newer "
-            f"than nvidia-nvjitlink? Install one version of both.\n{log.decode().strip(chr(0))}"
-        ) from error
+        cause = "a kernel could not be linked. Is nvidia-nvvm newer than nvidia-nvjitlink?"
+        raise RuntimeError(advice(f"{cause}\n{_text(linker, 'error_log')}")) from error
     finally:
         nvjitlink.destroy(linker)
-    return bytes(cubin), report.decode()
+
+
+def _output(linker: int, name: str) -> bytes:
+    content = bytearray(getattr(nvjitlink, f"get_{name}_size")(linker))
+    getattr(nvjitlink, f"get_{name}")(linker, content)
+    return bytes(content)
+
+
+def _text(linker: int, name: str) -> str:
+    return _output(linker, name).rstrip(b"\0").decode()
 
 
 def cached_binary(program: Program, capability: tuple[int, int]) -> Binary:
@@ -112,4 +140,8 @@ def _toolchain() -> str:
     here = Path(__file__).parent
     sources = [here.parent / "tables.py", *sorted(here.glob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return f"{digest} {version('numba')} {version('numba-cuda')} {nvvm.NVVM().get_version()}"
+    try:
+        libraries = nvvm.NVVM().get_version(), nvjitlink.version(), nvrtc.get_supported_ccs()
+    except (NvvmSupportError, RuntimeError) as error:  # A shared library is missing.
+        raise ImportError(advice(error)) from error
+    return f"{digest} {version('numba')} {version('numba-cuda')} {libraries}"
