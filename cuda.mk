@@ -26,9 +26,12 @@ offline-wheels: $(WHEELS)/.ready ## Gather what tools/gpu_check.py needs on a ma
 test-offline: generate $(REHEARSAL)/.ready offline-wheels ## Rehearse tools/gpu_check.py briefly, with NumPy 2.5
 	$(REHEARSAL)/bin/python tools/gpu_check.py build/rehearsal --wheels $(WHEELS) --emulate --quick
 
+# It lacks what three tests use: _swap_data_ptr_, named parameters, and a rate of shape (1,).
 test-oldest-torch: generate $(OLDEST_TORCH)/bin/python ## Run the torch tests on torch 2.5
 	$(OLDEST_TORCH)/bin/python -m pip install --quiet '.[test]'
-	$(OLDEST_TORCH)/bin/python -m pytest -q $(addprefix tests/heavy/test_torch,.py _autograd.py _arithmetic.py _training.py)
+	$(OLDEST_TORCH)/bin/python -m pytest -q \
+	  $(addprefix tests/heavy/test_torch,.py _autograd.py _arithmetic.py _training.py) \
+	  -k 'not (shrank_in_place or a_model_trains_as_with_torch or (tensor_rate and shape1))'
 
 DOWNLOAD := $(PIP) download --quiet --only-binary :all: --dest $(WHEELS) \
   --python-version $(OFFLINE_PYTHON_VERSION)

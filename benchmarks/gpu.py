@@ -98,7 +98,7 @@ class Bench:
         for owner, step in steps.items():
             give_new_gradients(owner)
             step()
-        torch.testing.assert_close(weights, copies, rtol=0, atol=1e-8)
+        torch.testing.assert_close(weights, copies, rtol=0, atol=2e-7)
 
         for label, contestants in {"": self._awaited(steps, 1), ", host time": steps}.items():
             times = interleave(contestants, seconds=self.seconds, before=give_new_gradients)

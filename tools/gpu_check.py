@@ -42,6 +42,9 @@ def stages(options: argparse.Namespace, site: Path) -> list[Stage]:
         [PYTHON, "-m", "pip", "list"],
     ]
     pytest = [PYTHON, "-m", "pytest", "-v", "--tb=short", "-p", "no:cacheprovider"]
+    if not options.emulate:
+        build.append(["nvidia-smi"])
+        pytest += ["-W", "default"]  # Another package's warning is not to cost the run.
     parallel = [*pytest, "--numprocesses=logical", "--maxprocesses=16", "--dist=loadgroup"]
     bits, hardware = "tests/cuda/test_bits.py", "tests/cuda/test_hardware.py"
     sample = [bits, "tests/cuda/test_hand_written.py", "tests/cuda/test_optimizers.py"]
@@ -72,6 +75,8 @@ def environment_for(scratch: Path, emulate: bool) -> dict[str, str]:
     environment |= {
         "PYTHONPATH": str(scratch / "site"),
         "PYTHONUNBUFFERED": "1",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # Some of the machine's may object to xdist.
+        "PYTEST_PLUGINS": "xdist.plugin",
         "PATH": f"{Path(PYTHON).parent}{os.pathsep}{os.environ['PATH']}",
         "OPGEN_CACHE_DIR": str(scratch / "cache"),
         "OPGEN_TEST_CACHE": str(scratch / "cache"),
@@ -87,14 +92,18 @@ def run(stage: Stage, environment: dict[str, str], log: TextIO, deadline: float)
     """The stage's outcome. None of its processes outlives it."""
     for command in stage.commands:
         print("$", *command, file=log, flush=True)
-        process = subprocess.Popen(
-            command,
-            cwd=ROOT,
-            env=environment | stage.environment,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=ROOT,
+                env=environment | stage.environment,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        except OSError as error:
+            print(error, file=log)
+            return "FAILED"
         try:
             if process.wait(deadline - GRACE - time.monotonic()):
                 return "FAILED"

@@ -35,9 +35,8 @@ REGISTERS = {
     "preloaded_multi_sgd_mom_update": (48, 48, 64),
     "sgd": (40, 40, 40),
 }
-OTHER_PASSES = (80, 96, 112)
 BETWEEN_PASSES = 72
-OTHER_ARCHITECTURES = 128
+ANY_OTHER = 128  # Other operators and architectures, which then have room for 16 warps.
 
 
 def looping(code):
@@ -79,7 +78,7 @@ def broken_rules(ptx, *, exact=True, float32=False, vectors=False):
 def most_registers(name, program, absent):
     """For a pass of the operator `name`."""
     with_optionals = None if absent else REGISTERS.get(f"{name} with optional tensors")
-    float32, narrow, float64 = with_optionals or REGISTERS.get(name, OTHER_PASSES)
+    float32, narrow, float64 = with_optionals or REGISTERS.get(name, [ANY_OTHER] * 3)
     if "float64" in program.name:
         return float64
     return float32 if "float32" in program.name else narrow
@@ -102,7 +101,7 @@ def assert_keeps_the_rules(package, op, operator, combinations, absent, capabili
         assert set(usage) == {"0"}, program.name
         most = most_registers(op.name, program, absent) if is_sweep else BETWEEN_PASSES
         registers = int(re.search(r"Used (\d+) registers", binary.report)[1])
-        assert registers <= (most if capability == SM_90 else OTHER_ARCHITECTURES), program.name
+        assert registers <= (most if capability == SM_90 else ANY_OTHER), program.name
 
 
 def optional_tensors(op):

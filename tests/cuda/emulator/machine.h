@@ -19,27 +19,35 @@ typedef _Float16 f16;
 typedef float f32;
 typedef double f64;
 
-#define INTEGER(type)                                     \
-  static inline type as_##type(u64 x) { return (type)x; } \
-  static inline u64 of_##type(type x) { return (u64)x; }
-#define FLOATING(type)                  \
-  static inline type as_##type(u64 x) { \
-    type y;                             \
-    memcpy(&y, &x, sizeof y);           \
-    return y;                           \
-  }                                     \
-  static inline u64 of_##type(type x) { \
-    u64 y = 0;                          \
-    memcpy(&y, &x, sizeof x);           \
-    return y;                           \
-  }
-INTEGER(u8)
-INTEGER(u16)
-INTEGER(u32)
-INTEGER(u64)
-INTEGER(s8) INTEGER(s16) INTEGER(s32) INTEGER(s64) FLOATING(f16) FLOATING(f32) FLOATING(f64)
+typedef union { f16 value; u16 bits; } f16_bits;
+typedef union { f32 value; u32 bits; } f32_bits;
+typedef union { f64 value; u64 bits; } f64_bits;
 
-    static inline u32 permute(u32 low, u32 high, u32 selector) {
+/* A register's bits as a type, and back. As functions, these would take gcc most of its time. */
+#define as_u8 (u8)
+#define of_u8 (u64)(u8)
+#define as_u16 (u16)
+#define of_u16 (u64)(u16)
+#define as_u32 (u32)
+#define of_u32 (u64)(u32)
+#define as_u64 (u64)
+#define of_u64 (u64)(u64)
+#define as_s8 (s8)
+#define of_s8 (u64)(s8)
+#define as_s16 (s16)
+#define of_s16 (u64)(s16)
+#define as_s32 (s32)
+#define of_s32 (u64)(s32)
+#define as_s64 (s64)
+#define of_s64 (u64)(s64)
+#define as_f16(x) ((f16_bits){.bits = (x)}).value
+#define of_f16(x) (u64)((f16_bits){.value = (x)}).bits
+#define as_f32(x) ((f32_bits){.bits = (x)}).value
+#define of_f32(x) (u64)((f32_bits){.value = (x)}).bits
+#define as_f64(x) ((f64_bits){.bits = (x)}).value
+#define of_f64(x) (u64)((f64_bits){.value = (x)}).bits
+
+static inline u32 permute(u32 low, u32 high, u32 selector) {
   u32 result = 0;
   for (int i = 0; i < 4; ++i, selector >>= 4) {
     const u8 byte = (u8)(((u64)high << 32 | low) >> 8 * (selector & 7));
@@ -56,7 +64,7 @@ static _Alignas(16) char shared[SHARED_BYTES + 1];
 
 #define FAULT(...) (snprintf(fault, sizeof fault, __VA_ARGS__), longjmp(on_fault, 1))
 
-static inline void *at_global(u64 address, u64 size) {
+static void *at_global(u64 address, u64 size) {
   s64 low = 0, high = region_count;
   while (high - low > 1) {
     const s64 middle = (low + high) / 2;
@@ -67,7 +75,7 @@ static inline void *at_global(u64 address, u64 size) {
   return (void *)address;
 }
 
-static inline void *at_shared(u32 address, u64 size) {
+static void *at_shared(u32 address, u64 size) {
   if (address + size > SHARED_BYTES || address % size) FAULT("bad access to shared memory");
   return shared + address;
 }

@@ -182,7 +182,7 @@ class Translation:
 def compiled(ptx):
     """machine.h's `run_blocks` for the kernel."""
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["-O1", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-shared", "-fPIC"]
+        flags = ["-Og", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-shared", "-fPIC"]
         command = ["gcc", *flags, f"-I{Path(__file__).parent}", "-xc", "-", "-lm"]
         source = Translation(ptx).source
         subprocess.run([*command, "-o", f"{folder}/kernel.so"], input=source, text=True, check=True)
