@@ -85,7 +85,7 @@ class Bench:
         copies, options = [weight.clone() for weight in weights], STEP_OPTIONS[name]
         peer = f"torch.optim.{name}(fused=True)"
         owned = {"ours": weights, peer: copies}
-        steps = {
+        steps: dict[str, Contestant] = {
             "ours": getattr(optimops.torch, name)(weights, **options).step,
             peer: getattr(torch.optim, name)(copies, fused=True, **options).step,
         }
@@ -164,19 +164,15 @@ def main() -> None:
     description = f"{machine}, torch {torch.__version__}"
     rows: list[Row] = []
     failed = False
-    try:
-        for race in (race for model in models for race in races(bench, model)):
-            try:
-                for row in race():
-                    print(*row.cells(), sep=" | ", file=sys.stderr)
-                    rows.append(row)
-            except Exception:  # The other races may still work.
-                traceback.print_exc()
-                failed = True
-    finally:  # What was measured is kept after an interruption too.
-        print(f"{description}\n\n{report.text(rows)}")
-        if options.write and rows:
+    for race in (race for model in models for race in races(bench, model)):
+        try:
+            rows += race()
+        except Exception:  # The other races may still work.
+            traceback.print_exc()
+            failed = True
+        if options.write and rows:  # Every time, since the run may be cut short.
             report.write(options.write / "benchmarks-gpu", description, rows)
+    print(f"{description}\n\n{report.text(rows)}")
     sys.exit(failed)
 
 

@@ -20,7 +20,6 @@ from typing import TextIO
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHON = sys.executable
-GRACE = 8  # Seconds in which an interrupted pytest prints the failures that it has seen.
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,7 @@ def environment_for(scratch: Path, emulate: bool) -> dict[str, str]:
         "OPGEN_TEST_CACHE": str(scratch / "cache"),
         "OPGEN_TEST_GPU": "0" if emulate else "1",
         "OPGEN_TEST_EXHAUSTIVE": "0",
+        "OPGEN_TEST_FAILURES_AT_ONCE": "1",
     }
     if nvcc := shutil.which("nvcc"):  # torch does not bring NVVM, but a toolkit has it.
         environment.setdefault("CUDA_HOME", str(Path(nvcc).resolve().parents[1]))
@@ -105,16 +105,14 @@ def run(stage: Stage, environment: dict[str, str], log: TextIO, deadline: float)
             print(error, file=log)
             return "FAILED"
         try:
-            if process.wait(deadline - GRACE - time.monotonic()):
+            if process.wait(deadline - time.monotonic()):
                 return "FAILED"
         except subprocess.TimeoutExpired:
-            process.send_signal(signal.SIGINT)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(deadline - time.monotonic())
             return "OUT OF TIME"
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
     return "passed"
 
 
@@ -154,6 +152,7 @@ def main() -> None:
         )
 
     end = time.monotonic() + options.seconds
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So the running stage ends too.
     heading = "Emulated: nothing here ran on a GPU." if options.emulate else "On the GPU."
     options.folder.mkdir(parents=True, exist_ok=True)
     (options.folder / "summary.txt").write_text(f"{heading}\n", "utf-8")

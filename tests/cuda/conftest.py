@@ -27,6 +27,12 @@ def pytest_sessionfinish():
     gc.freeze()
 
 
+def pytest_runtest_logreport(report):
+    """A run that is cut short never reaches pytest's own report."""
+    if report.failed and os.environ.get("OPGEN_TEST_FAILURES_AT_ONCE") == "1":
+        print(f"\n{report.nodeid}\n{report.longreprtext}", flush=True)
+
+
 def pytest_terminal_summary(terminalreporter):
     """A short table: each check, and how its cases went."""
     rows = defaultdict(Counter)

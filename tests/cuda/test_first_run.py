@@ -4,13 +4,15 @@ import sys
 import time
 
 import pytest
+from matplotlib.figure import Figure
 
-from benchmarks import gpu
-from tools.gpu_check import GRACE, Stage, run_all
+from benchmarks import gpu, report
+from tools.gpu_check import Stage, run_all
 
 
 def rehearse(folder, monkeypatch):
     """The benchmark's exit status, and the work that its table names."""
+    monkeypatch.setattr(report, "_plot", lambda *_: Figure((1, 1)))  # Each takes a second.
     monkeypatch.setattr(sys, "argv", ["gpu", "--rehearse", f"--write={folder}"])
     with pytest.raises(SystemExit) as ended:
         gpu.main()
@@ -40,7 +42,7 @@ def test_stages_go_on_after_one_fails_and_one_hangs(tmp_path):
         Stage("hangs", 0, [["sleep", "1000"]]),
         Stage("works", 1, [["sh", "-c", "echo $WORD"]], {"WORD": "done"}),
     ]
-    assert not run_all(plan, {"PATH": "/usr/bin:/bin"}, tmp_path, time.monotonic() + GRACE + 600)
+    assert not run_all(plan, {"PATH": "/usr/bin:/bin"}, tmp_path, time.monotonic() + 600)
     summary = [
         line.rsplit(None, 2)[0] for line in (tmp_path / "summary.txt").read_text().splitlines()
     ]
