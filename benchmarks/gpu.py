@@ -114,7 +114,8 @@ class Bench:
         source, target = (
             torch.zeros(moved // 2, dtype=torch.uint8, device=self.device) for _ in range(2)
         )
-        contestants = {"ours": ours, "torch": peer[1], "copy": partial(target.copy_, source)}
+        copying: Contestant = partial(target.copy_, source)
+        contestants = {"ours": ours, "torch": peer[1], "copy": copying}
         bursts = interleave(self._awaited(contestants, CALLS), seconds=self.seconds)
         times = {name: seconds / CALLS for name, seconds in bursts.items()}
         yield faster(work, times["ours"], peer[0], times["torch"], by=model.lead)
