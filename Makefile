@@ -8,7 +8,19 @@ MXNET_PYTHON := $(VENV)-mxnet/bin/python
 TOOLCHAINS ?= $(VENV)-toolchains
 REQUIREMENTS := $(PYTHON) tools/requirements.py
 
-.PHONY: example generate build test test-all lint bench clean help
+# Hundreds of Python processes would each compile the same modules anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+# Tests run side by side, so idle threads must not spin.
+TEST_SETTINGS := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
+# Many tests compile the same files, each in a temporary folder of its own.
+ifneq ($(shell command -v ccache),)
+TEST_SETTINGS += CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_DIR="$(abspath build/ccache)" \
+  CCACHE_BASEDIR=/ CCACHE_NOHASHDIR=1
+endif
+PYTEST := $(TEST_SETTINGS) $(BIN)/python -m pytest -q
+
+.PHONY: example generate build test test-all test-exhaustive lint bench clean help
 .DELETE_ON_ERROR:
 
 example: build ## Generate, build and run examples/train.py (the default)
@@ -34,25 +46,28 @@ build: generate ## Compile optimops and install it, with opgen, into the environ
 	fi
 
 test: build $(VENV)/.test ## Run the tests that need no torch, CUDA toolkit or GPU
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-all: test test-heavy test-cuda test-mxnet test-platforms test-wrappers ## Run those, then the suites that need heavy tools
 
+test-exhaustive: ## Run test-all with every sweep whole, in place of a sample
+	OPGEN_TEST_EXHAUSTIVE=1 $(MAKE) test-all
+
 .PHONY: test-heavy
 test-heavy: build $(VENV)/.heavy $(VENV)-mxnet/.ready ## Run the tests of torch, packaging and builds
-	MXNET_PYTHON="$(abspath $(MXNET_PYTHON))" $(BIN)/python -m pytest -q tests/heavy
+	MXNET_PYTHON="$(abspath $(MXNET_PYTHON))" $(PYTEST) tests/heavy
 
 .PHONY: test-mxnet
 test-mxnet: build $(VENV)/.test $(VENV)-mxnet/.ready ## Import the real MXNet, and call it through op.h
-	MXNET_PYTHON="$(abspath $(MXNET_PYTHON))" $(BIN)/python -m pytest -q tests/mxnet
+	MXNET_PYTHON="$(abspath $(MXNET_PYTHON))" $(PYTEST) tests/mxnet
 
 .PHONY: test-platforms
 test-platforms: build $(VENV)/.test cross-tools ## Compare results across compilers, processors and Windows
-	$(BIN)/python -m pytest -q tests/platforms
+	$(PYTEST) tests/platforms
 
 .PHONY: test-wrappers
 test-wrappers: build $(VENV)/.test $(TOOLCHAINS)/bin/javac ## Build and run the C# and Java wrappers
-	TOOLCHAINS="$(abspath $(TOOLCHAINS))" $(BIN)/python -m pytest -q tests/wrappers
+	TOOLCHAINS="$(abspath $(TOOLCHAINS))" $(PYTEST) tests/wrappers
 
 .PHONY: test-cuda test-gpu bench-gpu
 test-cuda: build $(VENV)/.heavy ## Compile the CUDA kernels and run their PTX, without a GPU
@@ -102,8 +117,11 @@ $(VENV)/.heavy: $(VENV)/.test
 $(VENV)-mxnet/.ready: pyproject.toml
 	$(call install,$(VENV)-mxnet,mxnet)
 
-.PHONY: tools cross-tools
-tools: $(VENV)/.heavy $(VENV)-mxnet/.ready $(TOOLCHAINS)/bin/javac cross-tools ## Install what test-all needs
+.PHONY: tools early-tools cross-tools
+tools: $(VENV)/.heavy early-tools cross-tools ## Install what test-all needs
+
+# Those that add nothing to what `make test` may use.
+early-tools: $(VENV)/.test $(VENV)-mxnet/.ready $(TOOLCHAINS)/bin/javac
 
 cross-tools:
 	@tools/apt-install gcc clang-19 lld-19 libomp-19-dev libdlpack-dev qemu-user wine wine64 \

@@ -1,15 +1,27 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.sampling import EXHAUSTIVE
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    if not EXHAUSTIVE:
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keeps what `opgen.load` and the CUDA back end compile out of the user's cache."""
-    os.environ["OPGEN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
-    return Path(os.environ["OPGEN_CACHE_DIR"])
+    """Keeps what `opgen.load` and the CUDA back end compile out of the user's cache.
+
+    xdist's workers share it: their temporary folders lie in the one of the whole run.
+    """
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "opgen-cache"
+    folder.mkdir(exist_ok=True)
+    os.environ["OPGEN_CACHE_DIR"] = str(folder)
+    return folder

@@ -9,7 +9,7 @@ jobs:
   debian:
     runs-on: ubuntu-latest
     container: python:3.11-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
@@ -29,6 +29,7 @@ jobs:
     timeout-minutes: 30
     env:
       OPGEN_TEST_HOST: "1"
+      OPGEN_TEST_EXHAUSTIVE: "1"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

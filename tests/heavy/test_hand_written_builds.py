@@ -33,7 +33,7 @@ int main(void) {
 def test_pip_installs_it(tmp_path):
     folder = generate(MINE, tmp_path / "out", "cuda")
     scripts = new_environment(tmp_path / "venv")
-    pip(scripts, "install", "--no-compile", folder)
+    pip(scripts, "install", folder)
     shutil.rmtree(folder)
     printed = run(scripts / "python", "-I", "-c", USE)
     assert printed == "[[-1.0, -2.0]]\nTrue None\nthrow: out of memory\n"

@@ -6,12 +6,15 @@ Inputs are pages that were never written, which take no memory. The largest outp
 import mmap
 
 import numpy as np
+import pytest
 
 import optimops
 
 
 def untouched_zeros(size):
-    return np.frombuffer(mmap.mmap(-1, 2 * size, flags=mmap.MAP_PRIVATE), np.float16)
+    memory = mmap.mmap(-1, 2 * size, flags=mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_HUGEPAGE)  # Small pages would take millions of faults.
+    return np.frombuffer(memory, np.float16)
 
 
 def marks(size):
@@ -25,6 +28,7 @@ def assert_zero_but_at(array, indices, values):
     assert np.count_nonzero(array.view(np.uint16)) == len(indices)
 
 
+@pytest.mark.exhaustive
 def test_multi_lars_on_more_than_2_to_the_32_elements():
     size = 2**32 + 4099
     at = marks(size)
@@ -36,8 +40,8 @@ def test_multi_lars_on_more_than_2_to_the_32_elements():
     assert_zero_but_at(lrs, at, values / 2)
 
 
-def test_multi_sgd_update_on_more_than_2_to_the_31_elements():
-    size = 2**31 + 4099
+def test_multi_sgd_update_on_more_than_2_to_the_32_elements():
+    size = 2**32 + 4099
     at = marks(size)
     weight, grad, after = untouched_zeros(size), untouched_zeros(size), np.ones(3, np.float16)
     values = np.arange(1, len(at) + 1)

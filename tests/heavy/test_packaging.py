@@ -32,6 +32,7 @@ print(x.tolist(), importlib.util.find_spec("opgen"))
 
 def run(*command, cwd):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment["PIP_COMPILE"] = "0"  # Also for the pip that fills a build's own environment.
     result = subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, check=False
     )
@@ -69,13 +70,15 @@ def scripts(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
-def test_opgen_and_optimops_work_once_installed(form, repository, scripts, tmp_path):
+def test_opgen_and_optimops_work_once_installed(form, repository, scripts, tmp_path, monkeypatch):
+    if form != "wheel":  # One optimised build is enough.
+        monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "Debug")
     source = f"git+{repository.as_uri()}"
     if form != "git":
         run(sys.executable, "-m", "build", f"--{form}", "-o", "dist", repository, cwd=tmp_path)
         (source,) = (tmp_path / "dist").iterdir()
     pip(scripts, "uninstall", "--yes", "opgen")
-    pip(scripts, "install", "--no-compile", source)
+    pip(scripts, "install", source)
 
     assert run(scripts / "python", "-c", USE_OPTIMOPS, cwd=tmp_path) == "[0.75, 0.75]\n"
     assert run(scripts / "opgen", "dump", "adamw", cwd=tmp_path).startswith("adamw(\n")
@@ -91,6 +94,6 @@ def test_a_generated_folder_installs_without_opgen(tmp_path):
     folder = tmp_path / "généré ici"
     run(sys.executable, "-m", "opgen", "generate", tmp_path / "scale.yaml", "-o", folder, cwd=ROOT)
     scripts = new_environment(tmp_path / "venv")
-    pip(scripts, "install", "--no-compile", folder)
+    pip(scripts, "install", folder)
     shutil.rmtree(folder)
     assert run(scripts / "python", "-c", USE_OPS, cwd=tmp_path) == "[3.0, 3.0] None\n"

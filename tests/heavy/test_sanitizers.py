@@ -3,24 +3,15 @@
 import os
 from pathlib import Path
 
-import pytest
-
 from tests import cases
 from tests.library import test_c_api
-from tests.library.support import CC, build_with_cmake, generate, run, run_python
+from tests.library.support import CC, run, run_python
 
 WARNINGS = "-Wall -Wextra -Wconversion -Werror"
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 # Left out are the files that start compilers or other processes.
 IN_PROCESS = ["against_evaluator", "bound_calls", "checks", "dlpack", "layouts", "outputs", "sizes"]
-
-
-@pytest.mark.parametrize("specs", [cases.BUNDLED, cases.KERNELS], ids=["bundled", "kernels"])
-def test_an_optimised_build_gives_no_warning(specs, tmp_path):
-    source = generate(specs, tmp_path / "source")
-    build = build_with_cmake(source, tmp_path / "build", f"-DCMAKE_C_FLAGS={WARNINGS}")
-    assert len(list(build.glob("lib*.a"))) == 1
 
 
 def test_a_c_program_makes_no_memory_error_and_leaks_nothing(tmp_path):

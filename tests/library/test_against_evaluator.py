@@ -10,15 +10,23 @@ from opgen.kernel.order import CHUNK, LANES
 from opgen.kernel.passes import Pass
 from tests import cases
 from tests.library.support import OPERATORS, every_operator, instruction_sets
+from tests.sampling import sample
 
-every_combination = pytest.mark.parametrize(
-    ("op", "combination"),
-    [
+
+def for_combinations(combinations_of):
+    rows = [
         pytest.param(op, combination, id=f"{op.name}-{cases.label(combination)}")
         for op in OPERATORS.values()
-        for combination in op.combinations
-    ],
-)
+        for combination in combinations_of(op)
+    ]
+    return pytest.mark.parametrize(("op", "combination"), rows)
+
+
+every_combination = for_combinations(lambda op: op.combinations)
+
+
+def one_combination(seed):
+    return for_combinations(lambda op: sample(op.combinations, 1, f"{seed} {op.name}"))
 
 
 def compare(library, op, calls, threads=(1,)):
@@ -31,7 +39,7 @@ def compare(library, op, calls, threads=(1,)):
                 cases.assert_same_tensors(op, arguments, want)
 
 
-@every_combination
+@one_combination(seed="sizes")
 def test_every_small_size_and_those_around_a_chunk(library, op, combination):
     compare(library, op, cases.calls(op, cases.SMALL_SIZES + cases.BOUNDARY_SIZES, combination))
 
@@ -43,7 +51,7 @@ def test_subnormals_infinities_and_nan(library, op, combination):
         compare(library, op, cases.calls(op, sizes, combination, seed=seed, data=data))
 
 
-@every_combination
+@one_combination(seed="threads")
 def test_the_thread_count_changes_no_bit(library, op, combination):
     sizes = [17 * CHUNK + 3, 0, 5, CHUNK] if op.has_lists else [17 * CHUNK + 3]
     compare(library, op, cases.calls(op, sizes, combination, seed=2), threads=(1, 2, 3, 7))

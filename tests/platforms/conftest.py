@@ -3,9 +3,16 @@ import pytest
 from tests import cases
 from tests.platforms import toolchains
 from tests.platforms.support import Driver, Source
+from tests.sampling import EXHAUSTIVE
 
 PROBE = cases.KERNELS.parent / "library/probe"
 HAND_WRITTEN = toolchains.HERE / "specs"
+# Between them, these have every operation, dtype, reduction and kind of tensor.
+SAMPLE = {
+    *("adamw", "multi_sgd_update"),
+    *("functions", "powers", "convert", "transcendental", "statistics", "optionals"),
+    *("echo", "unwritten", "divide"),
+}
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +21,7 @@ def everything(tmp_path_factory):
     folders = (cases.BUNDLED, cases.KERNELS, PROBE, HAND_WRITTEN)
     files = [file for folder in folders for file in sorted(folder.glob("*.yaml"))]
     files += [impl for folder in folders for impl in folder.glob("impl")]
-    return Source.of(files, tmp_path_factory.mktemp("everything"))
+    return Source.of(files, tmp_path_factory.mktemp("everything"), None if EXHAUSTIVE else SAMPLE)
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from opgen.pipeline import generate_files, read_specs
 from tests import cases
 from tests.platforms.script import Script, calls_header
 from tests.platforms.toolchains import Platform, run
+from tests.sampling import sample
 
 SIZES = (1, 2, 3, 7, 8, 15, 16, 17, 0, 33, 127, 129, LANES + 1, CHUNK + 5)
 THREADED_SIZE = 17 * CHUNK + 3
@@ -31,7 +32,8 @@ class Source:
     library: Library
 
     @classmethod
-    def of(cls, files, folder):
+    def of(cls, files, folder, only=None):
+        """`only` names the operators to keep, if not all."""
         specs, generated = folder / "specs", folder / "generated"
         specs.mkdir()
         types = {}
@@ -41,10 +43,13 @@ class Source:
             elif file.name == "impl":
                 shutil.copytree(file, specs / "impl", dirs_exist_ok=True)
             else:
-                (specs / f"{file.parent.name}_{file.name}").write_bytes(file.read_bytes())
+                documents = file.read_text("utf-8").split("---\n")
+                kept = [it for it in documents if not only or yaml.safe_load(it)["op"] in only]
+                (specs / f"{file.parent.name}_{file.name}").write_text("---\n".join(kept), "utf-8")
         head = {"library": "optimops", "types": types}
         (specs / "library.yaml").write_text(yaml.safe_dump(head, sort_keys=False))
         library = read_specs(specs)
+        assert not only or {op.name for op in library.operators} == only
         output.apply(output.compare(generated, generate_files(library, ["c", "cpp"])))
         (generated / "calls.h").write_text(calls_header(library))
         return cls(specs, generated, library)
@@ -75,16 +80,20 @@ class Source:
 
     @cached_property
     def threaded_calls(self):
-        """Every dtype combination, with enough elements to wake the threads."""
-        return self._batch(
-            lambda op: [cases.build(op, _threaded_sizes(op), row) for row in op.combinations]
-        )
+        """Some dtype combinations of each operator, with enough elements to wake the threads."""
+
+        def calls_of(op):
+            for combination in sample(op.combinations, 2, seed=op.name):
+                yield cases.build(op, _threaded_sizes(op), combination)
+
+        return self._batch(calls_of)
 
     @cached_property
     def mode_calls(self):
-        """The small calls, and threaded ones on subnormals, since each thread has its own mode."""
+        """Some small calls, and threaded ones on subnormals: each thread has its own mode."""
         threaded = self._batch(lambda op: [cases.build(op, _threaded_sizes(op), data="tiny")])
-        return Batch(self.small_calls.calls + threaded.calls)
+        small = sample(self.small_calls.calls, len(self.small_calls.calls) // 3, seed=0)
+        return Batch(small + threaded.calls)
 
 
 def without_optional_tensors(op, arguments):

@@ -37,7 +37,7 @@ def test_every_operator_and_dtype_with_each_instruction_set(driver):
         assert (report["subnormals"], report["rounding"]) == (["kept"], ["nearest"])
 
 
-def test_every_operator_and_dtype_on_several_threads(driver):
+def test_every_operator_on_several_threads(driver):
     report = driver.check(driver.source.threaded_calls, threads=3)
     if driver.platform.has_threads is not None:
         assert report["threads"] == ["3" if driver.platform.has_threads else "1"]

@@ -115,7 +115,8 @@ def _toolchain(platform, folder):
     }
     if platform.compiler == "clang-cl":
         return settings | _msvc_toolchain(folder / "sdk")
-    return settings | {"CMAKE_C_COMPILER": tool(platform.compiler), "LAST_FLAGS": ";".join(STRICT)}
+    flags = [*STRICT, "-Wconversion"] if platform.compiler == "gcc" else STRICT
+    return settings | {"CMAKE_C_COMPILER": tool(platform.compiler), "LAST_FLAGS": ";".join(flags)}
 
 
 def _msvc_toolchain(sdk):

@@ -10,9 +10,12 @@ from opgen.verification import backends, run
 from opgen.verification.cases import build
 from opgen.verification.comparison import Expectation
 from tests import cases
+from tests.sampling import sample
 
-COUNT = 24
-GUARDED = range(5, 11)  # The kernels whose reductions only some calls need.
+REDUCING = sample(range(5), 2, seed=0)  # Each has one of REDUCTIONS.
+GUARDED = sample(range(5, 11), 2, seed=0)  # The kernels whose reductions only some calls need.
+ELEMENTWISE = sample(range(11, 24), 3, seed=0)
+KERNELS = [*REDUCING, *GUARDED, *ELEMENTWISE]
 NUMBERS = "0 1 -1 0.1 2.5 1e-30 3e38 1e-320 k lr n pair[1] e c numel(w) (lr*k) (1-e**n) (c/3+k)"
 CONDITIONS = ["flag", "mode == 'b'", "limit is None", "h is None", "s is not None"]
 GUARDS = [*CONDITIONS, "lr > 0", "(flag or lr < 0)", "(n > 0 and not flag)", "e > 0"]
@@ -110,7 +113,7 @@ class Author:
 def operator(number):
     author = Author(number)
     weights, others, extra = (author.random.choice(DTYPES) for _ in range(3))
-    reduction = REDUCTIONS[number] if number < len(REDUCTIONS) else None
+    reduction = REDUCTIONS[number] if number in REDUCING else None
     return {
         "op": f"k{number}",
         "tensors": {
@@ -139,7 +142,7 @@ def operator(number):
 @pytest.fixture(scope="module")
 def specs(tmp_path_factory):
     path = tmp_path_factory.mktemp("random") / "random.yaml"
-    path.write_text(yaml.safe_dump_all(map(operator, range(COUNT)), sort_keys=False))
+    path.write_text(yaml.safe_dump_all(map(operator, KERNELS), sort_keys=False))
     return path
 
 
@@ -150,7 +153,7 @@ def available(specs):
     return found
 
 
-@pytest.mark.parametrize("number", range(COUNT))
+@pytest.mark.parametrize("number", KERNELS)
 def test_every_back_end_gives_the_evaluations_bits(specs, available, number):
     op = cases.operators(specs)[f"k{number}"]
     assert op.bit_exact

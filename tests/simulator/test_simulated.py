@@ -11,11 +11,13 @@ import opgen
 import optimops
 from opgen.kernel.order import CHUNK
 from tests import cases
+from tests.sampling import sample
 
-OPERATORS = [
-    pytest.param(specs, op, id=name)
+CALLS = [
+    pytest.param(specs, op, offset, id=f"{name}-{'misaligned' if offset else 'aligned'}")
     for specs in (cases.BUNDLED, cases.KERNELS)
     for name, op in cases.operators(specs).items()
+    for offset in sample([0, 1], 1, seed=name)
 ]
 
 
@@ -60,8 +62,7 @@ def simulate(library, op, arguments, offset=0):
     return cases.with_tensors(op, on_device, lambda array: array._ary)
 
 
-@pytest.mark.parametrize(("specs", "op"), OPERATORS)
-@pytest.mark.parametrize("offset", [0, 1], ids=["aligned", "misaligned"])
+@pytest.mark.parametrize(("specs", "op", "offset"), CALLS)
 def test_the_simulator_gives_the_c_librarys_bits(libraries, specs, op, offset):
     """Barriers are slow here, so operators with reductions get few blocks and finite data."""
     reduces = any(getattr(step, "reductions", ()) for step in op.kernel.steps)
