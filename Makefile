@@ -105,7 +105,7 @@ define install
 	@touch $@
 endef
 
-$(VENV)/.base: pyproject.toml
+$(VENV)/.base: pyproject.toml tools/requirements.py
 	$(call install,$(VENV),base)
 
 $(VENV)/.test: $(VENV)/.base

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -25,3 +26,13 @@ def private_cache(tmp_path_factory):
     folder.mkdir(exist_ok=True)
     os.environ["OPGEN_CACHE_DIR"] = str(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def quick_builds():
+    """CMake compiles without optimisation, for tests whose subject is not the compiled loops."""
+    launcher = str(Path(__file__).with_name("without-optimisation"))
+    with pytest.MonkeyPatch.context() as patch:
+        for language in () if EXHAUSTIVE else ("C", "CXX"):
+            patch.setenv(f"CMAKE_{language}_COMPILER_LAUNCHER", launcher, prepend=";")
+        yield

@@ -9,8 +9,12 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.generator.support import ROOT, files_in
 from tests.library.support import run
+
+pytestmark = pytest.mark.usefixtures("quick_builds")
 
 PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(

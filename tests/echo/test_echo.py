@@ -10,6 +10,8 @@ from opgen.types.registry import DTYPES, SCALARS
 from tests.echo.support import CALLERS, ECHO, EXPECTED
 from tests.library.support import CC, build_with_cmake, generate, run, with_decimal_comma
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 STRICT = "-Wall -Wextra -Wconversion -Wshadow -Wpedantic -Werror -fsanitize=address,undefined"
 
 

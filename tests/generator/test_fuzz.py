@@ -12,11 +12,12 @@ import opgen
 from opgen.pipeline import generate_files
 from opgen.signatures import signatures_json
 from opgen.types.parser import BadType, parse_type
+from tests.sampling import EXHAUSTIVE
 
 from .support import ROOT, read
 
 # Each example overwrites the same file, so they may share a folder.
-quick = settings(max_examples=150, suppress_health_check=list(HealthCheck))
+quick = settings(max_examples=150 if EXHAUSTIVE else 50, suppress_health_check=list(HealthCheck))
 
 
 def one_of(words):

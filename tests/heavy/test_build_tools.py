@@ -11,6 +11,7 @@ import pytest
 
 from tests import cases
 from tests.library.support import generate, run
+from tests.sampling import EXHAUSTIVE
 
 ROOT = Path(__file__).parents[2]
 C_OUTPUT = "w = 0.5 1.5\nmulti_sgd_update: lrs[0] is -1.0, but must be at least 0.0\n"
@@ -18,8 +19,12 @@ CPP_OUTPUT = """\
 w = 2.50 ... 2.50
 multi_sgd_update: grads[0] has shape (3, 2), but weights[0] has shape (2, 3)
 """
-VARIANTS = pytest.mark.parametrize("openmp", ["ON", "OFF"], ids=["threads", "no-threads"])
-LINKAGES = pytest.mark.parametrize("shared", ["ON", "OFF"], ids=["shared", "static"])
+VARIANTS = {
+    "shared-threads": ("ON", "ON"),
+    "shared-no-threads": ("ON", "OFF"),
+    "static-threads": ("OFF", "ON"),
+    "static-no-threads": ("OFF", "OFF"),
+}
 SPEC = "op: {0}\ntensors: {{x: {{type: tensor<float>, access: inout}}}}\nkernel: x *= {1}\n"
 AWKWARD = "a;b|c*d=e%f[g?h\\i'j\"k\nl&m:n.yaml"
 
@@ -42,8 +47,12 @@ def uses_openmp(folder):
     return any("GOMP_" in run("nm", path) for path in files)
 
 
-@VARIANTS
-@LINKAGES
+def variants(*sampled):
+    names = list(VARIANTS) if EXHAUSTIVE else sampled
+    return pytest.mark.parametrize(("shared", "openmp"), [VARIANTS[it] for it in names], ids=names)
+
+
+@variants("shared-threads", "static-no-threads")
 def test_the_c_example_adds_the_subdirectory(tmp_path, shared, openmp):
     options = [f"-DBUILD_SHARED_LIBS={shared}", f"-DOPTIMOPS_OPENMP={openmp}"]
     folder = build(ROOT / "examples/c", tmp_path, *options)
@@ -52,8 +61,7 @@ def test_the_c_example_adds_the_subdirectory(tmp_path, shared, openmp):
     assert not (tmp_path / "prefix").exists()
 
 
-@VARIANTS
-@LINKAGES
+@variants("shared-no-threads", "static-threads")
 def test_the_cpp_example_finds_an_installed_package_that_has_moved(tmp_path, shared, openmp):
     source = generate(cases.BUNDLED, tmp_path / "generated", "cpp")
     options = [f"-DBUILD_SHARED_LIBS={shared}", f"-DOPTIMOPS_OPENMP={openmp}"]

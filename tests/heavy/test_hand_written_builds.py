@@ -10,6 +10,8 @@ from tests.hand_written.support import MINE
 from tests.heavy.test_packaging import new_environment, pip
 from tests.library.support import build_with_cmake, generate, run
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 USE = """
 import importlib.util, numpy, mine
 print(mine.negate(numpy.float32([[1, 2]])).tolist())

@@ -26,7 +26,9 @@ if __name__ == "__main__":
 """
 
 
-def test_an_optimizer_starts_without_the_cache_and_goes_on_in_a_spawned_process(tmp_path):
+def test_an_optimizer_starts_without_the_cache_and_goes_on_in_a_spawned_process(
+    quick_builds, tmp_path
+):
     write(tmp_path / "specs", step=DESCEND)
     (tmp_path / "train.py").write_text(SCRIPT)
     result = python("train.py", cwd=tmp_path, OPGEN_CACHE_DIR="cache")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 ROOT = Path(__file__).parents[2]
 SPEC = """\
 op: scale
@@ -16,9 +18,9 @@ params: {by: {type: float, default: 3}}
 kernel: x *= by
 """
 USE_OPTIMOPS = """
-import sys, numpy, opgen, optimops
+import sys, ml_dtypes, numpy, opgen, optimops
 assert all(module.__file__.startswith(sys.prefix) for module in (opgen, optimops))
-w, g = numpy.ones(2, "float32"), numpy.ones(2, "float32")
+w, g = numpy.ones(2, ml_dtypes.bfloat16), numpy.ones(2, ml_dtypes.bfloat16)
 optimops.multi_sgd_update([w], [g], lrs=0.25, wds=0.0)
 print(w.tolist())
 """
@@ -70,9 +72,7 @@ def scripts(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
-def test_opgen_and_optimops_work_once_installed(form, repository, scripts, tmp_path, monkeypatch):
-    if form != "wheel":  # One optimised build is enough.
-        monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "Debug")
+def test_opgen_and_optimops_work_once_installed(form, repository, scripts, tmp_path):
     source = f"git+{repository.as_uri()}"
     if form != "git":
         run(sys.executable, "-m", "build", f"--{form}", "-o", "dist", repository, cwd=tmp_path)

@@ -13,7 +13,7 @@ from .support import SPECS, changes_nothing, snapshot
 
 
 @pytest.fixture(scope="module")
-def optim(private_cache):
+def optim(private_cache, quick_builds):
     return opgen.load(SPECS).optim
 
 

@@ -7,7 +7,7 @@ import pytest
 from .programs import Programs
 from .releases import ROOT, every_release, read
 
-pytestmark = every_release
+pytestmark = [every_release, pytest.mark.usefixtures("quick_builds")]
 
 
 @pytest.fixture(scope="module")

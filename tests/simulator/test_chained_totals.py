@@ -38,7 +38,7 @@ def expected(sums):
     return t.tolist(), (t + u).sum()
 
 
-def test_a_long_chain_gives_the_values_of_its_formula(tmp_path):
+def test_a_long_chain_gives_the_values_of_its_formula(quick_builds, tmp_path):
     specs = write(tmp_path, chain=SPEC)
     op, library = cases.operators(specs)["chain"], opgen.load(specs)
     assert sum(isinstance(step, Total) and bool(step.keeps) for step in op.kernel.steps) > 1

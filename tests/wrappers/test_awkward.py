@@ -35,7 +35,7 @@ def test_javadoc_keeps_text_as_text(generated, tmp_path):
     sources = toolchains.java_sources(generated["environment"])
     shown = [it for it in sources if re.fullmatch(r"Operators|Doc\d+P", it.stem)]
     options = ["-quiet", "-Werror", "-sourcepath", sources[0].parents[1], "-d", tmp_path]
-    run(toolchains.PREFIX / "bin/javadoc", *options, *shown)
+    run(toolchains.PREFIX / "bin/javadoc", *toolchains.QUICK_START, *options, *shown)
 
     def texts(page):
         source = (tmp_path / f"environment/{page}.html").read_text("utf-8")

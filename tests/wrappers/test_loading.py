@@ -20,7 +20,7 @@ def edges(native):
 
 
 @pytest.fixture(scope="module")
-def other_edges(tmp_path_factory):
+def other_edges(quick_builds, tmp_path_factory):
     """A library of the same name, with one operator changed and the others gone."""
     folder = tmp_path_factory.mktemp("other")
     spec = "op: give_up\ntensors: {x: {type: tensor<float64>, access: inout}}"

@@ -17,6 +17,8 @@ ENVIRONMENT = {
     "LC_ALL": "C.UTF-8",
 }
 JAVA = [PREFIX / "bin/java", "--enable-native-access=ALL-UNNAMED"]
+QUICK_START = ["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC"]
+"""For javac and javadoc, which end before optimising their own code would pay."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def java_sources(library):
 
 def build_java(sources, libraries, folder):
     """The same in Java. The program's first argument is the class to run."""
-    javac = [PREFIX / "bin/javac", "--release", "22", "-Xlint:all", "-Werror", "-d", folder]
+    options = ["--release", "22", "-Xlint:all", "-Werror", "-d", folder]
+    javac = [PREFIX / "bin/javac", *QUICK_START, *options]
     theirs = [source for library in libraries for source in java_sources(library)]
     run(*javac, "-Xdoclint:all/protected", *theirs)
     run(*javac, "-cp", folder, *sources)
