@@ -1,4 +1,5 @@
 import pytest
+from filelock import FileLock
 
 import opgen
 import optimops
@@ -6,14 +7,20 @@ from tests import cases
 from tests.library.support import PROBE
 
 
+def load_once(specs, cache):
+    """One of xdist's workers builds the library, and the others then find it in the cache."""
+    with FileLock(cache.with_name(f"{specs.name}.lock")):
+        return opgen.load(specs)
+
+
 @pytest.fixture(scope="session")
 def kernels(private_cache):
-    return opgen.load(cases.KERNELS)
+    return load_once(cases.KERNELS, private_cache)
 
 
 @pytest.fixture(scope="session")
 def probe(private_cache):
-    return opgen.load(PROBE)
+    return load_once(PROBE, private_cache)
 
 
 @pytest.fixture

@@ -6,14 +6,7 @@ import mmap
 import numpy as np
 import pytest
 
-import opgen
 import optimops
-from tests import cases
-
-
-@pytest.fixture(scope="module")
-def kernels():
-    return opgen.load(cases.KERNELS)
 
 
 def floats(*values, dtype=np.float32):
