@@ -71,7 +71,11 @@ def scripts(tmp_path_factory):
     return new_environment(tmp_path_factory.mktemp("opgen") / "venv")
 
 
-@pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
+# pip installs the other two forms by building a wheel.
+WHEEL = pytest.param("wheel", marks=pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize("form", [WHEEL, "sdist", "git"])
 def test_opgen_and_optimops_work_once_installed(form, repository, scripts, tmp_path):
     source = f"git+{repository.as_uri()}"
     if form != "git":
