@@ -10,6 +10,8 @@ from tests.hand_written.support import MINE
 from tests.heavy.test_packaging import new_environment, pip
 from tests.library.support import build_with_cmake, generate, run
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 USE = """
 import importlib.util, numpy, mine
 print(mine.negate(numpy.float32([[1, 2]])).tolist())
@@ -33,7 +35,7 @@ int main(void) {
 def test_pip_installs_it(tmp_path):
     folder = generate(MINE, tmp_path / "out", "cuda")
     scripts = new_environment(tmp_path / "venv")
-    pip(scripts, "install", "--no-compile", folder)
+    pip(scripts, "install", folder)
     shutil.rmtree(folder)
     printed = run(scripts / "python", "-I", "-c", USE)
     assert printed == "[[-1.0, -2.0]]\nTrue None\nthrow: out of memory\n"

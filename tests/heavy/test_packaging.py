@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 ROOT = Path(__file__).parents[2]
 SPEC = """\
 op: scale
@@ -16,9 +18,9 @@ params: {by: {type: float, default: 3}}
 kernel: x *= by
 """
 USE_OPTIMOPS = """
-import sys, numpy, opgen, optimops
+import sys, ml_dtypes, numpy, opgen, optimops
 assert all(module.__file__.startswith(sys.prefix) for module in (opgen, optimops))
-w, g = numpy.ones(2, "float32"), numpy.ones(2, "float32")
+w, g = numpy.ones(2, ml_dtypes.bfloat16), numpy.ones(2, ml_dtypes.bfloat16)
 optimops.multi_sgd_update([w], [g], lrs=0.25, wds=0.0)
 print(w.tolist())
 """
@@ -32,6 +34,7 @@ print(x.tolist(), importlib.util.find_spec("opgen"))
 
 def run(*command, cwd):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment["PIP_COMPILE"] = "0"  # Also for the pip that fills a build's own environment.
     result = subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, check=False
     )
@@ -68,14 +71,18 @@ def scripts(tmp_path_factory):
     return new_environment(tmp_path_factory.mktemp("opgen") / "venv")
 
 
-@pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
+# pip installs the other two forms by building a wheel.
+WHEEL = pytest.param("wheel", marks=pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize("form", [WHEEL, "sdist", "git"])
 def test_opgen_and_optimops_work_once_installed(form, repository, scripts, tmp_path):
     source = f"git+{repository.as_uri()}"
     if form != "git":
         run(sys.executable, "-m", "build", f"--{form}", "-o", "dist", repository, cwd=tmp_path)
         (source,) = (tmp_path / "dist").iterdir()
     pip(scripts, "uninstall", "--yes", "opgen")
-    pip(scripts, "install", "--no-compile", source)
+    pip(scripts, "install", source)
 
     assert run(scripts / "python", "-c", USE_OPTIMOPS, cwd=tmp_path) == "[0.75, 0.75]\n"
     assert run(scripts / "opgen", "dump", "adamw", cwd=tmp_path).startswith("adamw(\n")
@@ -91,6 +98,6 @@ def test_a_generated_folder_installs_without_opgen(tmp_path):
     folder = tmp_path / "généré ici"
     run(sys.executable, "-m", "opgen", "generate", tmp_path / "scale.yaml", "-o", folder, cwd=ROOT)
     scripts = new_environment(tmp_path / "venv")
-    pip(scripts, "install", "--no-compile", folder)
+    pip(scripts, "install", folder)
     shutil.rmtree(folder)
     assert run(scripts / "python", "-c", USE_OPS, cwd=tmp_path) == "[3.0, 3.0] None\n"
