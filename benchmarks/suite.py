@@ -12,7 +12,17 @@ import torch
 import optimops
 from examples.model_shapes import gpt2, resnet50
 
-from . import first_call, generation, limit, memory, mxnet_peer, optimizers, workloads, wrappers
+from . import (
+    activations,
+    first_call,
+    generation,
+    limit,
+    memory,
+    mxnet_peer,
+    optimizers,
+    workloads,
+    wrappers,
+)
 from .report import Row, duration, faster, within
 from .timing import Contestant, interleave
 from .workloads import ADAMW_PARAMS, SGD_PARAMS, Shapes
@@ -190,6 +200,9 @@ BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
     "Lion.step, ResNet-50": optimizers.lion,
     "LAMB.step, ResNet-50": optimizers.lamb,
     "LARS.step, ResNet-50": optimizers.lars,
+    "GELU with tanh, 1,024 by 3,072": partial(activations.forward, op="gelu_tanh", lead=1),
+    "GELU with erf, 1,024 by 3,072": partial(activations.forward, op="gelu_erf", lead=1),
+    "SwiGLU, 1,024 by 3,072": partial(activations.forward, op="swiglu", lead=1.5),
     "peak memory growth, ResNet-50": peak_memory,
     "peak memory beyond the state, five classes": optimizer_memory,
     "generating 1,000 operators": generation_scaling,

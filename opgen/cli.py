@@ -11,28 +11,29 @@ from typing import Any
 
 import click
 
-from opgen import output, stubs
-from opgen.changes.effects import Effect
-from opgen.changes.operators import changes
-from opgen.depfile import check_depfile, write_depfile
+from opgen.commands import importing, output, stubs
+from opgen.commands.changes.effects import Effect
+from opgen.commands.changes.operators import changes
+from opgen.commands.depfile import check_depfile, write_depfile
+from opgen.commands.pipeline import DIALECTS, generate_files, read_specs, require_own, target_of
+from opgen.commands.starter import DEFAULT_NAME, write_starter
+from opgen.commands.verification import backends, run
 from opgen.diagnostics import OpgenError, Report, SpecError, quoted, suggest
-from opgen.files import errors_name
-from opgen.library import Library, Operator
+from opgen.diagnostics.files import errors_name
 from opgen.loading import load
+from opgen.model.description import signature_text, signatures_json
+from opgen.model.library import Library, Operator
 from opgen.mxnet import importer, writer
 from opgen.mxnet.registry import read_registry
-from opgen.pipeline import generate_files, read_specs, require_own, target_of
-from opgen.resources import BUNDLED_SPECS
-from opgen.signatures import signature_text, signatures_json
 from opgen.spec.implementations import folder_of, with_implementations
 from opgen.spec.schema import json_schema
-from opgen.starter import DEFAULT_NAME, write_starter
 from opgen.targets import TARGETS
-from opgen.torch_schema import torch_schemas
+from opgen.targets.common.resources import BUNDLED_SPECS
+from opgen.targets.mxnet import check as mxnet_check
+from opgen.targets.torch_schema import torch_schemas
 from opgen.types import registry
 from opgen.types.parser import BadType, parse_type
 from opgen.types.tree import spell
-from opgen.verification import backends, run
 from opgen.version import __version__
 
 _PATH = click.Path(path_type=Path)
@@ -181,7 +182,7 @@ def types(text: str | None) -> None:
 @main.command()
 def schema() -> None:
     """Print the JSON Schema of spec files, for editors."""
-    _print(json.dumps(json_schema(), indent=2))
+    _print(json.dumps(json_schema(DIALECTS.values()), indent=2))
 
 
 @main.command()
@@ -204,7 +205,7 @@ def stub(name: str, specs: Path, cpp: bool) -> None:
     """
     library = read_specs(specs, signatures_only=True)
     require_own(library, "'opgen stub'")
-    if (op := _operator(library, name)).kernel:
+    if (op := _operator(library, name)).has_kernel:
         raise OpgenError(f"'{name}' has a kernel, so it needs no hand-written code")
     # Code that is out of date is still the author's, so its problems are no obstacle here.
     written, folder = with_implementations(library, specs, Report()).hand_written, folder_of(specs)
@@ -235,7 +236,7 @@ def verify(specs: Path, seed: int) -> None:
     names = ", ".join(backend.name for backend in available)
     _print(f"Seed {seed}, on {names}{'' if 'CUDA' in names else '; CUDA needs numba'}")
     for op in library.operators:
-        if not op.kernel:
+        if not op.has_kernel:
             _print(f"{op.name}: hand-written, so not compared")
         elif failures := run.verify(op, available, seed):
             failed = True
@@ -286,7 +287,7 @@ def mxnet(
     """
     supplied = importer.read_overrides(overrides)
     registered = read_registry(path)
-    found = importer.import_library(registered, supplied, private=private)
+    found = importer.import_library(registered, supplied, mxnet_check, private=private)
     for contradiction in importer.contradictions(registered, supplied):
         click.echo(f"opgen: warning: {contradiction}", err=True)
     if found.problems:
@@ -298,6 +299,8 @@ def mxnet(
         click.echo(f"opgen: left out {operators}:{listed}", err=True)
     if not found.library.operators:
         raise OpgenError(f"{path} has no operators to import")
-    done = output.update(folder, partial(writer.compare, folder, writer.spec_texts(found.library)))
+    done = output.update(
+        folder, partial(importing.compare, folder, writer.spec_texts(found.library))
+    )
     operators = _count(len(found.library.operators), "operator")
     _print(f"{folder}: {operators} of MXNet {found.library.version}; {_summary(done)}")

@@ -27,7 +27,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
-from opgen import cache
+from opgen.commands import cache
 
 __path__: list[str] = []  # Makes this module a package.
 

@@ -13,11 +13,12 @@ from types import ModuleType
 import cmake
 import ninja
 
-from opgen import cache, loaded, output
+from opgen import loaded
+from opgen.commands import cache, output
+from opgen.commands.pipeline import generate_files, read_specs, require_own
 from opgen.diagnostics import OpgenError
-from opgen.library import Library
-from opgen.pipeline import generate_files, read_specs, require_own
-from opgen.signatures import digest, signature_text
+from opgen.model.description import digest, signature_text
+from opgen.model.library import Library
 
 _COMPILER_VARIABLES = ("CC", "CFLAGS", "CXX", "CXXFLAGS")
 _CMAKE_CANNOT_BUILD_UNDER = ';|"\\\n'
@@ -65,7 +66,7 @@ def _behaviour(library: Library) -> str:
     facts = [text for _, text in sorted(library.hand_written.files.items())]
     for op in library.operators:
         facts += [signature_text(op), *(field.each for field in op.fields)]
-        facts.append(op.kernel.source if op.kernel else "")
+        facts.append(op.kernel.source if op.has_kernel else "")
     return digest(facts)
 
 

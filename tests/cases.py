@@ -9,12 +9,10 @@ cases.assert_same_tensors(op, arguments, expected)
 from functools import cache
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 
-from opgen.pipeline import read_specs
-from opgen.spec.model import Access
-from opgen.verification.cases import (  # noqa: F401
+from opgen.commands.pipeline import read_specs
+from opgen.commands.verification.cases import (  # noqa: F401
     BOUNDARY_SIZES,
     DATA,
     SMALL_SIZES,
@@ -26,7 +24,7 @@ from opgen.verification.cases import (  # noqa: F401
     numpy_dtype,
     with_tensors,
 )
-from opgen.verification.comparison import evaluated  # noqa: F401
+from opgen.commands.verification.comparison import evaluated  # noqa: F401
 
 BUNDLED = Path(__file__).parents[1] / "specs"
 KERNELS = Path(__file__).with_name("kernels")
@@ -70,7 +68,7 @@ def assert_same_bits(actual, expected, what="the array"):
 
 
 def assert_same_tensors(op, actual, expected):
-    """Every tensor has the expected bits; what an inexact operator writes need only be close."""
+    """Every tensor has the expected bits."""
     for tensor in op.tensors:
         got, want = actual[tensor.name], expected[tensor.name]
         if got is None and want is None:
@@ -78,14 +76,4 @@ def assert_same_tensors(op, actual, expected):
         pairs = zip(got, want, strict=True) if tensor.is_list else [(got, want)]
         for entry, (a, b) in enumerate(pairs):
             what = f"{op.name}: {tensor.name}" + (f"[{entry}]" if tensor.is_list else "")
-            if op.bit_exact or tensor.access is Access.IN:
-                assert_same_bits(a, b, what)
-            else:
-                info = ml_dtypes.finfo(b.dtype)
-                np.testing.assert_allclose(
-                    a.astype(np.float64),
-                    b.astype(np.float64),
-                    rtol=8 * float(info.eps),
-                    atol=8 * float(info.smallest_subnormal),
-                    err_msg=what,
-                )
+            assert_same_bits(a, b, what)

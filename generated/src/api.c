@@ -118,13 +118,13 @@ static const og_tensor_field og_tensors_of_adamw[] = {
    .offset = offsetof(optimops_adamw_args, max_exp_avg_sqs),
    .access = OG_INOUT,
    .extent = OG_PER_ELEMENT,
-   .when = &og_params_of_adamw[6]},
+   .when = &og_params_of_adamw[6 /* amsgrad */]},
   {.name = "masters",
    .type = &og_type_optional_tensor_list,
    .offset = offsetof(optimops_adamw_args, masters),
    .access = OG_INOUT,
    .extent = OG_PER_ELEMENT,
-   .when = &og_params_of_adamw[7]},
+   .when = &og_params_of_adamw[7 /* master_weights */]},
 };
 
 static const uint8_t og_dtypes_of_adamw[] = {
@@ -954,7 +954,7 @@ static const og_tensor_field og_tensors_of_sgd[] = {
    .offset = offsetof(optimops_sgd_args, momentum_buffers),
    .access = OG_INOUT,
    .extent = OG_PER_ELEMENT,
-   .when = &og_params_of_sgd[3]},
+   .when = &og_params_of_sgd[3 /* momentum */]},
 };
 
 static const uint8_t og_dtypes_of_sgd[] = {
@@ -1034,19 +1034,19 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) eb74c2111d42d9f3",
+  "(runtime) 571c6a1f7af25524",
   "(impl) e3b0c44298fc1c14",
-  "adamw 12f7d98658f868e3",
-  "lamb 0e8c7e74f6e7fdc1",
-  "lars 68cd1f1c7771d6d3",
-  "lion 9b3bc7ce7e517a48",
-  "multi_lars 76f7cbd339651846",
-  "multi_sgd_mom_update 6f4a767dd8e032d5",
-  "multi_sgd_update e56be79d4faca13f",
-  "multi_sum_sq 6e99e4a845873ecc",
-  "preloaded_multi_sgd_mom_update e45f1681db023330",
-  "sgd 7d0a0977a60b9d09",
-  "adamw_in_class 353bf28168d826f7",
+  "adamw e6e27f39578bf5f0",
+  "lamb d548a1defdc68f63",
+  "lars addc7ec11ec060c6",
+  "lion 8fb475b6623b390f",
+  "multi_lars bfa6cf9a9cabbca9",
+  "multi_sgd_mom_update 64bca84d699b30ef",
+  "multi_sgd_update 5a02ff84431eea4f",
+  "multi_sum_sq 4e3590e33dfed212",
+  "preloaded_multi_sgd_mom_update f9e7371396243bca",
+  "sgd 04a0bef6e25148b0",
+  "adamw_in_class d572f38f2d8feaf4",
   NULL,
 };
 

@@ -1,1 +1,1 @@
-"""The kernel language: parsed into a typed graph, split into passes, and evaluated with NumPy."""
+"""The kernel language: text to a typed graph, that to a schedule, and its NumPy evaluation."""

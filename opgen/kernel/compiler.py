@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from opgen.diagnostics import Problem, Report
+from opgen.kernel.builder import Builder
 from opgen.kernel.expressions import (
     ARITHMETIC,
     AlreadyReported,
@@ -15,52 +16,43 @@ from opgen.kernel.expressions import (
     Unset,
     shown_to_be,
 )
-from opgen.kernel.graph import Extent, Graph, Node, Op
-from opgen.kernel.passes import Kernel, Store, schedule
-from opgen.kernel.syntax import Syntax, parse
-from opgen.naming import PYTHON_FIELDS
-from opgen.spec.model import Access, Field, Param, Signature, TensorField
-from opgen.spec.nodes import Text
+from opgen.kernel.syntax import Syntax
+from opgen.model.bodies import Kernel, Store
+from opgen.model.graph import PER_CALL, PER_ELEMENT, PER_ENTRY, Axes, Node, Op, unit_of
+from opgen.model.naming import PYTHON_FIELDS
+from opgen.model.signature import Access, Field, Param, Signature, TensorField
 from opgen.types.registry import Dtype, Family
 
 MAX_TENSORS = 32  # The runtime keeps sets of tensors as bits.
 
 
 def compile_kernel(
-    text: Text,
-    signature: Signature,
-    broken: Collection[str],
-    report: Report,
-    masters: Mapping[TensorField, TensorField] | None = None,
+    syntax: Syntax, signature: Signature, broken: Collection[str], report: Report
 ) -> Kernel | None:
-    """The kernel, or None after reporting why not. `broken` are names declared with errors.
-
-    An element of one of the `masters` starts from its weight, if it does not round to that.
-    """
+    """The kernel, or None after reporting why not. `broken` are names declared with errors."""
+    text = syntax.text
     problems_before = len(report.problems)
-    extents = {tensor.name: _declared_extent(tensor, signature) for tensor in signature.tensors}
+    tensor_axes = {tensor.name: _declared_axes(tensor, signature) for tensor in signature.tensors}
     fields = _visible_fields(signature, report)
     for tensor in signature.tensors:
         with report.catching():
-            _check_tensor(tensor, extents[tensor.name], signature)
+            _check_tensor(tensor, tensor_axes[tensor.name], signature)
 
     with report.catching():
-        if Extent.ELEMENT not in extents.values() or len(extents) > MAX_TENSORS:
-            message = f"expected 1 to {MAX_TENSORS} tensors, found {len(extents)}"
+        if PER_ELEMENT not in tensor_axes.values() or len(tensor_axes) > MAX_TENSORS:
+            message = f"expected 1 to {MAX_TENSORS} tensors, found {len(tensor_axes)}"
             raise Problem(text.span, message, "declare them under 'tensors'")
-        if all(t.optional for t in signature.tensors if extents[t.name] is Extent.ELEMENT):
+        if all(t.optional for t in signature.tensors if tensor_axes[t.name] == PER_ELEMENT):
             message = "every per-element tensor is optional"
             raise Problem(text.span, message, "one must be required, to give an entry its shape")
-        syntax, graph = parse(text), Graph()
+        graph = Builder()
         floating = frozenset(t.name for t in signature.tensors if _is_floating(t, signature))
-        expressions = Expressions(syntax, graph, fields, extents, floating)
+        expressions = Expressions(syntax, graph, fields, tensor_axes, floating)
         start = {PYTHON_FIELDS.spell(name): Unset(reported=True) for name in broken} | {
             name: _initial(field, name, expressions, signature)
             for name, field in fields.items()
             if isinstance(field, TensorField)
         }
-        for master, weights in (masters or {}).items():
-            start[PYTHON_FIELDS.spell(master.each)] = _master_or_weight(master, weights, graph)
         end = _Statements(syntax, expressions, report).block(syntax.statements, Scope(start))
 
         stores = []
@@ -73,32 +65,34 @@ def compile_kernel(
                     message = f"out tensor '{field.name}' is not assigned on every path"
                     raise Problem(field.span, message, f"assign '{name}'")
                 if isinstance(value, Node) and value is not start[name]:
-                    extents[field.name] = _final_extent(field, value, extents, signature)
-                    stores.append(_store(field, value, extents[field.name], expressions, signature))
+                    tensor_axes[field.name] = _final_axes(field, value, tensor_axes, signature)
+                    stores.append(
+                        _store(field, value, tensor_axes[field.name], expressions, signature)
+                    )
         if len(report.problems) == problems_before and not broken:
             if not stores:
                 hint = "assign a tensor that has 'access: inout' or 'access: out'"
                 raise Problem(text.span, "no tensor is written", hint)
-            return schedule(text.text.strip("\n"), stores, extents, graph)
+            return Kernel(text.text.strip("\n"), tensor_axes, tuple(stores), graph.names)
     return None
 
 
-def _declared_extent(tensor: TensorField, signature: Signature) -> Extent:
+def _declared_axes(tensor: TensorField, signature: Signature) -> Axes:
     if tensor.is_list or not signature.has_lists:
-        return Extent.ELEMENT
-    return Extent.ENTRY if tensor.per_entry else Extent.CALL
+        return PER_ELEMENT
+    return PER_ENTRY if tensor.per_entry else PER_CALL
 
 
-def _final_extent(
-    tensor: TensorField, value: Node, extents: dict[str, Extent], signature: Signature
-) -> Extent:
+def _final_axes(
+    tensor: TensorField, value: Node, tensor_axes: dict[str, Axes], signature: Signature
+) -> Axes:
     """Without lists, an `out` tensor that is given a reduction's result is a single value."""
-    reduced = value.extent is not Extent.ELEMENT and value.ready > 0
+    reduced = not value.per_element and value.depth > 0
     if reduced and not signature.has_lists and tensor.access is Access.OUT:
-        others = (extents[t.name] for t in signature.tensors if t != tensor and not t.optional)
-        if Extent.ELEMENT in others:
-            return Extent.CALL
-    return extents[tensor.name]
+        others = (tensor_axes[t.name] for t in signature.tensors if t != tensor and not t.optional)
+        if PER_ELEMENT in others:
+            return PER_CALL
+    return tensor_axes[tensor.name]
 
 
 def _visible_fields(signature: Signature, report: Report) -> dict[str, Field]:
@@ -118,12 +112,12 @@ def _is_floating(tensor: TensorField, signature: Signature) -> bool:
     return all(dtype and dtype.family is Family.FLOATING for dtype in dtypes)
 
 
-def _check_tensor(tensor: TensorField, extent: Extent, signature: Signature) -> None:
+def _check_tensor(tensor: TensorField, axes: Axes, signature: Signature) -> None:
     if tensor.dtype is None:
         hint = "write tensor<float32>, or tensor<T> with 'dtypes'"
         raise Problem(tensor.span, f"tensor '{tensor.name}' needs a dtype", hint)
     may_be_reduced = tensor.access is Access.OUT and not signature.has_lists
-    if extent is Extent.ELEMENT and not may_be_reduced and not _is_floating(tensor, signature):
+    if axes == PER_ELEMENT and not may_be_reduced and not _is_floating(tensor, signature):
         raise _not_floating(tensor)
 
 
@@ -138,40 +132,30 @@ def _initial(
     if tensor.access is Access.OUT:
         return Unset()
     graph = expressions.graph
-    value = graph.leaf(Op.LOAD, expressions.extents[tensor.name], tensor)
+    value = graph.read(Op.LOAD, expressions.axes[tensor.name], tensor)
     if all(isinstance(d, Dtype) and d.family is Family.BOOL for d in signature.dtypes_of(tensor)):
         value = graph.apply(Op.NE, value, graph.constant(0))
-    graph.names[value] = name
-    return value
-
-
-def _master_or_weight(masters: TensorField, weights: TensorField, graph: Graph) -> Node:
-    master, weight = (graph.leaf(Op.LOAD, Extent.ELEMENT, it) for it in (masters, weights))
-    dtype = graph.leaf(Op.DTYPE, Extent.ENTRY, weights)
-    is_current = graph.apply(Op.EQ, graph.apply(Op.ROUND_LIKE, master, dtype), weight)
-    value = graph.apply(Op.SELECT, is_current, master, weight)
-    graph.names |= {dtype: f"{weights.each}_dtype", value: masters.each}
-    return value
+    return graph.name(value, name)
 
 
 def _store(
-    tensor: TensorField, value: Node, extent: Extent, expressions: Expressions, signature: Signature
+    tensor: TensorField, value: Node, axes: Axes, expressions: Expressions, signature: Signature
 ) -> Store:
-    if value.extent > extent and (signature.has_lists or value.extent is Extent.ELEMENT):
-        holds, given = extent.name.lower(), value.extent.name.lower()
+    if not value.axes <= axes and (signature.has_lists or value.per_element):
+        holds, given = unit_of(axes), unit_of(value.axes)
         hint = "reduce it with sum() or amax()"
-        if value.extent is Extent.ENTRY:
+        if value.axes == PER_ENTRY:
             hint = "add it up with total(), or give the tensor 'each'"
         message = f"'{tensor.name}' holds one value per {holds}, but is given one per {given}"
         raise Problem(tensor.span, message, hint)
     if not _is_floating(tensor, signature):
-        if extent is Extent.ELEMENT:
+        if axes == PER_ELEMENT:
             raise _not_floating(tensor)
         if not value.is_condition:
             message = f"'{tensor.name}' has an integer or bool dtype, so can only store a condition"
             raise Problem(tensor.span, message, "give it a floating dtype")
     number = expressions.as_number(value)
-    return Store(tensor, expressions.graph.spread(number) if extent is Extent.ELEMENT else number)
+    return Store(tensor, expressions.graph.broadcast(number) if axes == PER_ELEMENT else number)
 
 
 def _assigned_names(statement: ast.stmt) -> set[str]:
@@ -246,13 +230,13 @@ class _Statements:
             hint = f"the kernel sees one value of it, as '{seen}'"
             raise self.syntax.error(target, f"cannot write to '{target.id}' as a whole", hint)
         self.expressions.require_guard(target, scope)
-        self.expressions.graph.names.setdefault(value, target.id)
+        self.expressions.graph.name(value, target.id)
         return scope.assign(target.id, value)
 
     def _branch(self, statement: ast.If, scope: Scope) -> Scope:
         test = self.expressions.condition(statement.test, scope)
-        taken = self.block(statement.body, scope.assuming(statement.test, True, test.extent))
-        other = self.block(statement.orelse, scope.assuming(statement.test, False, test.extent))
+        taken = self.block(statement.body, scope.assuming(statement.test, True, test.axes))
+        other = self.block(statement.orelse, scope.assuming(statement.test, False, test.axes))
         variables = {**taken.variables, **other.variables}
         absent_if, absent_else = (
             shown_to_be(statement.test, outcome, present=False) for outcome in (True, False)
@@ -264,7 +248,7 @@ class _Statements:
             a, b = b if name in absent_if else a, a if name in absent_else else b
             if isinstance(a, Node) and isinstance(b, Node):
                 variables[name] = merged = self.expressions.select(test, a, b)
-                self.expressions.graph.names.setdefault(merged, name)
+                self.expressions.graph.name(merged, name)
             else:
                 variables[name] = Unset(reported=Unset(reported=True) in (a, b))
         return replace(scope, variables=variables)

@@ -1,75 +1,50 @@
 """The kernel graph evaluated with NumPy: the statement of what every back end must compute.
 
-It walks the graph itself and ignores passes and slots, so it checks the scheduler too.
+It knows nothing of passes and slots, so it checks the scheduler too.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from opgen.kernel.graph import INEXACT, Extent, Node, Op, needed_for
+from opgen.kernel.functions import FUNCTIONS
 from opgen.kernel.order import CHUNK, LANES
-from opgen.kernel.passes import Pass, Store
-from opgen.library import Operator
-from opgen.spec.model import Field, Param
-from opgen.spec.values import round_to_float32
-from opgen.types.registry import SCALARS
+from opgen.kernel.primitives import PRIMITIVES
+from opgen.model.bodies import Store
+from opgen.model.graph import PER_CALL, PER_ENTRY, Kind, Node, Op
+from opgen.model.library import Operator
+from opgen.model.signature import Field, Param
+from opgen.types.registry import DTYPES, SCALARS, round_to_float32
 from opgen.types.tree import Enum, innermost
 
 Array: TypeAlias = NDArray[Any]
 
-
-def _minimum(a: Array, b: Array) -> Array:
-    return np.where((b < a) | np.isnan(b), b, a)
-
-
-def _maximum(a: Array, b: Array) -> Array:
-    return np.where((b > a) | np.isnan(b), b, a)
+_DTYPES = {np.dtype(name): dtype for name, dtype in DTYPES.items()}
+_NAN = np.array(np.nan)
 
 
-def _integer_power(base: Array, exponent: Array) -> Array:
-    result, count = np.ones_like(base), abs(int(exponent))
-    while count:
-        result = result * base if count & 1 else result
-        base, count = base * base, count >> 1
-    return np.ones_like(base) / result if exponent < 0 else result
+def call(function: str, *arguments: Array) -> Array:
+    """One of the kernel language's functions, on arrays that are all float32 or all float64."""
+    body = FUNCTIONS[function].bodies[Kind(arguments[0].dtype.name)]
+    values = dict(zip(body.parameters, arguments, strict=True))
+    for node in body.nodes:
+        if node not in values:
+            values[node] = _arithmetic(node, [values[arg] for arg in node.args])
+    return values[body.result]
 
 
-_FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
-    Op.NEG: np.negative,
-    Op.ADD: np.add,
-    Op.SUB: np.subtract,
-    Op.MUL: np.multiply,
-    Op.DIV: np.divide,
-    Op.POWI: _integer_power,
-    Op.SQRT: np.sqrt,
-    Op.ABS: np.abs,
-    Op.SIGN: np.sign,
-    Op.MIN: _minimum,
-    Op.MAX: _maximum,
-    Op.CLIP: lambda x, low, high: _minimum(_maximum(x, low), high),
-    Op.SELECT: np.where,
-    Op.EXP: np.exp,
-    Op.LOG: np.log,
-    Op.TANH: np.tanh,
-    Op.POW: np.power,
-    Op.LT: np.less,
-    Op.LE: np.less_equal,
-    Op.GT: np.greater,
-    Op.GE: np.greater_equal,
-    Op.EQ: np.equal,
-    Op.NE: np.not_equal,
-    Op.AND: np.logical_and,
-    Op.OR: np.logical_or,
-    Op.NOT: np.logical_not,
-    Op.ISFINITE: np.isfinite,
-    Op.ISNAN: np.isnan,
-}
+def _arithmetic(node: Node, args: list[Array]) -> Array:
+    if node.op is Op.CONSTANT:
+        return np.array(node.value, bool if node.is_condition else node.kind.value)
+    if node.op is Op.CALL:
+        return call(node.name, *args)
+    return np.asarray(PRIMITIVES[node.op].numpy(*args))
 
 
 def round_to(values: Array, dtype: np.dtype[Any]) -> Array:
@@ -84,7 +59,7 @@ def round_to(values: Array, dtype: np.dtype[Any]) -> Array:
 
 def fold(op: Op, values: Array) -> Array:
     """Combine `values` along their last axis: round-robin into lanes, then the lanes by halves."""
-    combine, identity = (_maximum, -np.inf) if op is Op.AMAX else (np.add, 0.0)
+    combine, identity = (partial(call, "max"), -np.inf) if op is Op.AMAX else (np.add, 0.0)
     lanes = np.full((*values.shape[:-1], LANES), identity, values.dtype)
     for start in range(0, values.shape[-1], LANES):
         row = values[..., start : start + LANES]
@@ -100,18 +75,12 @@ def _reduce(op: Op, terms: Array) -> Array:
     return fold(op, np.concatenate(chunks).astype(np.float64))
 
 
-def evaluate(
-    op: Operator, arguments: Mapping[str, Any], nudge: Callable[[Array], Array] = np.asarray
-) -> None:
+def evaluate(op: Operator, arguments: Mapping[str, Any]) -> None:
     """Run `op` on NumPy arrays, in place.
 
     `arguments` holds the required tensors, `out` ones too, and the parameters without default.
-    They are taken to be valid: checking them is the library's job. `nudge` is applied to
-    the results of the inexact functions.
+    They are taken to be valid: checking them is the library's job.
     """
-    assert op.kernel is not None
-    stores = [s for step in op.kernel.steps if isinstance(step, Pass) for s in step.stores]
-    stores += op.kernel.results
     lists = [
         arguments[tensor.name] for tensor in op.tensors if tensor.is_list and not tensor.optional
     ]
@@ -121,18 +90,17 @@ def evaluate(
     rows = entries or [_Entry(op, arguments, None)]
 
     with np.errstate(all="ignore"):
-        for node in needed_for(store.value for store in stores):
+        for node in op.kernel.nodes:
             if node.op is Op.TOTAL:
                 terms = np.array([entry.values[node.args[0]] for entry in entries], np.float64)
                 total = fold(Op.SUM, terms)
                 for row in rows:
                     row.values[node] = total
             else:
-                for row in rows if node.extent is Extent.CALL else entries:
-                    value = row.compute(node)
-                    row.values[node] = nudge(value) if node.op in INEXACT else value
-        for store in stores:
-            for row in rows[:1] if op.extent(store.tensor) is Extent.CALL else entries:
+                for row in rows if node.axes == PER_CALL else entries:
+                    row.values[node] = row.compute(node)
+        for store in op.kernel.stores:
+            for row in rows[:1] if op.axes(store.tensor) == PER_CALL else entries:
                 row.store(store)
 
 
@@ -144,12 +112,12 @@ class _Entry:
         self._views: dict[Field, Array] = {}
         elements = []
         for tensor in op.tensors:
-            given, extent = arguments.get(tensor.name), op.extent(tensor)
+            given, axes = arguments.get(tensor.name), op.axes(tensor)
             if given is None:
                 continue
-            if extent is Extent.CALL:
+            if axes == PER_CALL:
                 self._views[tensor] = given.reshape(())
-            elif index is not None and extent is Extent.ENTRY:
+            elif index is not None and axes == PER_ENTRY:
                 self._views[tensor] = given[index, ...]
             elif index is not None:
                 elements.append((tensor, given[index] if tensor.is_list else given))
@@ -158,18 +126,15 @@ class _Entry:
             memory_order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
             self._views |= {tensor: array.transpose(memory_order) for tensor, array in elements}
             self._size = first.size
-            self._real = np.float64 if any(a.itemsize == 8 for _, a in elements) else np.float32
+            dtypes = {tensor.name: _DTYPES[array.dtype] for tensor, array in elements}
+            self._real = op.precision([dtypes.get(tensor.name) for tensor in op.tensors]).value
 
     def compute(self, node: Node) -> Array:
         args = [self.values[arg] for arg in node.args]
         match node.op, node.field:
-            case Op.CONSTANT, _:
-                return np.array(node.value, np.float64)
-            case Op.TRUTH, _:
-                return np.array(bool(node.value))
             case Op.NUMEL, _:
                 return np.array(self._size, np.float64)
-            case Op.SPREAD, _:
+            case Op.BROADCAST, _:
                 return np.broadcast_to(args[0].astype(self._real), self._size)
             case Op.SUM | Op.AMAX, _:
                 return _reduce(node.op, args[0])
@@ -179,19 +144,17 @@ class _Entry:
                 return np.array(self._given(param) is not None)
             case Op.PRESENT, Field() as tensor:
                 return np.array(self._arguments.get(tensor.name) is not None)
-            case Op.LOAD | Op.DTYPE, Field() as tensor if tensor not in self._views:
+            case Op.LOAD | Op.FORMAT, Field() as tensor if tensor not in self._views:
                 # Absent. Its guard keeps this from every result.
-                per_element = node.extent is Extent.ELEMENT
-                return np.full(self._size, np.nan, self._real) if per_element else np.array(np.nan)
-            case Op.LOAD, Field() as tensor if node.extent is Extent.ELEMENT:
+                return np.full(self._size, np.nan, self._real) if node.per_element else _NAN
+            case Op.LOAD, Field() as tensor if node.per_element:
                 return self._views[tensor].astype(self._real).reshape(-1)
             case Op.LOAD, Field() as tensor:
                 return self._views[tensor].astype(np.float64)
-            case Op.DTYPE, Field() as tensor:
-                return self._views[tensor]
-            case Op.ROUND_LIKE, _:
-                return round_to(args[0], args[1].dtype).astype(args[0].dtype)
-        return np.asarray(_FUNCTIONS[node.op](*args))
+            case Op.FORMAT, Field() as tensor:
+                limits = ml_dtypes.finfo(self._views[tensor].dtype)  # type: ignore[no-untyped-call]
+                return np.array(getattr(limits, node.name), np.float64)
+        return _arithmetic(node, args)
 
     def store(self, store: Store) -> None:
         if (view := self._views.get(store.tensor)) is not None:

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
 from opgen.diagnostics import Problem, quoted, suggest
-from opgen.kernel.graph import Extent, Graph, Node, Op
+from opgen.kernel.builder import Builder
+from opgen.kernel.functions import FUNCTIONS, exact
 from opgen.kernel.syntax import Syntax
-from opgen.spec.model import Field, Param, TensorField
+from opgen.model.graph import PER_CALL, PER_ELEMENT, PER_ENTRY, Axes, Axis, Kind, Node, Op, unit_of
+from opgen.model.signature import Field, Param, Relation, TensorField
 from opgen.types.registry import Family, Scalar
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, innermost, required
 
@@ -21,17 +23,10 @@ MAX_CHAINED_REDUCTIONS = 32  # Each is a pass that repeats the work of those bef
 ARITHMETIC = {ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL, ast.Div: Op.DIV}
 _COMPARISONS = {ast.Lt: Op.LT, ast.LtE: Op.LE, ast.Gt: Op.GT, ast.GtE: Op.GE}
 _COMPARISONS |= {ast.Eq: Op.EQ, ast.NotEq: Op.NE}
-_PLAIN_FUNCTIONS = {
-    op.name.lower(): (op, arity)
-    for arity, ops in {
-        1: (Op.SQRT, Op.ABS, Op.SIGN, Op.ISFINITE, Op.ISNAN, Op.EXP, Op.LOG, Op.TANH),
-        2: (Op.POW,),
-        3: (Op.CLIP,),
-    }.items()
-    for op in ops
-}
-_REDUCTIONS = ("sum", "amax", "any", "all")
-_FUNCTIONS = (*_PLAIN_FUNCTIONS, "min", "max", "numel", "round_like", *_REDUCTIONS, "total")
+_PRIMITIVES = {"sqrt": Op.SQRT, "abs": Op.ABS}
+_DEFINED = {name: it for name, it in FUNCTIONS.items() if it is not exact.round_to}
+_REDUCTIONS = ("sum", "mean", "amax", "any", "all")
+_FUNCTIONS = (*_PRIMITIVES, *_DEFINED, "numel", "round_like", *_REDUCTIONS, "total")
 
 
 class AlreadyReported(Exception):
@@ -52,15 +47,15 @@ class Scope:
     variables: Mapping[str, Node | Unset]
     present: frozenset[str] = frozenset()
     """The optional fields that a guard has shown to be given."""
-    condition: Extent = Extent.CALL
-    """The finest extent of the conditions around this point."""
+    condition: Axes = PER_CALL
+    """The axes along which the conditions around this point vary."""
 
     def assign(self, name: str, value: Node | Unset) -> Scope:
         return replace(self, variables={**self.variables, name: value})
 
-    def assuming(self, test: ast.expr, outcome: bool, extent: Extent = Extent.CALL) -> Scope:
+    def assuming(self, test: ast.expr, outcome: bool, axes: Axes = PER_CALL) -> Scope:
         present = self.present | shown_to_be(test, outcome, present=True)
-        return replace(self, present=present, condition=max(self.condition, extent))
+        return replace(self, present=present, condition=self.condition | axes)
 
 
 def shown_to_be(test: ast.expr, outcome: bool, *, present: bool) -> set[str]:
@@ -78,10 +73,10 @@ def shown_to_be(test: ast.expr, outcome: bool, *, present: bool) -> set[str]:
 @dataclass(frozen=True)
 class Expressions:
     syntax: Syntax
-    graph: Graph
+    graph: Builder
     fields: Mapping[str, Field]
     """The operator's fields by the names that the kernel sees."""
-    extents: Mapping[str, Extent]
+    axes: Mapping[str, Axes]
     floating: frozenset[str]
     """The tensors whose dtype is always a floating one."""
     _members: dict[str, list[Node]] = dataclasses.field(default_factory=dict)
@@ -118,7 +113,7 @@ class Expressions:
         graph = self.graph
         match node:
             case ast.Constant(bool(truth)):
-                return graph.leaf(Op.TRUTH, Extent.CALL, value=truth)
+                return graph.constant(truth, Kind.CONDITION)
             case ast.Constant(int(number) | float(number)):
                 if number > 1.7976931348623157e308:
                     raise self.syntax.error(node, "number out of range for double")
@@ -152,8 +147,8 @@ class Expressions:
                 return reduce(partial(graph.apply, Op.AND), tests)
             case ast.IfExp(test, body, orelse):
                 chosen = self.condition(test, scope)
-                if_true = self.value(body, scope.assuming(test, True, chosen.extent))
-                if_false = self.value(orelse, scope.assuming(test, False, chosen.extent))
+                if_true = self.value(body, scope.assuming(test, True, chosen.axes))
+                if_false = self.value(orelse, scope.assuming(test, False, chosen.axes))
                 return self.select(chosen, if_true, if_false)
             case ast.Call(ast.Name(function), _, []):
                 return self._call(node, function, scope)
@@ -225,8 +220,7 @@ class Expressions:
             raise self.syntax.error(name, f"optional '{name.id}' is used without its guard", hint)
 
     def _read(self, param: Param, index: int = 0) -> Node:
-        extent = Extent.ENTRY if param.per_entry else Extent.CALL
-        return self.graph.leaf(Op.PARAM, extent, param, index)
+        return self.graph.read(Op.PARAM, PER_ENTRY if param.per_entry else PER_CALL, param, index)
 
     def _scalar(self, name: ast.Name, param: Param, type_: Type, index: int = 0) -> Node:
         if not isinstance(type_, Scalar) or type_.family is Family.TEXT:
@@ -240,29 +234,39 @@ class Expressions:
         if type_.family is Family.BOOL:
             value = self.graph.apply(Op.NE, value, self.graph.constant(0))
         if param.length is None:
-            self.graph.names.setdefault(value, name.id)
+            self.graph.name(value, name.id)
         return value
 
     def _power(self, base: Node, exponent: ast.expr, scope: Scope) -> Node:
         graph, count = self.graph, _integer_literal(exponent)
         if count is None:
-            value = self.value(exponent, scope)
-            source = value.args[0] if value.op is Op.NEG else value
-            if not (source.op is Op.PARAM and _holds_integers(source.field)):
-                message = "the exponent of ** must be an integer literal or an integer parameter"
-                raise self.syntax.error(exponent, message, "use sqrt(x), or pow(x, y)")
-            return graph.apply(Op.POWI, base, value)
+            return self._variable_power(base, self.number(exponent, scope))
         if abs(count) > MAX_EXPONENT:
             raise self.syntax.error(exponent, f"exponent larger than {MAX_EXPONENT:,}")
         if count == 0:
             one = graph.constant(1)
-            return graph.spread(one) if base.extent is Extent.ELEMENT else one
+            return graph.broadcast(one) if base.per_element else one
         factors = []
         for bit in reversed(f"{abs(count):b}"):
             factors += [base] if bit == "1" else []
             base = graph.apply(Op.MUL, base, base)
         result = reduce(partial(graph.apply, Op.MUL), factors)
         return graph.apply(Op.DIV, graph.constant(1), result) if count < 0 else result
+
+    def _variable_power(self, base: Node, exponent: Node) -> Node:
+        graph = self.graph
+        source = exponent.args[0] if exponent.op is Op.NEG else exponent
+        param = source.field
+        if not (source.op is Op.PARAM and isinstance(param, Param) and _holds_integers(param)):
+            return FUNCTIONS["pow"].call(graph, base, exponent)
+        # From 2**63 on, an exponent is even and every power is 0, 1 or infinite.
+        size = exact.min_.call(graph, graph.apply(Op.ABS, exponent), graph.constant(2.0**63))
+        power = graph.apply(Op.POWER, base, graph.name(size, f"capped_{param.each}"))
+        if source is exponent and _is_never_negative(param):
+            return power
+        is_negative = graph.apply(Op.LT, exponent, graph.constant(0))
+        inverse = graph.apply(Op.DIV, graph.constant(1), power)
+        return graph.apply(Op.SELECT, is_negative, inverse, power)
 
     def _logic(self, node: ast.BoolOp, scope: Scope) -> Node:
         is_and, tests = isinstance(node.op, ast.And), []
@@ -282,7 +286,7 @@ class Expressions:
                     self._name(name, scope)
                     raise self.syntax.error(name, f"'{name.id}' is not optional, so never None")
                 present = self.graph.present(field)
-                self.graph.names.setdefault(present, f"has_{name.id}")
+                self.graph.name(present, f"has_{name.id}")
                 return present if isinstance(op, ast.IsNot) else self.graph.apply(Op.NOT, present)
             case ast.Name() as name, ast.Eq() | ast.NotEq(), ast.Constant(str(member)):
                 return self._is_member(name, op, right, member, scope)
@@ -305,10 +309,10 @@ class Expressions:
         if member not in type_.members:
             message = f"{quoted(member)} is not a member of '{name.id}'"
             raise self.syntax.error(literal, message, suggest(member, type_.members))
-        self.graph.names.setdefault(self._read(param), name.id)
+        self.graph.name(self._read(param), name.id)
         number = self.graph.constant(type_.members.index(member))
         test = self.graph.apply(_COMPARISONS[type(op)], self._read(param), number)
-        self.graph.names.setdefault(test, f"{name.id}_is{'_not' * (test.op is Op.NE)}_{member}")
+        self.graph.name(test, f"{name.id}_is{'_not' * (test.op is Op.NE)}_{member}")
         return test
 
     def _call(self, call: ast.Call, function: str, scope: Scope) -> Node:
@@ -321,25 +325,25 @@ class Expressions:
                 raise self.syntax.error(call, message)
             return call.args
 
-        if function in _PLAIN_FUNCTIONS:
-            op, arity = _PLAIN_FUNCTIONS[function]
-            return graph.apply(op, *(self.number(arg, scope) for arg in arguments(arity)))
+        if function in _PRIMITIVES:
+            return graph.apply(_PRIMITIVES[function], self.number(arguments(1)[0], scope))
         if function in ("min", "max"):
             values = [self.number(arg, scope) for arg in arguments(max(2, len(call.args)))]
-            return reduce(partial(graph.apply, Op[function.upper()]), values)
+            return reduce(partial(_DEFINED[function].call, graph), values)
+        if defined := _DEFINED.get(function):
+            return defined.call(graph, *(self.number(a, scope) for a in arguments(defined.arity)))
         if function == "numel":
             tensor = self._tensor(arguments(1)[0], scope)
-            if self.extents[tensor.name] is not Extent.ELEMENT:
+            if self.axes[tensor.name] != PER_ELEMENT:
                 raise self.syntax.error(call, f"'{tensor.name}' is not a per-element tensor")
-            return graph.leaf(Op.NUMEL, Extent.ENTRY)
+            return graph.read(Op.NUMEL, PER_ENTRY)
         if function == "round_like":
             value, model = arguments(2)
             tensor = self._tensor(model, scope)
             if tensor.name not in self.floating:
                 raise self.syntax.error(model, f"'{tensor.name}' must have a floating dtype")
-            dtype = graph.leaf(Op.DTYPE, min(self.extents[tensor.name], Extent.ENTRY), tensor)
-            graph.names[dtype] = f"{tensor.each}_dtype"
-            return graph.apply(Op.ROUND_LIKE, self.number(value, scope), dtype)
+            axes = self.axes[tensor.name] - {Axis.ELEMENT}
+            return round_like(graph, self.number(value, scope), tensor, axes)
         if function in _REDUCTIONS:
             return self._reduce(call, function, arguments(1)[0], scope)
         if function == "total":
@@ -357,37 +361,48 @@ class Expressions:
         return field
 
     def _under(self, call: ast.Call, function: str, scope: Scope) -> Problem:
-        message = f"{function}() under a per-{scope.condition.name.lower()} condition"
+        message = f"{function}() under a per-{unit_of(scope.condition)} condition"
         hint = "compute it before the condition, or move the condition into its argument"
         return self.syntax.error(call, message, hint)
 
     def _reduce(self, call: ast.Call, function: str, argument: ast.expr, scope: Scope) -> Node:
         graph = self.graph
-        if scope.condition is Extent.ELEMENT:
+        if Axis.ELEMENT in scope.condition:
             raise self._under(call, function, scope)
-        term = (self.number if function in ("sum", "amax") else self.condition)(argument, scope)
-        if term.extent is not Extent.ELEMENT:
+        term = (self.condition if function in ("any", "all") else self.number)(argument, scope)
+        if not term.per_element:
             hint = "total() adds over the entries, and numel() counts elements"
             raise self.syntax.error(argument, f"{function}() needs a per-element value", hint)
-        if term.ready >= MAX_CHAINED_REDUCTIONS:
+        if term.depth >= MAX_CHAINED_REDUCTIONS:
             message = f"more than {MAX_CHAINED_REDUCTIONS} reductions that each need the one before"
             raise self.syntax.error(call, message, "split the operator")
         if function in ("sum", "amax"):
             return graph.apply(Op[function.upper()], term)
+        if function == "mean":
+            return graph.apply(Op.DIV, graph.apply(Op.SUM, term), graph.read(Op.NUMEL, PER_ENTRY))
         # Both ask whether some element is a witness; with none, amax is 0 or -inf.
         witness = term if function == "any" else graph.apply(Op.NOT, term)
         largest = graph.apply(Op.AMAX, self.as_number(witness))
         return graph.apply(Op.GT if function == "any" else Op.LE, largest, graph.constant(0))
 
     def _total(self, call: ast.Call, argument: ast.expr, scope: Scope) -> Node:
-        if scope.condition is not Extent.CALL:
+        if scope.condition != PER_CALL:
             raise self._under(call, "total", scope)
         term = self.number(argument, scope)
-        if term.extent is Extent.ELEMENT:
+        if term.per_element:
             raise self.syntax.error(
                 argument, "total() needs a per-entry value", "use total(sum(x))"
             )
         return self.graph.apply(Op.TOTAL, term)
+
+
+def round_like(graph: Builder, value: Node, tensor: TensorField, axes: Axes) -> Node:
+    """The value rounded to the tensor's dtype, which may differ along `axes`."""
+    limits = [
+        graph.name(graph.read(Op.FORMAT, axes, tensor, name=limit), f"{tensor.each}_{limit}")
+        for limit in ("eps", "tiny", "max")
+    ]
+    return exact.round_to.call(graph, value, *limits)
 
 
 def _integer_literal(node: ast.expr) -> int | None:
@@ -399,6 +414,10 @@ def _integer_literal(node: ast.expr) -> int | None:
     return None
 
 
-def _holds_integers(field: Field | None) -> bool:
-    scalar = field and innermost(field.type)
+def _holds_integers(param: Param) -> bool:
+    scalar = innermost(param.type)
     return isinstance(scalar, Scalar) and scalar.is_integer
+
+
+def _is_never_negative(param: Param) -> bool:
+    return any(b.relation in (Relation.MIN, Relation.ABOVE) and b.limit >= 0 for b in param.bounds)

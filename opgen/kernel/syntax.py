@@ -6,10 +6,9 @@ import ast
 import re
 import warnings
 from dataclasses import dataclass
+from typing import Protocol
 
 from opgen.diagnostics import Problem, Span
-from opgen.kernel.folding import check_folding
-from opgen.spec.nodes import KEEP_LINES, Text
 
 MAX_CHARACTERS = 256 * 1024
 MAX_STATEMENTS = 2000
@@ -32,6 +31,16 @@ _TOO_DEEP = {
 }
 
 
+class Text(Protocol):
+    """A kernel's text, which knows where it lies in a file."""
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def span(self) -> Span: ...
+    def part(self, line: int, column: int, width: int) -> Span: ...
+
+
 @dataclass(frozen=True)
 class Syntax:
     text: Text
@@ -51,10 +60,10 @@ class Syntax:
         return Problem(self.span(node), message, hint)
 
 
-def parse(text: Text) -> Syntax:
+def parse(text: Text, likely_cause: str = "") -> Syntax:
+    """`likely_cause` replaces the hint of an ordinary syntax error."""
     if len(text.text) > MAX_CHARACTERS:
         raise Problem(text.span, f"more than {MAX_CHARACTERS:,} characters", "split the operator")
-    check_folding(text)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text.text)
@@ -63,8 +72,8 @@ def parse(text: Text) -> Syntax:
         hint = "a kernel is a subset of Python; a name like lambda is written lambda_"
         if error.msg.startswith("too many"):  # Levels of parentheses or of indentation.
             hint = "give parts of it names"
-        elif text.style != "|":
-            hint = KEEP_LINES
+        elif likely_cause:
+            hint = likely_cause
         raise Problem(span, f"syntax error: {error.msg}", hint) from None
     except ValueError as error:  # A NUL or a lone surrogate.
         raise Problem(text.span, f"syntax error: {error}") from None

@@ -1,20 +1,18 @@
-"""What op.h needs of a library beyond what the loader has checked."""
+"""What MXNet needs of a library beyond what the loader has checked."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from opgen.diagnostics import Problem, Report
-from opgen.library import Library, Operator
-from opgen.mxnet import header, types
-from opgen.naming import report_collisions
-from opgen.spec.model import Field, Param, TensorField, Value
+from opgen.model.library import Library, Operator
+from opgen.model.signature import Field, Param, TensorField, Value
+from opgen.mxnet import types
 from opgen.types.registry import SCALARS
 from opgen.types.tree import Shape, layers
 
 
 def check_operators(library: Library, report: Report) -> None:
-    report_collisions((("in op.h", claim) for claim in header.claims(library)), report)
     for op in library.operators:
         for field in op.fields:
             with report.within(f"field '{field.name}' of '{op.name}'").catching():
@@ -24,12 +22,12 @@ def check_operators(library: Library, report: Report) -> None:
 def _check_field(op: Operator, field: Field) -> None:
     if instead := types.objection(field.type):
         raise Problem(field.span, f"MXNet cannot take {field.type}", instead)
-    if isinstance(field, TensorField) and field.count:
+    if isinstance(field, TensorField) and (count := op.foreign.counts.get(field.name)):
         if not field.is_list:
             raise Problem(field.span, f"'count' needs a list, not {field.type}")
-        if field.count in (other.name for other in op.fields):
+        if count in (other.name for other in op.fields):
             hint = "callers pass a declared parameter themselves: remove it, or 'count'"
-            raise Problem(field.span, f"'count' names the field '{field.count}'", hint)
+            raise Problem(field.span, f"'count' names the field '{count}'", hint)
     if isinstance(field, Param) and field.default and Shape() in layers(field.type):
         for size in _sizes(field.default.value):
             if size not in SCALARS["int32"].integers:

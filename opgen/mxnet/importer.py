@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from opgen.diagnostics import OpgenError, Problem, Report, Source, Span, quoted, suggest
-from opgen.library import Implementation, Library, Operator
-from opgen.mxnet import checks, types
+from opgen.model.bodies import Foreign
+from opgen.model.library import Implementation, Library, Operator
+from opgen.model.signature import Access, Default, Field, Param, TensorField
+from opgen.mxnet import types
+from opgen.mxnet.dialect import NAMES
 from opgen.mxnet.registry import Argument, Entry, Registry
 from opgen.spec import keys
-from opgen.spec.dialects import DIALECTS
-from opgen.spec.model import Access, Default, Field, Param, TensorField
 from opgen.spec.nodes import Text
 from opgen.types.parser import BadType, parse_type
 from opgen.types.tree import Optional, Shape, Tensor, Tuple, Type, innermost
@@ -21,7 +22,6 @@ from opgen.types.tree import Optional, Shape, Tensor, Tuple, Type, innermost
 Overrides: TypeAlias = Mapping[str, Type]
 """The types that the user supplies, by "OP.ARG"."""
 
-_NAMES = DIALECTS[Implementation.MXNET].names
 # The path differs from one build to the next, and the line from one release to the next.
 _SOURCE_LINE = re.compile(r"^(?:Defined in |From:).*:L?[0-9]+\s*$", re.MULTILINE)
 # MXNet's C++ has "\alpha" and "\beta" in ordinary strings, where they begin with an escape.
@@ -55,7 +55,14 @@ def read_overrides(texts: Iterable[str]) -> Overrides:
     return overrides
 
 
-def import_library(registry: Registry, overrides: Overrides, *, private: bool) -> Import:
+def import_library(
+    registry: Registry,
+    overrides: Overrides,
+    check: Callable[[Library, Report], None],
+    *,
+    private: bool,
+) -> Import:
+    """`check` reports what the wrappers' target cannot express."""
     _check_overrides(registry, overrides, private)
     entries = [entry for entry in registry.entries if private or entry.is_public]
     report = Report()
@@ -68,7 +75,7 @@ def import_library(registry: Registry, overrides: Overrides, *, private: bool) -
         span=_place("mxnet"),
         sources=(),
     )
-    checks.check_operators(library, report)
+    check(library, report)
     problems = sorted(report.problems, key=lambda problem: problem.span.source.path)
     failed = {problem.span.source.path.partition(".")[0] for problem in problems}
     sound = tuple(op for op in library.operators if op.name.partition(".")[0] not in failed)
@@ -108,7 +115,7 @@ def _place(name: str) -> Span:
 def _operator(entry: Entry, overrides: Overrides, report: Report) -> Operator:
     span = _place(entry.name)
     with report.catching():
-        _NAMES.read(Text(span, entry.name))
+        NAMES.read(Text(span, entry.name))
     fields: dict[str, Field] = {}
     for argument in entry.arguments:
         place = f"{entry.name}.{argument.name}"
@@ -118,9 +125,9 @@ def _operator(entry: Entry, overrides: Overrides, report: Report) -> Operator:
                 raise Problem(field.span, "declared twice")
 
     tensors = [field for field in fields.values() if isinstance(field, TensorField)]
-    if entry.count_key and entry.count_key not in fields:
-        last = next((tensor for tensor in reversed(tensors) if tensor.is_list), None)
-        tensors = [replace(t, count=entry.count_key) if t is last else t for t in tensors]
+    is_counted = entry.count_key and entry.count_key not in fields
+    last_list = [tensor.name for tensor in tensors if tensor.is_list and is_counted][-1:]
+    counts = dict.fromkeys(last_list, entry.count_key)
     op = Operator(
         name=entry.name,
         doc=_doc(entry.doc, span),
@@ -129,16 +136,16 @@ def _operator(entry: Entry, overrides: Overrides, report: Report) -> Operator:
         params=tuple(field for field in fields.values() if isinstance(field, Param)),
         span=span,
         origin="",
-        kernel=None,
+        body=Foreign((), counts),
     )
-    as_registered = replace(op, order=tuple(fields)).by_position
+    as_registered = replace(op, body=Foreign(tuple(fields))).by_position
     if as_registered == op.by_position:
         return op
-    return replace(op, order=tuple(field.name for field in as_registered))
+    return replace(op, body=Foreign(tuple(field.name for field in as_registered), counts))
 
 
 def _field(argument: Argument, override: Type | None, span: Span) -> Field:
-    name, doc = _NAMES.read(Text(span, argument.name)), _doc(argument.doc, span)
+    name, doc = NAMES.read(Text(span, argument.name)), _doc(argument.doc, span)
     said = types.Description.of(argument.description)
     if (type_ := override or types.canonical(said.type)) is None:
         problem = f"unknown type {quoted(said.type)}" if said.type else "blank type"

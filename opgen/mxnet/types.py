@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 
 from opgen.diagnostics import Problem, Span, quoted
-from opgen.spec.model import Value
+from opgen.model.signature import Value
 from opgen.spec.nodes import Items, Node, Text
 from opgen.spec.values import read_value
 from opgen.types.parser import BadType, parse_type

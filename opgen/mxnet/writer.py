@@ -7,18 +7,14 @@ wrote, or copied from an imported one, is never replaced or removed.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from opgen.diagnostics import OpgenError
-from opgen.library import Library, Operator
-from opgen.naming import file_stems
-from opgen.output import Changes
-from opgen.signatures import value_text
-from opgen.spec.loader import spec_files
-from opgen.spec.model import Field, Param, TensorField, Value
+from opgen.model.description import value_text
+from opgen.model.library import Library, Operator
+from opgen.model.naming import file_stems
+from opgen.model.signature import Field, Param, Value
 from opgen.types.tree import Type
 
 _SETTINGS = "library.yaml"
@@ -37,33 +33,11 @@ def spec_texts(library: Library) -> dict[str, str]:
     documents = {_SETTINGS: _table({key: _text(text) for key, text in settings.items()})}
     stems = file_stems((op.name for op in library.operators), taken=["library"])
     documents |= {f"{stems[op.name]}.yaml": _operator(op) for op in library.operators}
-    return {name: f"{_banner(name)}\n{_dumped(node)}" for name, node in documents.items()}
+    return {name: f"{banner(name)}\n{_dumped(node)}" for name, node in documents.items()}
 
 
-def compare(folder: Path, texts: Mapping[str, str]) -> Changes:
-    """What brings the folder up to date, whether it is new or has an earlier import."""
-    present = {p.name: p.read_bytes() for p in (spec_files(folder) if folder.exists() else ())}
-    ours = {name for name, data in present.items() if _is_imported(name, data)}
-    wanted = {name.lower() for name in texts}
-    for name in sorted(present.keys() - ours):
-        if name.lower() in wanted:
-            raise OpgenError(
-                f"{folder / name} was not made by an import, and would be overwritten; "
-                "move it, or import into another folder"
-            )
-        if not ours:
-            raise OpgenError(f"{folder} has another library's {name}; import into another folder")
-    encoded = {name: text.encode() for name, text in texts.items()}
-    writes = {name: data for name, data in encoded.items() if present.get(name) != data}
-    return Changes(folder, writes, tuple(sorted(ours - texts.keys())))
-
-
-def _banner(name: str) -> str:
+def banner(name: str) -> str:
     return f"# Imported from MXNet by opgen. The next import replaces {name}."
-
-
-def _is_imported(name: str, data: bytes) -> bool:
-    return data.decode("utf-8-sig", "replace").splitlines()[:1] == [_banner(name)]
 
 
 def _operator(op: Operator) -> yaml.Node:
@@ -72,16 +46,16 @@ def _operator(op: Operator) -> yaml.Node:
         pairs["doc"] = _doc(op.doc)
     for key, fields in (("tensors", op.tensors), ("params", op.params)):
         if fields:
-            pairs[key] = _table({field.name: _field(field) for field in fields})
-    if op.order:
-        pairs["order"] = _list(map(_text, op.order))
+            pairs[key] = _table({field.name: _field(op, field) for field in fields})
+    if op.foreign.order:
+        pairs["order"] = _list(map(_text, op.foreign.order))
     return _table(pairs)
 
 
-def _field(field: Field) -> yaml.Node:
+def _field(op: Operator, field: Field) -> yaml.Node:
     pairs: dict[str, yaml.Node] = {"type": _text(str(field.type))}
-    if isinstance(field, TensorField) and field.count:
-        pairs["count"] = _text(field.count)
+    if count := op.foreign.counts.get(field.name):
+        pairs["count"] = _text(count)
     if isinstance(field, Param):
         if field.default and field.default.value is not None:
             pairs["default"] = _value(field.default.value, field.type)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from types import MappingProxyType
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
-from opgen.library import Implementation
+from opgen.model.bodies import Body, HandWritten
+from opgen.model.signature import Signature
 from opgen.spec import keys
 
 
@@ -18,29 +18,12 @@ class Dialect:
     operator: Mapping[str, str]
     tensor: Mapping[str, str]
     parameter: Mapping[str, str]
+    body: Callable[[Signature, keys.Keys, Mapping[str, keys.Keys]], Body]
+    """That of an operator without a kernel, from its own keys and from each field's."""
+    is_required: Callable[[keys.Keys], bool] = lambda given: False
+    """Whether callers must pass a parameter even if its type is optional."""
+    own_keys: Mapping[str, Literal["name", "names", "flag"]] = field(default_factory=dict)
+    """What each key holds that opgen's own dialect lacks."""
 
 
-def _only(described: Mapping[str, str], *names: str) -> dict[str, str]:
-    return {name: described[name] for name in names}
-
-
-# MXNet has chosen its names already, and makes its own checks of dtypes, shapes and bounds.
-_MXNET = Dialect(
-    keys.NameRule(
-        re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,126}"),
-        "use up to 127 ASCII letters, digits and underscores, not starting with a digit",
-    ),
-    _only(keys.OPERATOR, "op", "doc", "tensors", "params")
-    | {"order": "MXNet: every field in the order of op.h, if the tensors do not all come first."},
-    _only(keys.TENSOR, "type", "doc")
-    | {"count": "MXNet: the undeclared parameter in which op.h sends the number of inputs."},
-    _only(keys.PARAMETER, "type", "doc", "default")
-    | {"required": "MXNet: callers must pass this optional, even if they pass none."},
-)
-
-DIALECTS = MappingProxyType(
-    {
-        Implementation.OPGEN: Dialect(keys.OWN_NAMES, keys.OPERATOR, keys.TENSOR, keys.PARAMETER),
-        Implementation.MXNET: _MXNET,
-    }
-)
+OWN = Dialect(keys.OWN_NAMES, keys.OPERATOR, keys.TENSOR, keys.PARAMETER, lambda *_: HandWritten())

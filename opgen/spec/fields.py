@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from opgen.diagnostics import Problem, Report
+from opgen.model.signature import Access, Bound, Default, Param, Relation, TensorField, Value
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
-from opgen.spec.model import Access, Bound, Default, Param, Relation, TensorField, Value
 from opgen.spec.nodes import Items, Node, Table, Text
 from opgen.spec.values import read_bool, read_number, read_value
 from opgen.types.parser import Aliases
@@ -28,6 +28,8 @@ class FieldReader:
     aliases: Aliases
     variables: Collection[str] | None
     has_kernel: bool
+    given: dict[str, keys.Keys] = field(default_factory=dict)
+    """The keys of each field so far."""
 
     def _start(
         self, key: Text, node: Node, known: Collection[str], report: Report
@@ -35,7 +37,7 @@ class FieldReader:
         name = self.dialect.names.read(key)
         if isinstance(node, Text):
             node = Table(node.span, ((Text(node.span, "type"), node),))
-        given = keys.read_keys(node, known, report)
+        given = self.given[name] = keys.read_keys(node, known, report)
         if "type" not in given:
             raise Problem(key.span, "missing key 'type'", "write it like {type: float}")
         return name, keys.read_type(given.nodes["type"], self.aliases, self.variables), given
@@ -63,7 +65,6 @@ class FieldReader:
             rank=given.read("rank", partial(_read_count, most=MAX_RANK, least=0), None),
             strided=given.read("strided", read_bool, False),
             like=given.read("like", keys.read_name, None),
-            count=given.read("count", self.dialect.names.read, None),
         )
 
     def param(self, key: Text, node: Node, report: Report, has_lists: bool) -> Param:
@@ -81,9 +82,7 @@ class FieldReader:
             bounds=_read_bounds(given, type_),
         )
         param = replace(param, length=given.read("length", partial(_read_length, param), None))
-        is_required = given.read("required", read_bool, False)
-        if is_required and "default" in given:
-            raise Problem(given.nodes["default"].span, "a required parameter has no default")
+        is_required = self.dialect.is_required(given)
         absent = Default(None) if param.optional and not is_required else None
         return replace(param, default=given.read("default", partial(_read_default, param), absent))
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 
 from opgen.diagnostics import Problem, Report, Source, Span, suggest
-from opgen.files import errors_name
-from opgen.library import HandWritten, Library, Operator
-from opgen.naming import PYTHON_FIELDS
-from opgen.signatures import contract
+from opgen.diagnostics.files import errors_name
+from opgen.model.description import contract
+from opgen.model.library import ImplFolder, Library, Operator
+from opgen.model.naming import PYTHON_FIELDS
 
 FOLDER = "impl"
 C_SOURCES = (".c",)
@@ -79,7 +79,7 @@ def with_implementations(library: Library, specs: Path, report: Report) -> Libra
                 if name not in found[kind]:
                     raise problem
     sources = (*library.sources, *[folder] * folder.is_dir(), *paths)
-    return replace(library, hand_written=HandWritten(files, **found), sources=sources)
+    return replace(library, hand_written=ImplFolder(files, **found), sources=sources)
 
 
 def _misnamed(op: Operator, function: str, stamp: Span) -> Problem:
@@ -111,7 +111,7 @@ def _is_visible(path: Path) -> bool:
 def _hand_written(name: str, operators: dict[str, Operator], span: Span) -> Operator:
     if name not in operators:
         raise Problem(span, f"there is no operator '{name}' to implement", suggest(name, operators))
-    if operators[name].kernel:
+    if operators[name].has_kernel:
         raise Problem(span, f"'{name}' has a kernel too", "remove the kernel or this code")
     return operators[name]
 
@@ -164,7 +164,7 @@ class _File:
             named = [op for op in library.operators if match[1].endswith(f"_{op.name}")]
             if match[1].startswith(f"{library.name}_"):
                 continue
-            if named and not (op := max(named, key=lambda op: len(op.name))).kernel:
+            if named and not (op := max(named, key=lambda op: len(op.name))).has_kernel:
                 yield op, match[1].removesuffix(op.name), self._span(*match.span(1))
 
     def launchers(self, operators: dict[str, Operator]) -> Iterator[tuple[str, Span]]:

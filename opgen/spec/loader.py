@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import keyword
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from opgen.diagnostics import OpgenError, Problem, Report, Source, Span, quoted
-from opgen.library import Implementation, Library, Operator
-from opgen.progress import progress
+from opgen.diagnostics.progress import progress
+from opgen.model.library import Implementation, Library, Operator
 from opgen.spec import keys
-from opgen.spec.dialects import DIALECTS
+from opgen.spec.dialects import Dialect
 from opgen.spec.nodes import Node, read_documents
 from opgen.spec.operators import read_operator
 from opgen.types.parser import BUILT_IN_NAMES
@@ -31,7 +32,9 @@ def spec_files(folder: Path) -> list[Path]:
     )
 
 
-def read_library(specs: Path, report: Report) -> Library:
+def read_library(
+    specs: Path, dialects: Mapping[Implementation, Dialect], report: Report
+) -> Library:
     """The library at `specs`. It is complete only if nothing was reported."""
     if not specs.exists():
         raise OpgenError(f"{specs}: no such file or folder; name the folder that holds the specs")
@@ -53,7 +56,7 @@ def read_library(specs: Path, report: Report) -> Library:
     for path in progress(sources, "Reading specs"):
         for document in read_documents(path, report):
             with report.catching():
-                op = read_operator(document, DIALECTS[library.implementation], aliases, report)
+                op = read_operator(document, dialects[library.implementation], aliases, report)
                 if op.name and (first := operators.setdefault(op.name, op)) is not op:
                     hint = f"the first is at {first.span}"
                     raise Problem(op.span, f"duplicate operator '{op.name}'", hint)

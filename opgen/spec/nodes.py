@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from opgen.diagnostics import Problem, Report, Source, Span, quoted
-from opgen.files import errors_name
+from opgen.diagnostics.files import errors_name
 from opgen.spec.scanner import BREAKS, Parser
 
 MAX_BYTES = 4 << 20

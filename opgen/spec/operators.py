@@ -6,19 +6,19 @@ import math
 import os
 import unicodedata
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import PurePath
 
 from opgen.diagnostics import Problem, Report, quoted, suggest
 from opgen.kernel.compiler import compile_kernel
-from opgen.kernel.syntax import parse
-from opgen.library import Operator
+from opgen.kernel.masters import with_current_masters
+from opgen.model.bodies import Body, HandWritten, Kernel
+from opgen.model.library import Operator
+from opgen.model.signature import Access, DtypeGroup, Field, Signature, TensorField
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
 from opgen.spec.fields import FieldReader
-from opgen.spec.masters import find_masters
-from opgen.spec.model import Access, DtypeGroup, Field, Signature, TensorField
-from opgen.spec.nodes import KEEP_LINES, Items, Node, Table, Text
+from opgen.spec.kernel_text import parse_kernel, read_kernel
+from opgen.spec.nodes import Items, Node, Table, Text
 from opgen.spec.optimizers import read_optimizer
 from opgen.types.parser import BUILT_IN_NAMES, Aliases, find_dtype
 from opgen.types.registry import DTYPES, Dtype
@@ -74,18 +74,15 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         span=(name_node or document).span,
     )
     _check_names(signature, given.report)
-    if not broken:
-        order = given.read("order", partial(_read_order, signature), ())
-        signature = replace(signature, order=order)
-    kernel = None
-    source, within = given.read("kernel", _read_kernel, None), report.within(f"kernel of {title}")
+    body: Body = HandWritten() if broken else dialect.body(signature, given, reader.given)
+    source, within = given.read("kernel", read_kernel, None), report.within(f"kernel of {title}")
     if tensors_are_sound:
         _check_tensors(signature, given)
-        if source:
-            kernel = compile_kernel(source, signature, broken, within)
-    elif source:
+    if source:
         with within.catching():
-            parse(source)  # All that can be checked without knowing the tensors.
+            syntax = parse_kernel(source)  # All that can be checked without knowing the tensors.
+            if tensors_are_sound:
+                body = compile_kernel(syntax, signature, broken, within) or body
     optimizer = None
     if "optimizer" in given and tensors_are_sound and not broken:
         within = report.within(f"optimizer of {title}")
@@ -93,22 +90,13 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
             node = given.nodes["optimizer"]
             optimizer = read_optimizer(node, signature, "kernel" in given, within)
     class_kernel = None
-    if source and kernel and optimizer and (masters := find_masters(kernel, optimizer)):
-        class_kernel = compile_kernel(source, signature, broken, within, masters)
+    if optimizer and isinstance(body, Kernel):
+        class_kernel = with_current_masters(body, optimizer)
     origin = _portable_name(document.span.source.path)
     parts = {field.name: getattr(signature, field.name) for field in fields(signature)}
     return Operator(
-        **parts, origin=origin, kernel=kernel, optimizer=optimizer, class_kernel=class_kernel
+        **parts, origin=origin, body=body, optimizer=optimizer, class_kernel=class_kernel
     )
-
-
-def _read_kernel(node: Node) -> Text:
-    if not isinstance(node, Text):  # As YAML reads `if x > 0:`.
-        raise Problem(node.span, f"expected text, found {keys.describe(node)}", KEEP_LINES)
-    if node.style != "|":
-        return node
-    # These end a line in YAML and in editors, but would not end a comment in Python.
-    return replace(node, text=node.text.replace("\u2028", "\n").replace("\u2029", "\n"))
 
 
 def _portable_name(path: str) -> str:
@@ -154,16 +142,6 @@ def _read_choices(node: Node) -> tuple[Dtype, ...]:
     if not dtypes:
         raise Problem(node.span, "empty list of dtypes", "write it like [float32, float64]")
     return tuple(dict.fromkeys(dtypes))
-
-
-def _read_order(signature: Signature, node: Node) -> tuple[str, ...]:
-    names = [field.name for field in signature.fields]
-    items = node.items if isinstance(node, Items) else [node]
-    order = tuple(keys.read_choice(item, "field", names) for item in items)
-    if sorted(order) != sorted(names):
-        hint = f"the fields are {', '.join(names)}"
-        raise Problem(node.span, "'order' must name every field once", hint)
-    return order
 
 
 def _check_names(signature: Signature, report: Report) -> None:

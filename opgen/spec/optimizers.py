@@ -7,8 +7,8 @@ from functools import partial
 from typing import TypeVar
 
 from opgen.diagnostics import Problem, Report, quoted, suggest
+from opgen.model.signature import Access, Field, Optimizer, Param, Signature, State, TensorField
 from opgen.spec import keys
-from opgen.spec.model import Access, Field, Optimizer, Param, Signature, State, TensorField
 from opgen.spec.nodes import Items, Node, Text
 from opgen.spec.values import read_number
 from opgen.types.registry import SCALARS, Family, Scalar
@@ -46,7 +46,7 @@ def read_optimizer(node: Node, signature: Signature, has_kernel: bool, report: R
     described: set[TensorField] = set()
     for name, settings in given.read("state", keys.read_pairs, ()):
         with report.catching():
-            tensor = _read_field(name, list(states), "a state, which is another inout list")
+            tensor = _read_field(name, list(states), "one of this optimizer's states")
             if tensor in described:
                 raise Problem(name.span, f"duplicate state '{name.text}'")
             described.add(tensor)

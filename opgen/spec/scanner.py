@@ -24,6 +24,24 @@ class Parser(yaml.BaseLoader):
         # The scanner decides by looking at `buffer`, and copies text through `prefix`.
         self._original = f"{text}\0"
         self.buffer = _SEPARATING.sub(lambda it: _UNESCAPED_TAB.sub(" ", it[0]), text) + "\0"
+        self._settled: object = None
+
+    def need_more_tokens(self) -> bool:
+        """The parser asks several times about each token, and the answer takes a search."""
+        if self.tokens and self.tokens[0] is self._settled:
+            return False
+        needs_more = bool(super().need_more_tokens())
+        self._settled = None if needs_more or not self.tokens else self.tokens[0]
+        return needs_more
+
+    def forward(self, length: int = 1) -> None:
+        """Within a line, there is no need to look at each character."""
+        if self.buffer[self.pointer : self.pointer + length].isprintable():
+            self.pointer += length
+            self.index += length
+            self.column += length
+        else:
+            super().forward(length)
 
     def written(self, event: Any) -> str:
         return self._original[event.start_mark.index : event.end_mark.index]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from opgen.library import Implementation
+from opgen.model.library import Implementation
+from opgen.model.signature import Access
 from opgen.spec import keys
-from opgen.spec.dialects import DIALECTS, Dialect
+from opgen.spec.dialects import Dialect
 from opgen.spec.fields import MAX_LENGTH, MAX_RANK
-from opgen.spec.model import Access
 from opgen.types.registry import DTYPES, SCALARS, UNPORTABLE
 
 Schema = dict[str, Any]
@@ -56,9 +56,11 @@ _VALUES = _type_name(*SCALARS, "tuple<float>", "optional<float>", "shape", "enum
 def _operator(dialect: Dialect) -> Schema:
     rule, name = dialect.names, _name(dialect.names)
     dtype = {"enum": [name for row in DTYPES.values() for name in (row.name, *row.synonyms)]}
+    kinds: dict[str, Schema] = {"name": name, "names": {"type": "array", "items": name}}
+    own = {key: kinds.get(kind, _FLAG) for key, kind in dialect.own_keys.items()}
 
-    field: dict[str, Schema] = {"doc": _TEXT, "default": {}, "strided": _FLAG, "required": _FLAG}
-    field |= dict.fromkeys(["each", "like", "count"], name)
+    field: dict[str, Schema] = {"doc": _TEXT, "default": {}, "strided": _FLAG, **own}
+    field |= dict.fromkeys(["each", "like"], name)
     field |= dict.fromkeys(["min", "max", "above", "below"], _NUMBER)
     field |= {
         "length": _NUMBER | {"minimum": 1, "maximum": MAX_LENGTH},
@@ -76,14 +78,14 @@ def _operator(dialect: Dialect) -> Schema:
         "dtypes": _one_or_more(_named(_one_or_more(dtype))),
         "tensors": _named({"anyOf": [_TENSORS, tensor]}, rule),
         "params": _named({"anyOf": [_VALUES, parameter]}, rule),
-        "order": {"type": "array", "items": name},
+        **own,
         "kernel": {"type": "string"},
         "optimizer": _mapping(keys.OPTIMIZER, roles, "name", "weights", "grads"),
     }
     return _mapping(dialect.operator, operator, "op")
 
 
-def json_schema() -> Schema:
+def json_schema(dialects: Iterable[Dialect]) -> Schema:
     """A file does not say whose operator it describes, so it may be in any dialect."""
     library = {
         "library": _name(keys.OWN_NAMES),
@@ -95,5 +97,5 @@ def json_schema() -> Schema:
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "An opgen operator, or library.yaml",
-        "anyOf": [*map(_operator, DIALECTS.values()), _mapping(keys.LIBRARY, library)],
+        "anyOf": [*map(_operator, dialects), _mapping(keys.LIBRARY, library)],
     }

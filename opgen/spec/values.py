@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-import struct
 from decimal import Decimal
 
 from opgen.diagnostics import Problem, quoted
+from opgen.model.signature import Value
 from opgen.spec.keys import describe, read_choice, read_text
-from opgen.spec.model import Value
 from opgen.spec.nodes import Items, Node, Text
-from opgen.types.registry import Family, Scalar
+from opgen.types.registry import Family, Scalar, round_to_float32
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type
 
 MAX_STRING_BYTES = 4000
@@ -104,10 +103,3 @@ def _number_hint(text: str) -> str:
     if "," in text:
         return "write a decimal point, not a decimal comma, and group digits with underscores"
     return "write it like 2, 0.9 or 1e-8"
-
-
-def round_to_float32(value: float) -> float:
-    try:
-        return float(struct.unpack("<f", struct.pack("<f", value))[0])
-    except OverflowError:
-        return math.copysign(math.inf, value)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from opgen.library import Library, Operator
-from opgen.naming import Claim, Locals
-from opgen.signatures import constraints, notes
-from opgen.spec.model import Access, Field, Param, TensorField, Value
-from opgen.targets.base import WIDTH, File, Target, render, sentences, wrap
+from opgen.model.description import constraints, notes
+from opgen.model.library import Library, Operator
+from opgen.model.naming import Claim, Locals
+from opgen.model.signature import Access, Field, Param, TensorField, Value
 from opgen.targets.c import header, names
+from opgen.targets.common.base import WIDTH, File, Target, once, render, sentences, wrap
 from opgen.types.registry import DTYPES, Family, Scalar
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, innermost, required, spell
 
@@ -86,6 +86,7 @@ def parameter_order(op: Operator) -> list[Field]:
     return [*(tensor for tensor in op.tensors if not tensor.optional), *params]
 
 
+@once
 def operator_view(library: Library, op: Operator) -> OperatorView:
     enums = {
         _enum_name(op, field): [_enumerator(member) for member in enum.members]

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from opgen.library import Library, Operator
-from opgen.naming import Claim, Reserved, pascal_case
-from opgen.signatures import notes
-from opgen.spec.model import Field, TensorField
-from opgen.targets import managed
-from opgen.targets.base import WIDTH, File, Target, copied, render, wrap
+from opgen.model.description import notes
+from opgen.model.library import Library, Operator
+from opgen.model.naming import Claim, Reserved, pascal_case
+from opgen.model.signature import Field, TensorField
 from opgen.targets.c.header import STATUSES
+from opgen.targets.common import managed
+from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, wrap
 from opgen.types.registry import DTYPES, Family, Scalar
 from opgen.types.tree import Enum, List, Optional, Shape, Tensor, Tuple, Type, required
 
@@ -148,7 +148,7 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
                 dialect.name(field),
                 offset,
                 _native_type(dialect, field, field.type),
-                _folded(dialect.name(field), _Conversion(dialect, field, call).of_field()),
+                _folded(dialect.name(field), *_Conversion(dialect, field, call).of_field()),
             )
             for field, offset in entry.offsets.items()
         ],
@@ -163,17 +163,18 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
     )
 
 
-def _folded(name: str, value: str) -> str:
-    """A member's value, broken after the field's name if it is too long for one line."""
+def _folded(name: str, start: str, rest: str = "") -> str:
+    """A member's value, broken between its two parts if it is too long for one line."""
     indent = " " * 12
-    fits = len(f"{indent}{name} = {value},") <= WIDTH
-    return value if fits else value.replace('").', f'")\n{indent}    .', 1)
+    fits = not rest or len(f"{indent}{name} = {start}{rest},") <= WIDTH
+    return start + rest if fits else f"{start}\n{indent}    {rest}"
 
 
 def _parameter_order(op: Operator) -> list[Field]:
     return [*managed.required_fields(op), *managed.omittable_fields(op)]
 
 
+@once
 def _signature(library: Library, op: Operator) -> str:
     dialect = CSharp(op)
     parameters = (
@@ -219,7 +220,8 @@ class _Conversion:
     field: Field
     call: str
 
-    def of_field(self) -> str:
+    def of_field(self) -> tuple[str, ...]:
+        """The expression, in two parts if it begins by naming the field."""
         field, value = self.field, self.dialect.name(self.field)
         default, named = managed.default_of(field), f'{self.call}.Field("{field.name}")'
         if item := managed.entry_type(field):
@@ -227,14 +229,15 @@ class _Conversion:
             if not is_required and not (default is None and field.optional):
                 value = f"{value}.Or({self.dialect.literal(field, item, default)})"
             method = "OptionalEntries" if field.optional else "Entries"
-            return f"{named}.{method}({self._arguments(value, item, 1)})"
+            return named, f".{method}({self._arguments(value, item, 1)})"
         if isinstance(default, tuple):
             literal = self.dialect.literal(field, field.type, default)
             value = f"{value}.Or({literal})" if field.optional else f"{value} ?? {literal}"
         if _is_blittable(field.type):
-            return value
+            return (value,)
         can_fail = isinstance(field, TensorField) or not _is_fixed(required(field.type))
-        return f"{named if can_fail else self.call}.{self._invocation(value, field.type, 1)}"
+        invocation = f".{self._invocation(value, field.type, 1)}"
+        return (named, invocation) if can_fail else (self.call + invocation,)
 
     def _method(self, type_: Type) -> str:
         match type_:

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from opgen.library import Library, Operator
-from opgen.naming import file_stems
-from opgen.signatures import constraints, init_text, signature_text, value_text
-from opgen.spec.model import Field, Optimizer, Param
-from opgen.targets import optimizers
-from opgen.targets.base import File, Target, render, sentences
+from opgen.model.description import constraints_in, init_text, signature_text, value_text
+from opgen.model.library import Library, Operator
+from opgen.model.naming import file_stems
+from opgen.model.signature import Field, Optimizer, Param
+from opgen.targets.common.base import File, Target, render, sentences
+from opgen.targets.python import optimizers
 
 _HIGHLIGHTING = {"cuda": "python"}
 
@@ -76,7 +76,7 @@ def _page(languages: Sequence[Target], library: Library, op: Operator) -> str:
             language.signature(library, op), _HIGHLIGHTING.get(language.name, language.name)
         )
         for language in languages
-        if language.name != "cuda" or not op.kernel
+        if language.name != "cuda" or not op.has_kernel
     }
     return render(
         "docs/operator.md",
@@ -84,8 +84,7 @@ def _page(languages: Sequence[Target], library: Library, op: Operator) -> str:
         # Another library's docs have a markup of their own, and examples that rely on indentation.
         doc=op.doc and _block(op.doc, "text") if library.is_foreign else prose(op.doc),
         owner=library.is_foreign and library.implementation.owner,
-        formula=op.kernel and _block(op.kernel.source, "python"),
-        bit_exact=op.bit_exact,
+        formula=op.has_kernel and _block(op.kernel.source, "python"),
         tensors=[
             _row(op, tensor, "input" if library.is_foreign else str(tensor.access))
             for tensor in op.tensors
@@ -124,8 +123,8 @@ def _default(param: Param) -> str:
 
 
 def _row(op: Operator, field: Field, third: str) -> list[str]:
-    facts = constraints(field)
-    if op.kernel and field.each != field.name:
+    facts = constraints_in(op, field)
+    if op.has_kernel and field.each != field.name:
         facts.append(f"`{field.each}` in the formula")
     listed = ", ".join(facts)
     notes = sentences(_cell(field.doc), f"({listed})" if facts and field.doc else listed)

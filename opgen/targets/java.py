@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from opgen.diagnostics import Report
-from opgen.library import Library, Operator
-from opgen.naming import Claim, Reserved, camel_case, pascal_case
-from opgen.signatures import notes
-from opgen.spec.model import Field
-from opgen.targets import managed
-from opgen.targets.base import WIDTH, File, Target, copied, render, sentences, wrap
+from opgen.model.description import notes
+from opgen.model.library import Library, Operator
+from opgen.model.naming import Claim, Reserved, camel_case, pascal_case
+from opgen.model.signature import Field
+from opgen.targets.common import managed
+from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, sentences, wrap
 from opgen.types.registry import DTYPES, SCALARS, Dtype, Scalar
 from opgen.types.tree import Enum, List, Optional, Shape, Tensor, Tuple, Type, innermost, required
 
@@ -70,7 +70,9 @@ class Java(managed.Dialect):
 @dataclass(frozen=True)
 class Method:
     doc: list[str]
-    signature: str
+    head: str
+    """The modifiers, the result's type and the name."""
+    parameters: list[str]
     body: list[str]
 
 
@@ -79,6 +81,8 @@ class OperatorView:
     name: str
     c: managed.EntryPoint
     call: str
+    offsets: dict[str, int]
+    """Where each field lies in the C struct."""
     method: Method
     """Its body is what goes between the start and the end of the call."""
     null_check: str | None
@@ -140,25 +144,30 @@ def _operators(library: Library) -> str:
     )
 
 
+@once
 def _operator_view(library: Library, op: Operator) -> OperatorView:
     dialect, entry = Java(op), managed.entry_point(library, op)
     fields, omittable = managed.required_fields(op), managed.omittable_fields(op)
     call, options = map(dialect.scope().fresh, ("call", "options"))
 
+    prose = _prose("\n\n".join(notes(op)))
+    required_parameters = [(_type(dialect, f), dialect.name(f), _description(f)) for f in fields]
+
     def method(body: list[str], with_options: bool) -> Method:
-        parameters = [(_type(dialect, f), dialect.name(f), _description(f)) for f in fields]
+        parameters = list(required_parameters)
         if with_options:
             listed = ", ".join(map(dialect.name, omittable))
             parameters.append((str(dialect.helper()), options, f"What may be left out: {listed}."))
-        doc = [*_prose("\n\n".join(notes(op))), ""]
+        doc = [*prose, ""]
         for _, name, text in parameters:
             doc += _tag(f"@param {name}", text)
         doc += _tag("@throws IllegalArgumentException", "If an argument is refused.")
-        declared = ",".join(f"\n      {type_} {name}" for type_, name, _ in parameters)
-        return Method(_comment(doc, 2), f"public static void {dialect.method()}({declared})", body)
+        declared = [f"{type_} {name}" for type_, name, _ in parameters]
+        return Method(_comment(doc, 2), f"public static void {dialect.method()}", declared, body)
 
-    settings = []
-    for field, offset in entry.offsets.items():
+    settings, offsets, scope = [], {}, dialect.scope()
+    for field, position in entry.offsets.items():
+        offsets[offset := scope.fresh(f"{dialect.name(field)}Offset")] = position
         value = f"{options}." * managed.is_omittable(field) + dialect.name(field)
         start = f'{call}.set({offset}, "{field.name}",'
         end = f"{_codec(field, field.type)}, {value});"
@@ -170,6 +179,7 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
         name=op.name,
         c=entry,
         call=call,
+        offsets=offsets,
         method=method(settings, with_options=bool(omittable)),
         null_check=f'Objects.requireNonNull({options}, "{op.name}: {options} is null");'
         if omittable
@@ -187,7 +197,7 @@ def _options(library: Library, op: Operator) -> str:
         method=dialect.method(),
         uses_lists=any(isinstance(required(field.type), List) for field in fields),
         fields=[f"{_type(dialect, f)} {dialect.name(f)}{_initial(dialect, f)}" for f in fields],
-        setters=[setter for field in fields for setter in _setters(dialect, field)],
+        setters=_all_setters(op),
     )
 
 
@@ -200,6 +210,11 @@ def _initial(dialect: Java, field: Field) -> str:
     return f" = {dialect.literal(field, field.type, value, is_nested=True)}"
 
 
+@once
+def _all_setters(op: Operator) -> list[Method]:
+    return [it for field in managed.omittable_fields(op) for it in _setters(Java(op), field)]
+
+
 def _setters(dialect: Java, field: Field) -> Iterator[Method]:
     name, type_ = dialect.name(field), dialect.spell(field, field.type)
     if item := managed.entry_type(field):
@@ -208,12 +223,18 @@ def _setters(dialect: Java, field: Field) -> Iterator[Method]:
             (type_, f"PerEntry.of({name})", "One value for each entry."),
         ]
     else:
-        forms = [(re.sub(r"^(\w+)\[\]$", r"\1...", type_), name, "The value.")]
+        inner = required(field.type)
+        is_flat = isinstance(inner, Tuple | Shape) and not isinstance(
+            required(inner.item), Tuple | Shape
+        )
+        forms = [(f"{type_.removesuffix('[]')}..." if is_flat else type_, name, "The value.")]
+    prose = _prose(_description(field))
     for declared, value, text in forms:
-        doc = [*_prose(_description(field)), "", *_tag(f"@param {name}", text)]
+        doc = [*prose, "", *_tag(f"@param {name}", text)]
         yield Method(
             _comment([*doc, "@return These options."], 2),
-            f"public {dialect.helper()} {name}({declared} {name})",
+            f"public {dialect.helper()} {name}",
+            [f"{declared} {name}"],
             [f"this.{name} = {value};", "return this;"],
         )
 
@@ -296,12 +317,8 @@ def _claims(library: Library) -> Iterator[Claim]:
 
 def _signature(library: Library, op: Operator) -> str:
     dialect, view = Java(op), _operator_view(library, op)
-    lines = [f"{view.method.signature.replace('      ', '    ')};"]
-    setters = [it for field in managed.omittable_fields(op) for it in _setters(dialect, field)]
-    if setters:
-        lines += ["", f"public final class {dialect.helper()} {{"]
-        lines += [*(f"  {setter.signature};" for setter in setters), "}"]
-    return "\n".join(lines)
+    parts = {"method": view.method, "options": dialect.helper(), "setters": _all_setters(op)}
+    return render("java/signature.java", **parts).rstrip()
 
 
 TARGET = Target("java", "Java", ("c",), _files, _claims, _signature, _check_words)

@@ -6,6 +6,8 @@ non-blank column per language, so a row that lacks a language cannot be construc
 
 from __future__ import annotations
 
+import math
+import struct
 from dataclasses import dataclass, fields
 from enum import Enum, auto
 from types import MappingProxyType
@@ -227,3 +229,11 @@ UNPORTABLE = MappingProxyType(
         "wchar_t": "string or uint32",
     }
 )
+
+
+def round_to_float32(value: float) -> float:
+    """What a `float` holds of a double."""
+    try:
+        return float(struct.unpack("<f", struct.pack("<f", value))[0])
+    except OverflowError:
+        return math.copysign(math.inf, value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
 from opgen.types import registry
@@ -62,17 +63,20 @@ class List:
 
 
 Type: TypeAlias = Scalar | Enum | Tuple | Shape | Optional | Tensor | List
+_COMPOSITES = (Tuple, Shape, Optional, List)
 
 
 def layers(type_: Type) -> Iterator[Type]:
     """The type, then each type inside it."""
     yield type_
-    if isinstance(type_, Tuple | Shape | Optional | List):
-        yield from layers(type_.item)
+    while isinstance(type_, _COMPOSITES):
+        yield (type_ := type_.item)
 
 
 def innermost(type_: Type) -> Type:
-    return list(layers(type_))[-1]
+    while isinstance(type_, _COMPOSITES):
+        type_ = type_.item
+    return type_
 
 
 def required(type_: Type) -> Type:
@@ -97,6 +101,7 @@ def tag(type_: Type) -> str:
             return "tensor_list"
 
 
+@lru_cache(maxsize=4096)
 def spell(type_: Type, language: str, library: str, enum: str = "Enum", boxed: bool = False) -> str:
     """The type's name in one of `registry.LANGUAGES`. See `registry.Boxed` for `boxed`."""
 

@@ -19,8 +19,8 @@ OPERATORS = [
     for specs in (cases.BUNDLED, cases.KERNELS)
     for op in cases.operators(specs).values()
 ]
-# Every dtype meets a pass without reductions, and one with.
-_AT_EVERY_DTYPE = ("multi_sgd_update", "multi_sum_sq")
+# Every dtype meets a pass without reductions, and one with. A function has code for each precision.
+_AT_EVERY_DTYPE = ("multi_sgd_update", "multi_sum_sq", "transcendental", "real_power")
 
 
 def parameters(keep=lambda op: True):

@@ -12,10 +12,8 @@ from tests import cases
 
 from . import sample
 from .arrays import Array, to_host
-from .conftest import ON_A_GPU
 
-# The emulator does not know the approximating instructions that exp() and its like become.
-OPERATORS = sample.parameters(lambda op: op.bit_exact or ON_A_GPU)
+OPERATORS = sample.parameters()
 SHAPES = [0, 1, 2, 3, 7, 9, (), (4, 0), (5, 6), *cases.BOUNDARY_SIZES, 3 * CHUNK + 5]
 
 
@@ -49,7 +47,7 @@ def test_misaligned_views_and_mixed_dtypes(library_of, specs, op, device):
 
 def folds_chunks(op):
     """Only a reduction brings chunks together. The sample has a sum and a maximum."""
-    return op.name in ("multi_sum_sq", "statistics") or (sample.EXHAUSTIVE and op.bit_exact)
+    return op.name in ("multi_sum_sq", "statistics") or sample.EXHAUSTIVE
 
 
 @pytest.mark.parametrize(("specs", "op"), sample.parameters(folds_chunks))

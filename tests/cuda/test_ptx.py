@@ -57,18 +57,18 @@ def looping(code):
             return [text for at, text in enumerate(code) if reach[at] >> at & 1]
 
 
-def broken_rules(ptx, *, exact=True, float32=False, vectors=False):
+def broken_rules(ptx, *, float32=False, vectors=False):
     code = instructions(ptx)
     whole, loops = "\n".join(code), "\n".join(looping(code))
     widest = r"(v4\.[fub]32|v2\.[fub]64)"
     rules = {
         "local memory": ".local" in ptx,
         "atomics": re.search(r"\b(atom|red)\.", whole),
-        "fma": exact and re.search(r"\b(fma\.|mad\.(rn\.)?f)", whole),
+        "fma": re.search(r"\b(fma\.|mad\.(rn\.)?f)", whole),
         # Without a rounding mode, ptxas may fuse them.
-        "fusable": exact and re.search(r"\b(mul|add|sub)\.f", whole),
-        "ftz": exact and ".ftz" in whole,
-        "approx": exact and re.search(r"\.(approx|full)", whole),
+        "fusable": re.search(r"\b(mul|add|sub)\.f", whole),
+        "ftz": ".ftz" in whole,
+        "approx": re.search(r"\.(approx|full)", whole),
         "float64": float32 and ".f64" in loops,
         "no vectors": vectors and not re.search(rf"(ld|st)\.global\.{widest}", loops),
     }
@@ -93,9 +93,8 @@ def assert_keeps_the_rules(package, op, operator, combinations, absent, capabili
         binary = import_module(f"{runtime}.compiler").cached_binary(program, capability)
         assert binary.cubin.startswith(b"\x7fELF")
         is_sweep = program in sweeps
-        # An exponent that is a parameter is a double, and is tested inside the loop.
-        float32 = is_sweep and "float64" not in program.name and op.name != "powers"
-        broken = broken_rules(binary.ptx, exact=op.bit_exact, float32=float32, vectors=is_sweep)
+        float32 = is_sweep and "float64" not in program.name
+        broken = broken_rules(binary.ptx, float32=float32, vectors=is_sweep)
         assert not broken, program.name
         usage = re.findall(r"(\d+) bytes (?:stack|spill)", binary.report)
         assert set(usage) == {"0"}, program.name
@@ -144,7 +143,9 @@ def probe(element):
         return language.device(lambda entry: ()), language.device(element)
 
     step = language.Pass(loop, reads=[0], writes=[0])
-    return Program("probe", None, 128, lambda: sweep.sweep(step, ["float32"], entry_finder(1, 0)))
+    return Program(
+        "probe", None, 128, lambda: sweep.sweep(step, ["float32"], np.float32, entry_finder(1, 0))
+    )
 
 
 def ptx_of(program):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from opgen.pipeline import read_specs
+from opgen.commands.pipeline import read_specs
 from opgen.types.registry import DTYPES, SCALARS
 from tests.echo.support import CALLERS, ECHO, EXPECTED
 from tests.library.support import CC, build_with_cmake, generate, run, with_decimal_comma

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import opgen
 from opgen.cli import main
-from opgen.pipeline import read_specs
+from opgen.commands.pipeline import read_specs
 
 ROOT = Path(__file__).parents[2]
 MARK = "▸"

@@ -64,11 +64,6 @@ def test_dump_prints_the_named_operators():
     assert outcome("dump") == (0, f"other(\n)\n\n{SCALE_TEXT}", "")
 
 
-def test_dump_says_when_an_operator_is_not_bit_exact():
-    write("specs", scale=SCALE.replace("x *= by", "x = exp(x)"))
-    assert cli("dump").stdout == SCALE_TEXT + "  not bit-exact: uses the platform's maths library\n"
-
-
 def test_dump_as_a_language():
     write("specs", scale=SCALE)
     assert cli("dump", "--format", "python").stdout == (

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import opgen
-from opgen.pipeline import generate_files
-from opgen.signatures import signatures_json
+from opgen.commands.pipeline import generate_files
+from opgen.model.description import signatures_json
 from opgen.types.parser import BadType, parse_type
 from tests.sampling import EXHAUSTIVE
 

@@ -5,7 +5,7 @@ import pstats
 
 import pytest
 
-from opgen.pipeline import generate_files
+from opgen.commands.pipeline import generate_files
 
 from .support import TENSOR, read
 

@@ -69,8 +69,6 @@ def spec(code, signature=SIGNATURE):
         ("w = ▸clip(g, 1)", "clip() takes 3 arguments, not 2"),
         ("w = ▸min(g)", "min() takes 2 arguments, not 1"),
         ("w = numel(▸lr)", "expected the name of a tensor"),
-        ("w = g ** ▸0.5", "the exponent of ** must be an integer literal or an integer parameter"),
-        ("w = g ** ▸lr", "the exponent of ** must be an integer literal or an integer parameter"),
         ("w = ▸1e999", "number out of range for double"),
         ("w = ▸g and n > 0", "'and' and 'or' take conditions"),
         ("▸a, b, c = betas", "cannot unpack 2 values into 3 names"),
@@ -126,19 +124,20 @@ def test_a_broken_parameter_causes_no_error_where_it_is_used():
 
 
 @pytest.mark.parametrize(
-    ("code", "bit_exact"),
+    ("code", "functions"),
     [
-        ("w = cap if cap is not None else lambda_", True),
-        ("if cap is None or cap < 0:\n  w = 0\nelse:\n  w = cap", True),
-        ("sum = sum(g)\nw = sum * betas[-1] ** n", True),
-        ("w = exp(g)", False),
-        ("w = log(g)", False),
-        ("w = tanh(g)", False),
-        ("w = pow(g, lr)", False),
+        ("w = cap if cap is not None else lambda_", set()),
+        ("if cap is None or cap < 0:\n  w = 0\nelse:\n  w = cap", set()),
+        ("sum = sum(g)\nw = sum * betas[-1] ** 3", set()),
+        ("floor = floor(g)\nw = floor", {"floor"}),
+        ("w = g ** 0.5", {"pow"}),
+        ("w = g ** 2.0", {"pow"}),
+        ("w = g ** lr", {"pow"}),
+        ("w = 2 ** g", {"pow"}),
     ],
 )
-def test_only_the_maths_library_makes_a_kernel_inexact(code, bit_exact):
-    assert read(spec(code)).operators[0].bit_exact is bit_exact
+def test_accepted_code_and_the_functions_that_it_calls(code, functions):
+    assert {node.name for node in read(spec(code)).operators[0].kernel.nodes} - {""} == functions
 
 
 def test_only_a_floating_tensor_can_be_rounded_like():

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from opgen.kernel import compiler, expressions, syntax
+from opgen.kernel.schedule import schedule
 from opgen.spec import fields, nodes, operators, values
 from opgen.types import parser
 
@@ -68,7 +69,7 @@ def test_an_alias_cannot_hold_itself():
 
 
 def test_statements_are_limited_to_2000():
-    assert read(KERNEL + "  x = x + 1\n" * 2000).operators[0].kernel.bit_exact
+    assert read(KERNEL + "  x = x + 1\n" * 2000).operators[0].has_kernel
     assert messages(KERNEL + "  x = x + 1\n" * 2001) == [
         "more than 2,000 statements in kernel of 'f'"
     ]
@@ -95,7 +96,7 @@ def branches(count):
 
 
 def test_a_chain_of_120_elif_is_read():
-    assert read(branches(120)).operators[0].kernel.bit_exact
+    assert read(branches(120)).operators[0].has_kernel
 
 
 @pytest.mark.parametrize("count", [130, 9000])
@@ -132,7 +133,7 @@ def test_the_manual_has_every_limit():
 
 def test_chained_reductions_are_limited_to_32():
     line = "  x = x / sum(x)\n"
-    assert len(read(KERNEL + line * 32).operators[0].kernel.steps) == 33
+    assert len(schedule(read(KERNEL + line * 32).operators[0].kernel).steps) == 33
     assert_refused(
         KERNEL + line * 32 + line.replace("sum", "▸sum") + line * 1900,
         "more than 32 reductions that each need the one before in kernel of 'f'",

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import opgen
-from opgen import cache, loading
-from opgen.pipeline import read_specs
+from opgen import loading
+from opgen.commands import cache
+from opgen.commands.pipeline import read_specs
 
 from .support import python, start_python, write
 

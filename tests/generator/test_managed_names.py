@@ -2,7 +2,7 @@
 
 import pytest
 
-from opgen.naming import camel_case, pascal_case
+from opgen.model.naming import camel_case, pascal_case
 
 from .support import assert_refused, cli, headlines, read, write
 

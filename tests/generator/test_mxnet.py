@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import opgen
+from opgen.commands.pipeline import DIALECTS
 from opgen.spec.schema import json_schema
 from tests.generator.support import SCALE, files_in, headlines, outcome, write
 from tests.library.support import CC, run
@@ -229,7 +230,7 @@ def test_types_and_defaults(said, spec, cpp):
     imported(op("f", ("p", said)))
     assert body("specs/f.yaml") == f"op: f\nparams:\n  p: {spec}\n"
     assert declaration("f") == f"Symbol f({cpp})"
-    jsonschema.validate(yaml.safe_load(body("specs/f.yaml")), json_schema())
+    jsonschema.validate(yaml.safe_load(body("specs/f.yaml")), json_schema(DIALECTS.values()))
 
 
 def test_every_argument_that_cannot_be_imported_is_reported():
@@ -305,7 +306,7 @@ def test_any_name_gets_a_file_of_its_own_on_any_disk():
     assert sorted(files_in("specs")) == [f"{it}.yaml" for it in [*stems, "library-2", "library"]]
     assert sorted(files_in("specs-out/docs/operators")) == [f"{s}.md" for s in [*stems, "library"]]
     assert "[`crop`](operators/crop-2.md)" in Path("specs-out/docs/README.md").read_text()
-    jsonschema.validate(yaml.safe_load(body("specs/_Native.yaml")), json_schema())
+    jsonschema.validate(yaml.safe_load(body("specs/_Native.yaml")), json_schema(DIALECTS.values()))
 
 
 def test_docs_stay_text():

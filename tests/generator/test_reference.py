@@ -91,7 +91,7 @@ kernel: x *= by * s
     ("kernel", "remark"),
     [
         ("kernel: x = sqrt(x)", "The result has the same bits on every platform and device."),
-        ("kernel: x = exp(x)", "Not bit-exact: it uses the platform's maths library."),
+        ("kernel: x = exp(x)", "The result has the same bits on every platform and device."),
         ("", "This operator is hand-written, so its spec has no formula."),
     ],
 )

@@ -9,10 +9,10 @@ import pytest
 from tqdm import tqdm
 
 import opgen
+from opgen.commands.verification import backends, run
+from opgen.commands.verification.backends import Backend
+from opgen.commands.verification.comparison import evaluated
 from opgen.kernel.order import CHUNK
-from opgen.verification import backends, run
-from opgen.verification.backends import Backend
-from opgen.verification.comparison import evaluated
 
 from .support import TENSOR, outcome, python, read, write
 
@@ -27,7 +27,7 @@ params:
 kernel: w = w * k + n
 """
 EVERY_KIND = """\
-op: inexact
+op: grow
 tensors: {x: tensor<float32>, y: {type: tensor<float32>, access: out}}
 kernel: y = exp(x) - 1
 ---
@@ -67,7 +67,7 @@ def test_a_right_library_passes_on_every_back_end():
     assert (status, stderr) == (0, "Building ops\n")
     assert heading.replace(" C (avx2),", "") == "Seed 7, on C (baseline), CUDA (simulator)"
     assert lines == [
-        "inexact: ok, 1 dtype combination",
+        "grow: ok, 1 dtype combination",
         "mine: hand-written, so not compared",
         "norm: ok, 1 dtype combination",
     ]
@@ -132,18 +132,16 @@ def test_a_fault_in_one_dtype_and_the_sign_of_zero_is_found():
 
 def test_a_write_to_an_input_is_found():
     (failure,) = verify(EVERY_KIND, lambda _, result: result["x"].fill(77))
-    assert str(failure).startswith("inexact on mock: x[0] is 77.0, but should be ")
+    assert str(failure).startswith("grow on mock: x[0] is 77.0, but should be ")
 
 
-@pytest.mark.parametrize(
-    ("code", "ulps", "failures"), [("sqrt(x)", 1, 1), ("exp(x)", 2, 0), ("exp(x)", 40, 1)]
-)
-def test_only_an_inexact_kernel_may_be_a_little_off(code, ulps, failures):
+@pytest.mark.parametrize("code", ["sqrt(x)", "exp(x)"])
+def test_one_unit_in_the_last_place_is_a_failure(code):
     def nudge(_, result):
         x = result["x"]
-        x.view(np.int32)[(x > 0.1) & (x < 100)] += ulps
+        x.view(np.int32)[(x > 0.1) & (x < 100)] += 1
 
-    assert len(verify(f"{TENSOR}kernel: x = {code}", nudge)) == failures
+    assert len(verify(f"{TENSOR}kernel: x = {code}", nudge)) == 1
 
 
 def test_a_back_end_that_raises_is_a_failure_with_its_text():
@@ -162,6 +160,8 @@ def test_a_terminal_sees_progress(monkeypatch):
             return True
 
     at_once = partial(tqdm, file=(terminal := Terminal()), mininterval=0)
-    monkeypatch.setattr("opgen.progress.tqdm", lambda *a, **k: at_once(*a, **k | {"delay": 0}))
+    monkeypatch.setattr(
+        "opgen.diagnostics.progress.tqdm", lambda *a, **k: at_once(*a, **k | {"delay": 0})
+    )
     tried(0)
     assert "Verifying f:  50%" in terminal.getvalue()

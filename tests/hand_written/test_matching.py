@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import opgen
-from opgen.pipeline import generate_files, read_specs
+from opgen.commands.pipeline import generate_files, read_specs
 from tests.generator.support import SCALE, cli, files_in, headlines, problems, read, write
 from tests.hand_written.support import MINE
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import opgen
-from opgen.pipeline import read_specs
+from opgen.commands.pipeline import read_specs
 from tests.echo.support import ECHO
 from tests.generator.support import SCALE, TENSOR, cli, files_in, write
 from tests.generator.test_awkward_text import DOCS, FIELDS, STRING

@@ -92,18 +92,40 @@ kernel: |
       w -= lr * update
 ---
 op: transcendental
-doc: The functions that come from the platform's maths library, and so are not bit-exact.
+doc: The functions that approximate, each into a tensor of its own.
 dtypes: {T: [float32, float64]}
 tensors:
-  x:        tensor<T>
-  exps:     {type: tensor<T>, access: out}
-  logs:     {type: tensor<T>, access: out}
-  tangents: {type: tensor<T>, access: out}
-  raised:   {type: tensor<T>, access: out}
+  x:       tensor<T>
+  exp:     {type: tensor<T>, access: out}
+  expm1:   {type: tensor<T>, access: out}
+  log:     {type: tensor<T>, access: out}
+  log1p:   {type: tensor<T>, access: out}
+  tanh:    {type: tensor<T>, access: out}
+  erf:     {type: tensor<T>, access: out}
+  sigmoid: {type: tensor<T>, access: out}
+  rsqrt:   {type: tensor<T>, access: out}
+  floor:   {type: tensor<T>, access: out}
 params:
-  exponent: {type: double, default: 0.3, min: 0, max: 2}
+  scale: {type: double, default: 1, min: 1, max: 400, doc: Takes ordinary data to overflow.}
 kernel: |
-  exps = exp(x) * exp(exponent)
-  logs = log(x)
-  tangents = tanh(x)
-  raised = pow(x, exponent)
+  exp = exp(x * scale)
+  expm1 = expm1(x * scale)
+  log = log(x)
+  log1p = log1p(x)
+  tanh = tanh(x)
+  erf = erf(x)
+  sigmoid = sigmoid(x * scale)
+  rsqrt = rsqrt(x)
+  floor = floor(x * scale)
+---
+op: real_power
+doc: Any exponent, on elements and on scalars.
+dtypes: {T: [float32, float64]}
+tensors:
+  x:   tensor<T>
+  y:   tensor<T>
+  pow: {type: tensor<T>, access: out}
+params:
+  root: {type: double, default: 1, min: 1, max: 20, doc: Takes ordinary data to overflow.}
+kernel: |
+  pow = x ** (y * root ** 2.0)

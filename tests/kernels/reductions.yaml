@@ -56,7 +56,7 @@ tensors:
 params:
   eps: {type: double, default: 1e-5, min: 0}
 kernel: |
-  centred = x - sum(x) / numel(x)
+  centred = x - mean(x)
   variance = sum(centred ** 2) / numel(x)
   out = centred / sqrt(variance + eps)
   finite = all(isfinite(x))

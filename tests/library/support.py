@@ -14,8 +14,8 @@ import ninja
 import numpy as np
 import pytest
 
-from opgen import output
-from opgen.pipeline import generate_files, read_specs
+from opgen.commands import output
+from opgen.commands.pipeline import generate_files, read_specs
 from tests import cases
 
 PROBE = Path(__file__).with_name("probe")

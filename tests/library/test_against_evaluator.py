@@ -5,9 +5,9 @@ from itertools import cycle
 
 import pytest
 
-from opgen.kernel.graph import Op, needed_for
+from opgen.kernel.functions import FUNCTIONS
 from opgen.kernel.order import CHUNK, LANES
-from opgen.kernel.passes import Pass
+from opgen.model.graph import Op
 from tests import cases
 from tests.library.support import OPERATORS, every_operator, instruction_sets
 from tests.sampling import sample
@@ -90,10 +90,8 @@ def test_more_chunks_and_more_entries_than_lanes(library, op):
     compare(library, op, calls, threads=(1, 2))
 
 
-def test_the_test_kernels_use_every_operation():
-    roots = []
-    for op in cases.operators(cases.KERNELS).values():
-        passes = [step for step in op.kernel.steps if isinstance(step, Pass)]
-        stores = [*op.kernel.results, *(store for step in passes for store in step.stores)]
-        roots += [store.value for store in stores]
-    assert {node.op for node in needed_for(roots)} == set(Op)
+def test_the_test_kernels_use_every_function_and_operation():
+    nodes = [node for op in cases.operators(cases.KERNELS).values() for node in op.kernel.nodes]
+    assert {node.name for node in nodes if node.op is Op.CALL} == set(FUNCTIONS)
+    nodes += [node for it in FUNCTIONS.values() for b in it.bodies.values() for node in b.nodes]
+    assert {node.op for node in nodes} == set(Op)

@@ -207,13 +207,6 @@ def test_reductions_without_lists(compute):
     assert got["finite"].item() is True
 
 
-def test_inexact_functions_are_close_to_pythons(compute):
-    got = compute("transcendental", [1], ("float64",), x=[2], exponent=0.5)
-    found = [got[name].item() for name in ("exps", "logs", "tangents", "raised")]
-    expected = [math.exp(2.5), math.log(2), math.tanh(2), math.sqrt(2)]
-    assert found == pytest.approx(expected, rel=1e-15, abs=0)
-
-
 @pytest.mark.parametrize("op", [OPERATORS["adamw"]], ids=["adamw"])
 def test_a_beta_near_one_keeps_its_precision_in_float32(library, op):
     for _ in instruction_sets(library):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import optimops
-from opgen.naming import PYTHON_FIELDS
+from opgen.model.naming import PYTHON_FIELDS
 from tests import cases
 from tests.library.support import every_operator, ones, refused
 

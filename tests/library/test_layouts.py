@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import optimops
 from opgen.kernel.evaluate import evaluate
-from opgen.kernel.graph import Extent
+from opgen.model.graph import PER_ELEMENT, PER_ENTRY
 from tests import cases
 from tests.cases import assert_same_bits
 from tests.library.support import FLOATS, every_operator
@@ -80,9 +80,9 @@ def test_strided_tensors_give_the_evaluators_bits(library, op, first):
                 continue
             if tensor.is_list:
                 built[tensor.name] = [laid_out(array, *layout) for array in value]
-            elif op.extent(tensor) is Extent.ELEMENT:
+            elif op.axes(tensor) == PER_ELEMENT:
                 built[tensor.name] = laid_out(value, *layout)
-            elif op.extent(tensor) is Extent.ENTRY:
+            elif op.axes(tensor) == PER_ENTRY:
                 built[tensor.name] = laid_out(value, (0,), (-2,))
         return built
 

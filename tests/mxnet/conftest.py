@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from opgen import output
-from opgen.pipeline import generate_files, read_specs
+from opgen.commands import output
+from opgen.commands.pipeline import generate_files, read_specs
 from tests.generator.support import outcome
 from tests.mxnet.support import UNTYPED, libmxnet, mxnet_python
 

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from opgen.spec.model import Param
+from opgen.model.signature import Param
 from opgen.types.tree import Enum, required
 from tests.generator.support import outcome, write
 from tests.generator.test_mxnet import ARGUMENTS, SETTINGS

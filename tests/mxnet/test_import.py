@@ -7,9 +7,11 @@ from dataclasses import replace
 import jsonschema
 import yaml
 
+from opgen.commands.pipeline import DIALECTS
 from opgen.mxnet import importer
 from opgen.mxnet.registry import read_registry
 from opgen.spec.schema import json_schema
+from opgen.targets.mxnet import check
 from tests.generator.support import files_in, outcome
 from tests.library.support import run
 from tests.mxnet.support import UNTYPED, libmxnet
@@ -41,7 +43,9 @@ def test_all_reports_the_twelve_arguments_without_a_type(tmp_path):
 
 def test_every_type_default_and_doc_survives_yaml(library):
     overrides = importer.read_overrides(f"{place}={type_}" for place, type_ in UNTYPED.items())
-    before = importer.import_library(read_registry(libmxnet()), overrides, private=True).library
+    before = importer.import_library(
+        read_registry(libmxnet()), overrides, check, private=True
+    ).library
     assert [replace(op, origin="") for op in library.operators] == list(before.operators)
     assert sum(len(op.fields) for op in library.operators) == 2442
 
@@ -54,7 +58,7 @@ def test_fields_are_in_mxnets_order_with_defaults_last(library, described):
 
 
 def test_the_specs_fit_the_schema(specs):
-    validator = jsonschema.Draft7Validator(json_schema())
+    validator = jsonschema.Draft7Validator(json_schema(DIALECTS.values()))
     for data in files_in(specs).values():
         validator.validate(yaml.load(data, yaml.CSafeLoader))
 

@@ -63,7 +63,7 @@ NO_INIT = "is not the weights, or a parameter that is always a number"
         ("▸steps: ts", "unknown key 'steps'"),
         ("step: ▸lr", "'lr' is not a tuple of integers with 'each'"),
         ("state: ▸[m]", "expected a mapping, found a list"),
-        ("state: {▸w: {}}", "'w' is not a state, which is another inout list"),
+        ("state: {▸w: {}}", "'w' is not one of this optimizer's states"),
         ("state: {m: {}, ▸ms: {}}", "duplicate state 'ms'"),
         ("state: {m: {▸start: 1}}", "unknown key 'start'"),
         ("state: {m: {init: ▸1x}}", "expected a number, found '1x'"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import optimops
-from opgen.pipeline import read_specs
+from opgen.commands.pipeline import read_specs
 from optimops import optim
 from tests.cases import numpy_dtype
 from tests.library.support import FLOATS, ones

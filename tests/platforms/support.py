@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import yaml
 
-from opgen import output
+from opgen.commands import output
+from opgen.commands.pipeline import generate_files, read_specs
 from opgen.kernel.order import CHUNK, LANES
-from opgen.library import Library
-from opgen.pipeline import generate_files, read_specs
+from opgen.model.library import Library
 from tests import cases
 from tests.platforms.script import Script, calls_header
 from tests.platforms.toolchains import Platform, run
@@ -58,7 +58,7 @@ class Source:
         return next(op for op in self.library.operators if op.name == name)
 
     def _batch(self, calls_of):
-        operators = [op for op in self.library.operators if op.kernel]
+        operators = [op for op in self.library.operators if op.has_kernel]
         return Batch([(op, arguments) for op in operators for arguments in calls_of(op)])
 
     @cached_property

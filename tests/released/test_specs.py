@@ -51,7 +51,9 @@ def test_no_change_to_the_bundled_specs_is_breaking(release):
 @every_library
 def test_the_specs_have_the_same_signatures(release, library):
     dump = opgen("dump", "--specs", release / LIBRARIES[library])
-    assert dump == read(release / library / "dump.txt")
+    # Every kernel is bit-exact, so none has the label that some had in the first release.
+    label = "  not bit-exact: uses the platform's maths library\n"
+    assert dump == read(release / library / "dump.txt").replace(label, "")
 
 
 @every_release

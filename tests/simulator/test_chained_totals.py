@@ -3,7 +3,7 @@
 import numpy as np
 
 import opgen
-from opgen.kernel.passes import Total
+from opgen.kernel.schedule import Total, schedule
 from tests import cases
 from tests.generator.support import write
 
@@ -41,7 +41,9 @@ def expected(sums):
 def test_a_long_chain_gives_the_values_of_its_formula(quick_builds, tmp_path):
     specs = write(tmp_path, chain=SPEC)
     op, library = cases.operators(specs)["chain"], opgen.load(specs)
-    assert sum(isinstance(step, Total) and bool(step.keeps) for step in op.kernel.steps) > 1
+    assert (
+        sum(isinstance(step, Total) and bool(step.keeps) for step in schedule(op.kernel).steps) > 1
+    )
     for sums in ([], [1.0, 5.0]):  # Two terms add up to the same bits in either order.
         arguments = {"xs": [np.array([it]) for it in sums], "last": np.ones(()), "wanted": True}
         results = [simulate(library, op, arguments)]

@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 import opgen
-from opgen.verification import backends, run
-from opgen.verification.cases import build
-from opgen.verification.comparison import Expectation
+from opgen.commands.verification import backends, run
+from opgen.commands.verification.cases import build
+from opgen.commands.verification.comparison import difference
 from tests import cases
 from tests.sampling import sample
 
@@ -20,9 +20,10 @@ NUMBERS = "0 1 -1 0.1 2.5 1e-30 3e38 1e-320 k lr n pair[1] e c numel(w) (lr*k) (
 CONDITIONS = ["flag", "mode == 'b'", "limit is None", "h is None", "s is not None"]
 GUARDS = [*CONDITIONS, "lr > 0", "(flag or lr < 0)", "(n > 0 and not flag)", "e > 0"]
 NUMBER_FORMS = [f"({{x}} {symbol} {{y}})" for symbol in "++--**/"] + [
-    *(f"{function}({{x}})" for function in ("-", "abs", "sign")),
+    *(f"{function}({{x}})" for function in ("-", "abs", "sign", "floor", "sigmoid", "erf")),
     *(f"({{x}}) ** {exponent}" for exponent in ("0", "2", "5", "-3", "n")),
     "sqrt(abs({x}))",
+    "log1p(abs({x}))",
     "min({x}, {y})",
     "max({x}, {y})",
     "clip({x}, -k, {y})",
@@ -156,7 +157,6 @@ def available(specs):
 @pytest.mark.parametrize("number", KERNELS)
 def test_every_back_end_gives_the_evaluations_bits(specs, available, number):
     op = cases.operators(specs)[f"k{number}"]
-    assert op.bit_exact
     assert list(map(str, run.verify(op, available, number))) == [], op.kernel.source
 
 
@@ -167,4 +167,4 @@ def test_skipping_passes_changes_no_bit_on_cuda(specs, available, number):
     for seed in range(3):
         arguments = build(op, [3, 2], seed=(number, seed)) | {"flag": bool(seed % 2)}
         found = available[-1].run(op, arguments)
-        assert Expectation(op, arguments).difference(found) is None, op.kernel.source
+        assert difference(op, found, cases.evaluated(op, arguments)) is None, op.kernel.source

@@ -65,7 +65,7 @@ def simulate(library, op, arguments, offset=0):
 @pytest.mark.parametrize(("specs", "op", "offset"), CALLS)
 def test_the_simulator_gives_the_c_librarys_bits(libraries, specs, op, offset):
     """Barriers are slow here, so operators with reductions get few blocks and finite data."""
-    reduces = any(getattr(step, "reductions", ()) for step in op.kernel.steps)
+    reduces = any(node.depth for node in op.kernel.nodes)
     count = len(op.combinations)
     shapes = [0, 523] if reduces else [CHUNK + 3, 0, *range(1, 9 * count, 9)]
     options = {"mixed": True, "data": "tiny" if reduces else "special", "seed": offset}

@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from opgen.resources import TEMPLATES
+from opgen.targets.common.resources import TEMPLATES
 from tests.generator import test_awkward_text as for_c_and_python
 from tests.generator.support import write
 

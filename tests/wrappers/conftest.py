@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from opgen import output
-from opgen.pipeline import generate_files, read_specs
+from opgen.commands import output
+from opgen.commands.pipeline import generate_files, read_specs
 from tests import cases
 from tests.echo.support import CALLERS, ECHO
 from tests.library.support import build_with_cmake

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opgen.targets import csharp, java, managed
+from opgen.targets import csharp, java
+from opgen.targets.common import managed
 from opgen.types.registry import DTYPES
 from tests import cases
 

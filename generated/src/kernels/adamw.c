@@ -27,39 +27,78 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_WEIGHTS,
+  TENSOR_GRADS,
+  TENSOR_EXP_AVGS,
+  TENSOR_EXP_AVG_SQS,
+  TENSOR_MAX_EXP_AVG_SQS,
+  TENSOR_MASTERS,
+};
+
+enum {
+  PARAM_STEPS,
+  PARAM_LRS,
+  PARAM_WDS,
+  PARAM_BETAS,
+  PARAM_EPS,
+  PARAM_MAXIMIZE,
+  PARAM_AMSGRAD,
+  PARAM_MASTER_WEIGHTS,
+  PARAM_MAX_GRAD_NORM,
+};
+
+enum {
+  SLOT_BETA2,
+  SLOT_SCALE,
+  SLOT_HAS_MAX_GRAD_NORM,
+  SLOT_MAX_GRAD_NORM,
+  SLOT_DECAY,
+  SLOT_STEP_SIZE,
+  SLOT_CORRECTION,
+  SLOT_ONE_MINUS_BETA1,
+  SLOT_ONE_MINUS_BETA2,
+  SLOT_HAS_MAX_EXP_AVG_SQ,
+  SLOT_EPS,
+  SLOT_HAS_MASTER,
+  SLOT_SUM_G_TIMES_G,
+  SLOT_TOTAL_SUM,
+};
+
 static void prepare(const og_entry *entry) {
-  const double beta1 = og_param(entry, 3, 0);
-  const double beta2 = og_param(entry, 3, 1);
-  const bool maximize = og_param(entry, 5, 0) != 0.0;
+  const double beta1 = og_param(entry, PARAM_BETAS, 0);
+  const double beta2 = og_param(entry, PARAM_BETAS, 1);
+  const bool maximize = og_param(entry, PARAM_MAXIMIZE, 0) != 0.0;
   const double scale = maximize ? -1.0 : 1.0;
-  const bool has_max_grad_norm = og_is_given(entry, 8);
-  const double max_grad_norm = og_param(entry, 8, 0);
-  const double lr = og_param(entry, 1, 0);
-  const double weight_decay = og_param(entry, 2, 0);
+  const bool has_max_grad_norm = og_is_given(entry, PARAM_MAX_GRAD_NORM);
+  const double max_grad_norm = og_param(entry, PARAM_MAX_GRAD_NORM, 0);
+  const double lr = og_param(entry, PARAM_LRS, 0);
+  const double weight_decay = og_param(entry, PARAM_WDS, 0);
   const double decay = 1.0 - lr * weight_decay;
-  const double step = og_param(entry, 0, 0);
-  const double step_size = lr / (1.0 - og_powi(beta1, step));
-  const double correction = sqrt(1.0 - og_powi(beta2, step));
-  const bool has_max_exp_avg_sq = og_has_tensor(entry, 4);
-  const double eps = og_param(entry, 4, 0);
-  const bool has_master = og_has_tensor(entry, 5);
-  entry->slots[0] = beta2;
-  entry->slots[1] = scale;
-  entry->slots[2] = has_max_grad_norm;
-  entry->slots[3] = max_grad_norm;
-  entry->slots[4] = decay;
-  entry->slots[5] = step_size;
-  entry->slots[6] = correction;
-  entry->slots[7] = 1.0 - beta1;
-  entry->slots[8] = 1.0 - beta2;
-  entry->slots[9] = has_max_exp_avg_sq;
-  entry->slots[10] = eps;
-  entry->slots[11] = has_master;
+  const double step = og_param(entry, PARAM_STEPS, 0);
+  const double capped_step = og_min(fabs(step), 9.223372036854776e+18);
+  const double step_size = lr / (1.0 - og_power(beta1, capped_step));
+  const double correction = sqrt(1.0 - og_power(beta2, capped_step));
+  const bool has_max_exp_avg_sq = og_has_tensor(entry, TENSOR_MAX_EXP_AVG_SQS);
+  const double eps = og_param(entry, PARAM_EPS, 0);
+  const bool has_master = og_has_tensor(entry, TENSOR_MASTERS);
+  entry->slots[SLOT_BETA2] = beta2;
+  entry->slots[SLOT_SCALE] = scale;
+  entry->slots[SLOT_HAS_MAX_GRAD_NORM] = has_max_grad_norm;
+  entry->slots[SLOT_MAX_GRAD_NORM] = max_grad_norm;
+  entry->slots[SLOT_DECAY] = decay;
+  entry->slots[SLOT_STEP_SIZE] = step_size;
+  entry->slots[SLOT_CORRECTION] = correction;
+  entry->slots[SLOT_ONE_MINUS_BETA1] = 1.0 - beta1;
+  entry->slots[SLOT_ONE_MINUS_BETA2] = 1.0 - beta2;
+  entry->slots[SLOT_HAS_MAX_EXP_AVG_SQ] = has_max_exp_avg_sq;
+  entry->slots[SLOT_EPS] = eps;
+  entry->slots[SLOT_HAS_MASTER] = has_master;
 }
 
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
   (void)entry;
-  const float *const grads = data[1];
+  const float *const grads = data[TENSOR_GRADS];
   float *const sums = lanes[0];
 
   for (int64_t start = 0, end; start < size; start = end) {
@@ -75,7 +114,7 @@ OG_COMPILE(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)entry;
-  const double *const grads = data[1];
+  const double *const grads = data[TENSOR_GRADS];
   double *const sums = lanes[0];
 
   for (int64_t start = 0, end; start < size; start = end) {
@@ -89,35 +128,37 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_float64)
 
-static const og_reduction pass_1_reductions[] = {{OG_SUM, 12}};
+static const og_reduction pass_1_reductions[] = {
+  {OG_SUM, SLOT_SUM_G_TIMES_G},
+};
 
 static double total_2(const og_entry *entry) {
-  return entry->slots[12];
+  return entry->slots[SLOT_SUM_G_TIMES_G];
 }
 
 OG_INLINE void pass_3_float32(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
-  const double scale = entry->slots[1];
-  const bool has_max_grad_norm = entry->slots[2] != 0;
-  const double norm = sqrt(entry->slots[13]);
-  const double max_grad_norm = entry->slots[3];
+  const double scale = entry->slots[SLOT_SCALE];
+  const bool has_max_grad_norm = entry->slots[SLOT_HAS_MAX_GRAD_NORM] != 0;
+  const double norm = sqrt(entry->slots[SLOT_TOTAL_SUM]);
+  const double max_grad_norm = entry->slots[SLOT_MAX_GRAD_NORM];
   const double scale_2 = scale * og_min(max_grad_norm / (norm + 1e-06), 1.0);
   const float scale_3 = (float)(has_max_grad_norm ? scale_2 : scale);
-  const float one_minus_beta1 = (float)entry->slots[7];
-  const float beta2 = (float)entry->slots[0];
-  const float one_minus_beta2 = (float)entry->slots[8];
-  const bool has_max_exp_avg_sq = optionals && entry->slots[9] != 0;
-  const float correction = (float)entry->slots[6];
-  const float eps = (float)entry->slots[10];
-  const bool has_master = optionals && entry->slots[11] != 0;
-  const float decay = (float)entry->slots[4];
-  const float step_size = (float)entry->slots[5];
-  float *const weights = data[0];
-  const float *const grads = data[1];
-  float *const exp_avgs = data[2];
-  float *const exp_avg_sqs = data[3];
-  float *const max_exp_avg_sqs = data[4];
-  float *const masters = data[5];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  const bool has_max_exp_avg_sq = optionals && entry->slots[SLOT_HAS_MAX_EXP_AVG_SQ] != 0;
+  const float correction = (float)entry->slots[SLOT_CORRECTION];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const bool has_master = optionals && entry->slots[SLOT_HAS_MASTER] != 0;
+  const float decay = (float)entry->slots[SLOT_DECAY];
+  const float step_size = (float)entry->slots[SLOT_STEP_SIZE];
+  float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
+  float *const exp_avgs = data[TENSOR_EXP_AVGS];
+  float *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
+  float *const max_exp_avg_sqs = data[TENSOR_MAX_EXP_AVG_SQS];
+  float *const masters = data[TENSOR_MASTERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(float), ahead, optionals ? 6 : 4);
@@ -145,31 +186,31 @@ OG_INLINE void pass_3_float32(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_FULL_AND_BARE(pass_3_float32)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_float32)
 
 OG_INLINE void pass_3_float64(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
-  const double scale = entry->slots[1];
-  const bool has_max_grad_norm = entry->slots[2] != 0;
-  const double norm = sqrt(entry->slots[13]);
-  const double max_grad_norm = entry->slots[3];
+  const double scale = entry->slots[SLOT_SCALE];
+  const bool has_max_grad_norm = entry->slots[SLOT_HAS_MAX_GRAD_NORM] != 0;
+  const double norm = sqrt(entry->slots[SLOT_TOTAL_SUM]);
+  const double max_grad_norm = entry->slots[SLOT_MAX_GRAD_NORM];
   const double scale_2 = scale * og_min(max_grad_norm / (norm + 1e-06), 1.0);
   const double scale_3 = has_max_grad_norm ? scale_2 : scale;
-  const double one_minus_beta1 = entry->slots[7];
-  const double beta2 = entry->slots[0];
-  const double one_minus_beta2 = entry->slots[8];
-  const bool has_max_exp_avg_sq = optionals && entry->slots[9] != 0;
-  const double correction = entry->slots[6];
-  const double eps = entry->slots[10];
-  const bool has_master = optionals && entry->slots[11] != 0;
-  const double decay = entry->slots[4];
-  const double step_size = entry->slots[5];
-  double *const weights = data[0];
-  const double *const grads = data[1];
-  double *const exp_avgs = data[2];
-  double *const exp_avg_sqs = data[3];
-  double *const max_exp_avg_sqs = data[4];
-  double *const masters = data[5];
+  const double one_minus_beta1 = entry->slots[SLOT_ONE_MINUS_BETA1];
+  const double beta2 = entry->slots[SLOT_BETA2];
+  const double one_minus_beta2 = entry->slots[SLOT_ONE_MINUS_BETA2];
+  const bool has_max_exp_avg_sq = optionals && entry->slots[SLOT_HAS_MAX_EXP_AVG_SQ] != 0;
+  const double correction = entry->slots[SLOT_CORRECTION];
+  const double eps = entry->slots[SLOT_EPS];
+  const bool has_master = optionals && entry->slots[SLOT_HAS_MASTER] != 0;
+  const double decay = entry->slots[SLOT_DECAY];
+  const double step_size = entry->slots[SLOT_STEP_SIZE];
+  double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
+  double *const exp_avgs = data[TENSOR_EXP_AVGS];
+  double *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
+  double *const max_exp_avg_sqs = data[TENSOR_MAX_EXP_AVG_SQS];
+  double *const masters = data[TENSOR_MASTERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(double), ahead, optionals ? 6 : 4);
@@ -197,31 +238,31 @@ OG_INLINE void pass_3_float64(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_FULL_AND_BARE(pass_3_float64)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_float64)
 
 OG_INLINE void pass_3_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
-  const double scale = entry->slots[1];
-  const bool has_max_grad_norm = entry->slots[2] != 0;
-  const double norm = sqrt(entry->slots[13]);
-  const double max_grad_norm = entry->slots[3];
+  const double scale = entry->slots[SLOT_SCALE];
+  const bool has_max_grad_norm = entry->slots[SLOT_HAS_MAX_GRAD_NORM] != 0;
+  const double norm = sqrt(entry->slots[SLOT_TOTAL_SUM]);
+  const double max_grad_norm = entry->slots[SLOT_MAX_GRAD_NORM];
   const double scale_2 = scale * og_min(max_grad_norm / (norm + 1e-06), 1.0);
   const float scale_3 = (float)(has_max_grad_norm ? scale_2 : scale);
-  const float one_minus_beta1 = (float)entry->slots[7];
-  const float beta2 = (float)entry->slots[0];
-  const float one_minus_beta2 = (float)entry->slots[8];
-  const bool has_max_exp_avg_sq = optionals && entry->slots[9] != 0;
-  const float correction = (float)entry->slots[6];
-  const float eps = (float)entry->slots[10];
-  const bool has_master = optionals && entry->slots[11] != 0;
-  const float decay = (float)entry->slots[4];
-  const float step_size = (float)entry->slots[5];
-  uint32_t *const weights = data[0];
-  const uint32_t *const grads = data[1];
-  uint32_t *const exp_avgs = data[2];
-  uint32_t *const exp_avg_sqs = data[3];
-  uint32_t *const max_exp_avg_sqs = data[4];
-  uint32_t *const masters = data[5];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  const bool has_max_exp_avg_sq = optionals && entry->slots[SLOT_HAS_MAX_EXP_AVG_SQ] != 0;
+  const float correction = (float)entry->slots[SLOT_CORRECTION];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const bool has_master = optionals && entry->slots[SLOT_HAS_MASTER] != 0;
+  const float decay = (float)entry->slots[SLOT_DECAY];
+  const float step_size = (float)entry->slots[SLOT_STEP_SIZE];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const exp_avgs = data[TENSOR_EXP_AVGS];
+  uint32_t *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
+  uint32_t *const max_exp_avg_sqs = data[TENSOR_MAX_EXP_AVG_SQS];
+  uint32_t *const masters = data[TENSOR_MASTERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(uint32_t), ahead, optionals ? 6 : 4);
@@ -262,30 +303,54 @@ OG_INLINE void pass_3_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_FULL_AND_BARE(pass_3_bfloat16_pairs)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_bfloat16_pairs)
 
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32),
    .loops.float64 = OG_VARIANTS(pass_1_float64),
-   .reads = 1u << 1,
+   .reads = OG_BIT(TENSOR_GRADS),
    .reduction_count = 1,
    .reductions = pass_1_reductions,
-   .may_skip = true, .needed_slot = 2},
+   .may_skip = true, .needed_slot = SLOT_HAS_MAX_GRAD_NORM},
   {.term = total_2,
-   .slot = 13,
-   .may_skip = true, .needed_slot = 2},
-  {.loops.float32 = OG_VARIANTS(pass_3_float32_full),
-   .loops.float64 = OG_VARIANTS(pass_3_float64_full),
-   .loops.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_full),
-   .bare_loops.float32 = OG_VARIANTS(pass_3_float32_bare),
-   .bare_loops.float64 = OG_VARIANTS(pass_3_float64_bare),
-   .bare_loops.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_bare),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2 | 1u << 3 | 1u << 4 | 1u << 5,
-   .writes = 1u << 0 | 1u << 2 | 1u << 3 | 1u << 4 | 1u << 5},
+   .slot = SLOT_TOTAL_SUM,
+   .may_skip = true, .needed_slot = SLOT_HAS_MAX_GRAD_NORM},
+  {.loops.float32 = OG_VARIANTS(pass_3_float32_with_optionals),
+   .loops.float64 = OG_VARIANTS(pass_3_float64_with_optionals),
+   .loops.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_with_optionals),
+   .without_optionals.float32 = OG_VARIANTS(pass_3_float32_without_optionals),
+   .without_optionals.float64 = OG_VARIANTS(pass_3_float64_without_optionals),
+   .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_without_optionals),
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS) |
+     OG_BIT(TENSOR_EXP_AVGS) |
+     OG_BIT(TENSOR_EXP_AVG_SQS) |
+     OG_BIT(TENSOR_MAX_EXP_AVG_SQS) |
+     OG_BIT(TENSOR_MASTERS),
+   .writes = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_EXP_AVGS) |
+     OG_BIT(TENSOR_EXP_AVG_SQS) |
+     OG_BIT(TENSOR_MAX_EXP_AVG_SQS) |
+     OG_BIT(TENSOR_MASTERS)},
+};
+
+static const uint32_t widening[] = {
+  0,
+  0,
+  0,
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_GRADS) |
+    OG_BIT(TENSOR_EXP_AVGS) |
+    OG_BIT(TENSOR_EXP_AVG_SQS) |
+    OG_BIT(TENSOR_MAX_EXP_AVG_SQS) |
+    OG_BIT(TENSOR_MASTERS),
+  0,
+  0,
 };
 
 const og_kernel OG_PRIVATE(kernel_of_adamw) = {
   .slot_count = 14,
+  .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),
   .steps = steps,

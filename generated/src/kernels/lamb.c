@@ -17,41 +17,73 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_WEIGHTS,
+  TENSOR_GRADS,
+  TENSOR_EXP_AVGS,
+  TENSOR_EXP_AVG_SQS,
+};
+
+enum {
+  PARAM_STEPS,
+  PARAM_LRS,
+  PARAM_WDS,
+  PARAM_BETAS,
+  PARAM_EPS,
+  PARAM_ADAPTIVES,
+};
+
+enum {
+  SLOT_BETA1,
+  SLOT_BETA2,
+  SLOT_UNBIAS1,
+  SLOT_UNBIAS2,
+  SLOT_ONE_MINUS_BETA1,
+  SLOT_ONE_MINUS_BETA2,
+  SLOT_EPS,
+  SLOT_WEIGHT_DECAY,
+  SLOT_ADAPTIVE,
+  SLOT_LR,
+  SLOT_SUM_W_TIMES_W,
+  SLOT_SUM_UPDATE_TIMES_UPDATE,
+};
+
 static void prepare(const og_entry *entry) {
-  const double beta1 = og_param(entry, 3, 0);
-  const double beta2 = og_param(entry, 3, 1);
-  const double step = og_param(entry, 0, 0);
-  const double unbias1 = 1.0 / (1.0 - og_powi(beta1, step));
-  const double unbias2 = 1.0 / (1.0 - og_powi(beta2, step));
-  const double eps = og_param(entry, 4, 0);
-  const double weight_decay = og_param(entry, 2, 0);
-  const bool adaptive = og_param(entry, 5, 0) != 0.0;
-  const double lr = og_param(entry, 1, 0);
-  entry->slots[0] = beta1;
-  entry->slots[1] = beta2;
-  entry->slots[2] = unbias1;
-  entry->slots[3] = unbias2;
-  entry->slots[4] = 1.0 - beta1;
-  entry->slots[5] = 1.0 - beta2;
-  entry->slots[6] = eps;
-  entry->slots[7] = weight_decay;
-  entry->slots[8] = adaptive;
-  entry->slots[9] = lr;
+  const double beta1 = og_param(entry, PARAM_BETAS, 0);
+  const double beta2 = og_param(entry, PARAM_BETAS, 1);
+  const double step = og_param(entry, PARAM_STEPS, 0);
+  const double capped_step = og_min(fabs(step), 9.223372036854776e+18);
+  const double unbias1 = 1.0 / (1.0 - og_power(beta1, capped_step));
+  const double unbias2 = 1.0 / (1.0 - og_power(beta2, capped_step));
+  const double eps = og_param(entry, PARAM_EPS, 0);
+  const double weight_decay = og_param(entry, PARAM_WDS, 0);
+  const bool adaptive = og_param(entry, PARAM_ADAPTIVES, 0) != 0.0;
+  const double lr = og_param(entry, PARAM_LRS, 0);
+  entry->slots[SLOT_BETA1] = beta1;
+  entry->slots[SLOT_BETA2] = beta2;
+  entry->slots[SLOT_UNBIAS1] = unbias1;
+  entry->slots[SLOT_UNBIAS2] = unbias2;
+  entry->slots[SLOT_ONE_MINUS_BETA1] = 1.0 - beta1;
+  entry->slots[SLOT_ONE_MINUS_BETA2] = 1.0 - beta2;
+  entry->slots[SLOT_EPS] = eps;
+  entry->slots[SLOT_WEIGHT_DECAY] = weight_decay;
+  entry->slots[SLOT_ADAPTIVE] = adaptive;
+  entry->slots[SLOT_LR] = lr;
 }
 
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
-  const float beta1 = (float)entry->slots[0];
-  const float trust_minus_beta1 = (float)entry->slots[4];
-  const float beta2 = (float)entry->slots[1];
-  const float trust_minus_beta2 = (float)entry->slots[5];
-  const float unbias1 = (float)entry->slots[2];
-  const float unbias2 = (float)entry->slots[3];
-  const float eps = (float)entry->slots[6];
-  const float weight_decay = (float)entry->slots[7];
-  const float *const weights = data[0];
-  const float *const grads = data[1];
-  const float *const exp_avgs = data[2];
-  const float *const exp_avg_sqs = data[3];
+  const float beta1 = (float)entry->slots[SLOT_BETA1];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  const float unbias1 = (float)entry->slots[SLOT_UNBIAS1];
+  const float unbias2 = (float)entry->slots[SLOT_UNBIAS2];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
+  const float *const exp_avgs = data[TENSOR_EXP_AVGS];
+  const float *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
   float *const sums = lanes[0];
   float *const sums_2 = lanes[1];
 
@@ -63,10 +95,10 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
       const float g = grads[i];
       const float exp_avg = exp_avgs[i];
       const float exp_avg_sq = exp_avg_sqs[i];
-      const float exp_avg_2 = beta1 * exp_avg + trust_minus_beta1 * g;
-      const float exp_avg_sq_2 = beta2 * exp_avg_sq + trust_minus_beta2 * g * g;
-      const float exp_avg_times_unbias1_over_sqrt_plus_eps = exp_avg_2 * unbias1 / (sqrtf(exp_avg_sq_2 * unbias2) + eps);
-      const float update = exp_avg_times_unbias1_over_sqrt_plus_eps + weight_decay * w;
+      const float exp_avg_2 = beta1 * exp_avg + one_minus_beta1 * g;
+      const float exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * g * g;
+      const float quotient = exp_avg_2 * unbias1 / (sqrtf(exp_avg_sq_2 * unbias2) + eps);
+      const float update = quotient + weight_decay * w;
       sums[i] += w * w;
       sums_2[i] += update * update;
     }
@@ -75,18 +107,18 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
 OG_COMPILE(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
-  const double beta1 = entry->slots[0];
-  const double trust_minus_beta1 = entry->slots[4];
-  const double beta2 = entry->slots[1];
-  const double trust_minus_beta2 = entry->slots[5];
-  const double unbias1 = entry->slots[2];
-  const double unbias2 = entry->slots[3];
-  const double eps = entry->slots[6];
-  const double weight_decay = entry->slots[7];
-  const double *const weights = data[0];
-  const double *const grads = data[1];
-  const double *const exp_avgs = data[2];
-  const double *const exp_avg_sqs = data[3];
+  const double beta1 = entry->slots[SLOT_BETA1];
+  const double one_minus_beta1 = entry->slots[SLOT_ONE_MINUS_BETA1];
+  const double beta2 = entry->slots[SLOT_BETA2];
+  const double one_minus_beta2 = entry->slots[SLOT_ONE_MINUS_BETA2];
+  const double unbias1 = entry->slots[SLOT_UNBIAS1];
+  const double unbias2 = entry->slots[SLOT_UNBIAS2];
+  const double eps = entry->slots[SLOT_EPS];
+  const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
+  const double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
+  const double *const exp_avgs = data[TENSOR_EXP_AVGS];
+  const double *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
   double *const sums = lanes[0];
   double *const sums_2 = lanes[1];
 
@@ -98,10 +130,10 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
       const double g = grads[i];
       const double exp_avg = exp_avgs[i];
       const double exp_avg_sq = exp_avg_sqs[i];
-      const double exp_avg_2 = beta1 * exp_avg + trust_minus_beta1 * g;
-      const double exp_avg_sq_2 = beta2 * exp_avg_sq + trust_minus_beta2 * g * g;
-      const double exp_avg_times_unbias1_over_sqrt_plus_eps = exp_avg_2 * unbias1 / (sqrt(exp_avg_sq_2 * unbias2) + eps);
-      const double update = exp_avg_times_unbias1_over_sqrt_plus_eps + weight_decay * w;
+      const double exp_avg_2 = beta1 * exp_avg + one_minus_beta1 * g;
+      const double exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * g * g;
+      const double quotient = exp_avg_2 * unbias1 / (sqrt(exp_avg_sq_2 * unbias2) + eps);
+      const double update = quotient + weight_decay * w;
       sums[i] += w * w;
       sums_2[i] += update * update;
     }
@@ -109,30 +141,33 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_float64)
 
-static const og_reduction pass_1_reductions[] = {{OG_SUM, 10}, {OG_SUM, 11}};
+static const og_reduction pass_1_reductions[] = {
+  {OG_SUM, SLOT_SUM_W_TIMES_W},
+  {OG_SUM, SLOT_SUM_UPDATE_TIMES_UPDATE},
+};
 
 OG_INLINE void pass_2_float32(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const float beta1 = (float)entry->slots[0];
-  const float trust_minus_beta1 = (float)entry->slots[4];
-  const float beta2 = (float)entry->slots[1];
-  const float trust_minus_beta2 = (float)entry->slots[5];
-  const float unbias1 = (float)entry->slots[2];
-  const float unbias2 = (float)entry->slots[3];
-  const float eps = (float)entry->slots[6];
-  const float weight_decay = (float)entry->slots[7];
-  const bool adaptive = entry->slots[8] != 0;
-  const double w_norm = sqrt(entry->slots[10]);
-  const double update_norm = sqrt(entry->slots[11]);
+  const float beta1 = (float)entry->slots[SLOT_BETA1];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  const float unbias1 = (float)entry->slots[SLOT_UNBIAS1];
+  const float unbias2 = (float)entry->slots[SLOT_UNBIAS2];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const bool adaptive = entry->slots[SLOT_ADAPTIVE] != 0;
+  const double w_norm = sqrt(entry->slots[SLOT_SUM_W_TIMES_W]);
+  const double update_norm = sqrt(entry->slots[SLOT_SUM_UPDATE_TIMES_UPDATE]);
   const double trust = w_norm / update_norm;
   const double trust_2 = (w_norm > 0.0 && update_norm > 0.0) ? trust : 1.0;
   const double trust_3 = adaptive ? trust_2 : 1.0;
-  const double lr = entry->slots[9];
+  const double lr = entry->slots[SLOT_LR];
   const float lr_times_trust = (float)(lr * trust_3);
-  float *const weights = data[0];
-  const float *const grads = data[1];
-  float *const exp_avgs = data[2];
-  float *const exp_avg_sqs = data[3];
+  float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
+  float *const exp_avgs = data[TENSOR_EXP_AVGS];
+  float *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(float), ahead, 4);
@@ -142,10 +177,10 @@ OG_INLINE void pass_2_float32(OG_LOOP_PARAMETERS) {
       const float g = grads[i];
       const float exp_avg = exp_avgs[i];
       const float exp_avg_sq = exp_avg_sqs[i];
-      const float exp_avg_2 = beta1 * exp_avg + trust_minus_beta1 * g;
-      const float exp_avg_sq_2 = beta2 * exp_avg_sq + trust_minus_beta2 * g * g;
-      const float exp_avg_times_unbias1_over_sqrt_plus_eps = exp_avg_2 * unbias1 / (sqrtf(exp_avg_sq_2 * unbias2) + eps);
-      const float update = exp_avg_times_unbias1_over_sqrt_plus_eps + weight_decay * w;
+      const float exp_avg_2 = beta1 * exp_avg + one_minus_beta1 * g;
+      const float exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * g * g;
+      const float quotient = exp_avg_2 * unbias1 / (sqrtf(exp_avg_sq_2 * unbias2) + eps);
+      const float update = quotient + weight_decay * w;
       const float w_2 = w - lr_times_trust * update;
       weights[i] = w_2;
       exp_avgs[i] = exp_avg_2;
@@ -157,26 +192,26 @@ OG_COMPILE(pass_2_float32)
 
 OG_INLINE void pass_2_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double beta1 = entry->slots[0];
-  const double trust_minus_beta1 = entry->slots[4];
-  const double beta2 = entry->slots[1];
-  const double trust_minus_beta2 = entry->slots[5];
-  const double unbias1 = entry->slots[2];
-  const double unbias2 = entry->slots[3];
-  const double eps = entry->slots[6];
-  const double weight_decay = entry->slots[7];
-  const bool adaptive = entry->slots[8] != 0;
-  const double w_norm = sqrt(entry->slots[10]);
-  const double update_norm = sqrt(entry->slots[11]);
+  const double beta1 = entry->slots[SLOT_BETA1];
+  const double one_minus_beta1 = entry->slots[SLOT_ONE_MINUS_BETA1];
+  const double beta2 = entry->slots[SLOT_BETA2];
+  const double one_minus_beta2 = entry->slots[SLOT_ONE_MINUS_BETA2];
+  const double unbias1 = entry->slots[SLOT_UNBIAS1];
+  const double unbias2 = entry->slots[SLOT_UNBIAS2];
+  const double eps = entry->slots[SLOT_EPS];
+  const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
+  const bool adaptive = entry->slots[SLOT_ADAPTIVE] != 0;
+  const double w_norm = sqrt(entry->slots[SLOT_SUM_W_TIMES_W]);
+  const double update_norm = sqrt(entry->slots[SLOT_SUM_UPDATE_TIMES_UPDATE]);
   const double trust = w_norm / update_norm;
   const double trust_2 = (w_norm > 0.0 && update_norm > 0.0) ? trust : 1.0;
   const double trust_3 = adaptive ? trust_2 : 1.0;
-  const double lr = entry->slots[9];
+  const double lr = entry->slots[SLOT_LR];
   const double lr_times_trust = lr * trust_3;
-  double *const weights = data[0];
-  const double *const grads = data[1];
-  double *const exp_avgs = data[2];
-  double *const exp_avg_sqs = data[3];
+  double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
+  double *const exp_avgs = data[TENSOR_EXP_AVGS];
+  double *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(double), ahead, 4);
@@ -186,10 +221,10 @@ OG_INLINE void pass_2_float64(OG_LOOP_PARAMETERS) {
       const double g = grads[i];
       const double exp_avg = exp_avgs[i];
       const double exp_avg_sq = exp_avg_sqs[i];
-      const double exp_avg_2 = beta1 * exp_avg + trust_minus_beta1 * g;
-      const double exp_avg_sq_2 = beta2 * exp_avg_sq + trust_minus_beta2 * g * g;
-      const double exp_avg_times_unbias1_over_sqrt_plus_eps = exp_avg_2 * unbias1 / (sqrt(exp_avg_sq_2 * unbias2) + eps);
-      const double update = exp_avg_times_unbias1_over_sqrt_plus_eps + weight_decay * w;
+      const double exp_avg_2 = beta1 * exp_avg + one_minus_beta1 * g;
+      const double exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * g * g;
+      const double quotient = exp_avg_2 * unbias1 / (sqrt(exp_avg_sq_2 * unbias2) + eps);
+      const double update = quotient + weight_decay * w;
       const double w_2 = w - lr_times_trust * update;
       weights[i] = w_2;
       exp_avgs[i] = exp_avg_2;
@@ -201,26 +236,26 @@ OG_COMPILE(pass_2_float64)
 
 OG_INLINE void pass_2_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const float beta1 = (float)entry->slots[0];
-  const float trust_minus_beta1 = (float)entry->slots[4];
-  const float beta2 = (float)entry->slots[1];
-  const float trust_minus_beta2 = (float)entry->slots[5];
-  const float unbias1 = (float)entry->slots[2];
-  const float unbias2 = (float)entry->slots[3];
-  const float eps = (float)entry->slots[6];
-  const float weight_decay = (float)entry->slots[7];
-  const bool adaptive = entry->slots[8] != 0;
-  const double w_norm = sqrt(entry->slots[10]);
-  const double update_norm = sqrt(entry->slots[11]);
+  const float beta1 = (float)entry->slots[SLOT_BETA1];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  const float unbias1 = (float)entry->slots[SLOT_UNBIAS1];
+  const float unbias2 = (float)entry->slots[SLOT_UNBIAS2];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const bool adaptive = entry->slots[SLOT_ADAPTIVE] != 0;
+  const double w_norm = sqrt(entry->slots[SLOT_SUM_W_TIMES_W]);
+  const double update_norm = sqrt(entry->slots[SLOT_SUM_UPDATE_TIMES_UPDATE]);
   const double trust = w_norm / update_norm;
   const double trust_2 = (w_norm > 0.0 && update_norm > 0.0) ? trust : 1.0;
   const double trust_3 = adaptive ? trust_2 : 1.0;
-  const double lr = entry->slots[9];
+  const double lr = entry->slots[SLOT_LR];
   const float lr_times_trust = (float)(lr * trust_3);
-  uint32_t *const weights = data[0];
-  const uint32_t *const grads = data[1];
-  uint32_t *const exp_avgs = data[2];
-  uint32_t *const exp_avg_sqs = data[3];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const exp_avgs = data[TENSOR_EXP_AVGS];
+  uint32_t *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(uint32_t), ahead, 4);
@@ -235,10 +270,10 @@ OG_INLINE void pass_2_bfloat16_pairs(OG_LOOP_PARAMETERS) {
         const float g = og_unpack(grads[i], upper);
         const float exp_avg = og_unpack(exp_avgs[i], upper);
         const float exp_avg_sq = og_unpack(exp_avg_sqs[i], upper);
-        const float exp_avg_2 = beta1 * exp_avg + trust_minus_beta1 * g;
-        const float exp_avg_sq_2 = beta2 * exp_avg_sq + trust_minus_beta2 * g * g;
-        const float exp_avg_times_unbias1_over_sqrt_plus_eps = exp_avg_2 * unbias1 / (sqrtf(exp_avg_sq_2 * unbias2) + eps);
-        const float update = exp_avg_times_unbias1_over_sqrt_plus_eps + weight_decay * w;
+        const float exp_avg_2 = beta1 * exp_avg + one_minus_beta1 * g;
+        const float exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * g * g;
+        const float quotient = exp_avg_2 * unbias1 / (sqrtf(exp_avg_sq_2 * unbias2) + eps);
+        const float update = quotient + weight_decay * w;
         const float w_2 = w - lr_times_trust * update;
         w_pair |= og_pack(w_2, upper);
         exp_avg_pair |= og_pack(exp_avg_2, upper);
@@ -255,19 +290,39 @@ OG_COMPILE(pass_2_bfloat16_pairs)
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32),
    .loops.float64 = OG_VARIANTS(pass_1_float64),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2 | 1u << 3,
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS) |
+     OG_BIT(TENSOR_EXP_AVGS) |
+     OG_BIT(TENSOR_EXP_AVG_SQS),
    .reduction_count = 2,
    .reductions = pass_1_reductions,
-   .may_skip = true, .needed_slot = 8},
+   .may_skip = true, .needed_slot = SLOT_ADAPTIVE},
   {.loops.float32 = OG_VARIANTS(pass_2_float32),
    .loops.float64 = OG_VARIANTS(pass_2_float64),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_2_bfloat16_pairs),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2 | 1u << 3,
-   .writes = 1u << 0 | 1u << 2 | 1u << 3},
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS) |
+     OG_BIT(TENSOR_EXP_AVGS) |
+     OG_BIT(TENSOR_EXP_AVG_SQS),
+   .writes = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_EXP_AVGS) |
+     OG_BIT(TENSOR_EXP_AVG_SQS)},
+};
+
+static const uint32_t widening[] = {
+  0,
+  0,
+  0,
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_GRADS) |
+    OG_BIT(TENSOR_EXP_AVGS) |
+    OG_BIT(TENSOR_EXP_AVG_SQS),
+  0,
 };
 
 const og_kernel OG_PRIVATE(kernel_of_lamb) = {
   .slot_count = 12,
+  .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),
   .steps = steps,

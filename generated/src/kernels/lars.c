@@ -12,25 +12,51 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_WEIGHTS,
+  TENSOR_GRADS,
+  TENSOR_MOMENTUM_BUFFERS,
+};
+
+enum {
+  PARAM_LRS,
+  PARAM_WDS,
+  PARAM_MOMENTUM,
+  PARAM_TRUST_COEFFICIENT,
+  PARAM_EPS,
+  PARAM_ADAPTIVES,
+};
+
+enum {
+  SLOT_ADAPTIVE,
+  SLOT_TRUST_COEFFICIENT,
+  SLOT_WEIGHT_DECAY,
+  SLOT_EPS,
+  SLOT_MOMENTUM,
+  SLOT_LR,
+  SLOT_SUM_W_TIMES_W,
+  SLOT_SUM_G_TIMES_G,
+};
+
 static void prepare(const og_entry *entry) {
-  const bool adaptive = og_param(entry, 5, 0) != 0.0;
-  const double trust_coefficient = og_param(entry, 3, 0);
-  const double weight_decay = og_param(entry, 1, 0);
-  const double eps = og_param(entry, 4, 0);
-  const double momentum = og_param(entry, 2, 0);
-  const double lr = og_param(entry, 0, 0);
-  entry->slots[0] = adaptive;
-  entry->slots[1] = trust_coefficient;
-  entry->slots[2] = weight_decay;
-  entry->slots[3] = eps;
-  entry->slots[4] = momentum;
-  entry->slots[5] = lr;
+  const bool adaptive = og_param(entry, PARAM_ADAPTIVES, 0) != 0.0;
+  const double trust_coefficient = og_param(entry, PARAM_TRUST_COEFFICIENT, 0);
+  const double weight_decay = og_param(entry, PARAM_WDS, 0);
+  const double eps = og_param(entry, PARAM_EPS, 0);
+  const double momentum = og_param(entry, PARAM_MOMENTUM, 0);
+  const double lr = og_param(entry, PARAM_LRS, 0);
+  entry->slots[SLOT_ADAPTIVE] = adaptive;
+  entry->slots[SLOT_TRUST_COEFFICIENT] = trust_coefficient;
+  entry->slots[SLOT_WEIGHT_DECAY] = weight_decay;
+  entry->slots[SLOT_EPS] = eps;
+  entry->slots[SLOT_MOMENTUM] = momentum;
+  entry->slots[SLOT_LR] = lr;
 }
 
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
   (void)entry;
-  const float *const weights = data[0];
-  const float *const grads = data[1];
+  const float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
   float *const sums = lanes[0];
   float *const sums_2 = lanes[1];
 
@@ -49,8 +75,8 @@ OG_COMPILE(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)entry;
-  const double *const weights = data[0];
-  const double *const grads = data[1];
+  const double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
   double *const sums = lanes[0];
   double *const sums_2 = lanes[1];
 
@@ -67,26 +93,29 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_float64)
 
-static const og_reduction pass_1_reductions[] = {{OG_SUM, 6}, {OG_SUM, 7}};
+static const og_reduction pass_1_reductions[] = {
+  {OG_SUM, SLOT_SUM_W_TIMES_W},
+  {OG_SUM, SLOT_SUM_G_TIMES_G},
+};
 
 OG_INLINE void pass_2_float32(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const bool adaptive = entry->slots[0] != 0;
-  const double w_norm = sqrt(entry->slots[6]);
-  const double g_norm = sqrt(entry->slots[7]);
-  const double trust_coefficient = entry->slots[1];
-  const double weight_decay = entry->slots[2];
-  const double eps = entry->slots[3];
+  const bool adaptive = entry->slots[SLOT_ADAPTIVE] != 0;
+  const double w_norm = sqrt(entry->slots[SLOT_SUM_W_TIMES_W]);
+  const double g_norm = sqrt(entry->slots[SLOT_SUM_G_TIMES_G]);
+  const double trust_coefficient = entry->slots[SLOT_TRUST_COEFFICIENT];
+  const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
+  const double eps = entry->slots[SLOT_EPS];
   const double trust = trust_coefficient * w_norm / (g_norm + weight_decay * w_norm + eps);
   const double trust_2 = (w_norm > 0.0 && g_norm > 0.0) ? trust : 1.0;
   const double trust_3 = adaptive ? trust_2 : 1.0;
-  const float momentum = (float)entry->slots[4];
-  const double lr = entry->slots[5];
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const double lr = entry->slots[SLOT_LR];
   const float weight_decay_2 = (float)weight_decay;
   const float lr_times_trust = (float)(lr * trust_3);
-  float *const weights = data[0];
-  const float *const grads = data[1];
-  float *const momentum_buffers = data[2];
+  float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
+  float *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(float), ahead, 3);
@@ -106,22 +135,22 @@ OG_COMPILE(pass_2_float32)
 
 OG_INLINE void pass_2_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const bool adaptive = entry->slots[0] != 0;
-  const double w_norm = sqrt(entry->slots[6]);
-  const double g_norm = sqrt(entry->slots[7]);
-  const double trust_coefficient = entry->slots[1];
-  const double weight_decay = entry->slots[2];
-  const double eps = entry->slots[3];
+  const bool adaptive = entry->slots[SLOT_ADAPTIVE] != 0;
+  const double w_norm = sqrt(entry->slots[SLOT_SUM_W_TIMES_W]);
+  const double g_norm = sqrt(entry->slots[SLOT_SUM_G_TIMES_G]);
+  const double trust_coefficient = entry->slots[SLOT_TRUST_COEFFICIENT];
+  const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
+  const double eps = entry->slots[SLOT_EPS];
   const double trust = trust_coefficient * w_norm / (g_norm + weight_decay * w_norm + eps);
   const double trust_2 = (w_norm > 0.0 && g_norm > 0.0) ? trust : 1.0;
   const double trust_3 = adaptive ? trust_2 : 1.0;
-  const double momentum = entry->slots[4];
-  const double lr = entry->slots[5];
+  const double momentum = entry->slots[SLOT_MOMENTUM];
+  const double lr = entry->slots[SLOT_LR];
   const double weight_decay_2 = weight_decay;
   const double lr_times_trust = lr * trust_3;
-  double *const weights = data[0];
-  const double *const grads = data[1];
-  double *const momentum_buffers = data[2];
+  double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
+  double *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(double), ahead, 3);
@@ -141,22 +170,22 @@ OG_COMPILE(pass_2_float64)
 
 OG_INLINE void pass_2_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const bool adaptive = entry->slots[0] != 0;
-  const double w_norm = sqrt(entry->slots[6]);
-  const double g_norm = sqrt(entry->slots[7]);
-  const double trust_coefficient = entry->slots[1];
-  const double weight_decay = entry->slots[2];
-  const double eps = entry->slots[3];
+  const bool adaptive = entry->slots[SLOT_ADAPTIVE] != 0;
+  const double w_norm = sqrt(entry->slots[SLOT_SUM_W_TIMES_W]);
+  const double g_norm = sqrt(entry->slots[SLOT_SUM_G_TIMES_G]);
+  const double trust_coefficient = entry->slots[SLOT_TRUST_COEFFICIENT];
+  const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
+  const double eps = entry->slots[SLOT_EPS];
   const double trust = trust_coefficient * w_norm / (g_norm + weight_decay * w_norm + eps);
   const double trust_2 = (w_norm > 0.0 && g_norm > 0.0) ? trust : 1.0;
   const double trust_3 = adaptive ? trust_2 : 1.0;
-  const float momentum = (float)entry->slots[4];
-  const double lr = entry->slots[5];
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const double lr = entry->slots[SLOT_LR];
   const float weight_decay_2 = (float)weight_decay;
   const float lr_times_trust = (float)(lr * trust_3);
-  uint32_t *const weights = data[0];
-  const uint32_t *const grads = data[1];
-  uint32_t *const momentum_buffers = data[2];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(uint32_t), ahead, 3);
@@ -184,19 +213,34 @@ OG_COMPILE(pass_2_bfloat16_pairs)
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32),
    .loops.float64 = OG_VARIANTS(pass_1_float64),
-   .reads = 1u << 0 | 1u << 1,
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS),
    .reduction_count = 2,
    .reductions = pass_1_reductions,
-   .may_skip = true, .needed_slot = 0},
+   .may_skip = true, .needed_slot = SLOT_ADAPTIVE},
   {.loops.float32 = OG_VARIANTS(pass_2_float32),
    .loops.float64 = OG_VARIANTS(pass_2_float64),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_2_bfloat16_pairs),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2,
-   .writes = 1u << 0 | 1u << 2},
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS) |
+     OG_BIT(TENSOR_MOMENTUM_BUFFERS),
+   .writes = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_MOMENTUM_BUFFERS)},
+};
+
+static const uint32_t widening[] = {
+  0,
+  0,
+  0,
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_GRADS) |
+    OG_BIT(TENSOR_MOMENTUM_BUFFERS),
+  0,
 };
 
 const og_kernel OG_PRIVATE(kernel_of_lars) = {
   .slot_count = 8,
+  .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),
   .steps = steps,

@@ -9,30 +9,51 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_WEIGHTS,
+  TENSOR_GRADS,
+  TENSOR_EXP_AVGS,
+};
+
+enum {
+  PARAM_LRS,
+  PARAM_WDS,
+  PARAM_BETAS,
+};
+
+enum {
+  SLOT_BETA1,
+  SLOT_BETA2,
+  SLOT_ONE_MINUS_BETA1,
+  SLOT_LR,
+  SLOT_ONE_MINUS_LR_TIMES_WEIGHT_DECAY,
+  SLOT_ONE_MINUS_BETA2,
+};
+
 static void prepare(const og_entry *entry) {
-  const double beta1 = og_param(entry, 2, 0);
-  const double beta2 = og_param(entry, 2, 1);
-  const double lr = og_param(entry, 0, 0);
-  const double weight_decay = og_param(entry, 1, 0);
-  entry->slots[0] = beta1;
-  entry->slots[1] = beta2;
-  entry->slots[2] = 1.0 - beta1;
-  entry->slots[3] = lr;
-  entry->slots[4] = 1.0 - lr * weight_decay;
-  entry->slots[5] = 1.0 - beta2;
+  const double beta1 = og_param(entry, PARAM_BETAS, 0);
+  const double beta2 = og_param(entry, PARAM_BETAS, 1);
+  const double lr = og_param(entry, PARAM_LRS, 0);
+  const double weight_decay = og_param(entry, PARAM_WDS, 0);
+  entry->slots[SLOT_BETA1] = beta1;
+  entry->slots[SLOT_BETA2] = beta2;
+  entry->slots[SLOT_ONE_MINUS_BETA1] = 1.0 - beta1;
+  entry->slots[SLOT_LR] = lr;
+  entry->slots[SLOT_ONE_MINUS_LR_TIMES_WEIGHT_DECAY] = 1.0 - lr * weight_decay;
+  entry->slots[SLOT_ONE_MINUS_BETA2] = 1.0 - beta2;
 }
 
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const float beta1 = (float)entry->slots[0];
-  const float one_minus_beta1 = (float)entry->slots[2];
-  const float one_minus_lr_times_weight_decay = (float)entry->slots[4];
-  const float lr = (float)entry->slots[3];
-  const float beta2 = (float)entry->slots[1];
-  const float one_minus_beta2 = (float)entry->slots[5];
-  float *const weights = data[0];
-  const float *const grads = data[1];
-  float *const exp_avgs = data[2];
+  const float beta1 = (float)entry->slots[SLOT_BETA1];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float one_minus_lr_times_weight_decay = (float)entry->slots[SLOT_ONE_MINUS_LR_TIMES_WEIGHT_DECAY];
+  const float lr = (float)entry->slots[SLOT_LR];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
+  float *const exp_avgs = data[TENSOR_EXP_AVGS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(float), ahead, 3);
@@ -53,15 +74,15 @@ OG_COMPILE(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double beta1 = entry->slots[0];
-  const double one_minus_beta1 = entry->slots[2];
-  const double one_minus_lr_times_weight_decay = entry->slots[4];
-  const double lr = entry->slots[3];
-  const double beta2 = entry->slots[1];
-  const double one_minus_beta2 = entry->slots[5];
-  double *const weights = data[0];
-  const double *const grads = data[1];
-  double *const exp_avgs = data[2];
+  const double beta1 = entry->slots[SLOT_BETA1];
+  const double one_minus_beta1 = entry->slots[SLOT_ONE_MINUS_BETA1];
+  const double one_minus_lr_times_weight_decay = entry->slots[SLOT_ONE_MINUS_LR_TIMES_WEIGHT_DECAY];
+  const double lr = entry->slots[SLOT_LR];
+  const double beta2 = entry->slots[SLOT_BETA2];
+  const double one_minus_beta2 = entry->slots[SLOT_ONE_MINUS_BETA2];
+  double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
+  double *const exp_avgs = data[TENSOR_EXP_AVGS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(double), ahead, 3);
@@ -82,15 +103,15 @@ OG_COMPILE(pass_1_float64)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const float beta1 = (float)entry->slots[0];
-  const float one_minus_beta1 = (float)entry->slots[2];
-  const float one_minus_lr_times_weight_decay = (float)entry->slots[4];
-  const float lr = (float)entry->slots[3];
-  const float beta2 = (float)entry->slots[1];
-  const float one_minus_beta2 = (float)entry->slots[5];
-  uint32_t *const weights = data[0];
-  const uint32_t *const grads = data[1];
-  uint32_t *const exp_avgs = data[2];
+  const float beta1 = (float)entry->slots[SLOT_BETA1];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float one_minus_lr_times_weight_decay = (float)entry->slots[SLOT_ONE_MINUS_LR_TIMES_WEIGHT_DECAY];
+  const float lr = (float)entry->slots[SLOT_LR];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const exp_avgs = data[TENSOR_EXP_AVGS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(uint32_t), ahead, 3);
@@ -120,12 +141,26 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32),
    .loops.float64 = OG_VARIANTS(pass_1_float64),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2,
-   .writes = 1u << 0 | 1u << 2},
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS) |
+     OG_BIT(TENSOR_EXP_AVGS),
+   .writes = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_EXP_AVGS)},
+};
+
+static const uint32_t widening[] = {
+  0,
+  0,
+  0,
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_GRADS) |
+    OG_BIT(TENSOR_EXP_AVGS),
+  0,
 };
 
 const og_kernel OG_PRIVATE(kernel_of_lion) = {
   .slot_count = 6,
+  .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),
   .steps = steps,

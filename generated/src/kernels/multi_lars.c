@@ -11,25 +11,45 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_LRS,
+  TENSOR_WEIGHTS_SUM_SQ,
+  TENSOR_GRADS_SUM_SQ,
+  TENSOR_WDS,
+  TENSOR_OUT,
+};
+
+enum {
+  PARAM_ETA,
+  PARAM_EPS,
+  PARAM_RESCALE_GRAD,
+};
+
+enum {
+  SLOT_ETA,
+  SLOT_RESCALE_GRAD,
+  SLOT_EPS,
+};
+
 static void prepare(const og_entry *entry) {
-  const double eta = og_param(entry, 0, 0);
-  const double rescale_grad = og_param(entry, 2, 0);
-  const double eps = og_param(entry, 1, 0);
-  entry->slots[0] = eta;
-  entry->slots[1] = rescale_grad;
-  entry->slots[2] = eps;
+  const double eta = og_param(entry, PARAM_ETA, 0);
+  const double rescale_grad = og_param(entry, PARAM_RESCALE_GRAD, 0);
+  const double eps = og_param(entry, PARAM_EPS, 0);
+  entry->slots[SLOT_ETA] = eta;
+  entry->slots[SLOT_RESCALE_GRAD] = rescale_grad;
+  entry->slots[SLOT_EPS] = eps;
 }
 
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const float eta = (float)entry->slots[0];
-  const float rescale_grad = (float)entry->slots[1];
-  const float eps = (float)entry->slots[2];
-  const float *const lrs = data[0];
-  const float *const weights_sum_sq_data = data[1];
-  const float *const grads_sum_sq_data = data[2];
-  const float *const wds = data[3];
-  float *const out_data = data[4];
+  const float eta = (float)entry->slots[SLOT_ETA];
+  const float rescale_grad = (float)entry->slots[SLOT_RESCALE_GRAD];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const float *const lrs = data[TENSOR_LRS];
+  const float *const weights_sum_sq_data = data[TENSOR_WEIGHTS_SUM_SQ];
+  const float *const grads_sum_sq_data = data[TENSOR_GRADS_SUM_SQ];
+  const float *const wds = data[TENSOR_WDS];
+  float *const out_data = data[TENSOR_OUT];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(float), ahead, 5);
@@ -51,14 +71,14 @@ OG_COMPILE(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double eta = entry->slots[0];
-  const double rescale_grad = entry->slots[1];
-  const double eps = entry->slots[2];
-  const double *const lrs = data[0];
-  const double *const weights_sum_sq_data = data[1];
-  const double *const grads_sum_sq_data = data[2];
-  const double *const wds = data[3];
-  double *const out_data = data[4];
+  const double eta = entry->slots[SLOT_ETA];
+  const double rescale_grad = entry->slots[SLOT_RESCALE_GRAD];
+  const double eps = entry->slots[SLOT_EPS];
+  const double *const lrs = data[TENSOR_LRS];
+  const double *const weights_sum_sq_data = data[TENSOR_WEIGHTS_SUM_SQ];
+  const double *const grads_sum_sq_data = data[TENSOR_GRADS_SUM_SQ];
+  const double *const wds = data[TENSOR_WDS];
+  double *const out_data = data[TENSOR_OUT];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(double), ahead, 5);
@@ -80,14 +100,14 @@ OG_COMPILE(pass_1_float64)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const float eta = (float)entry->slots[0];
-  const float rescale_grad = (float)entry->slots[1];
-  const float eps = (float)entry->slots[2];
-  const uint32_t *const lrs = data[0];
-  const uint32_t *const weights_sum_sq_data = data[1];
-  const uint32_t *const grads_sum_sq_data = data[2];
-  const uint32_t *const wds = data[3];
-  uint32_t *const out_data = data[4];
+  const float eta = (float)entry->slots[SLOT_ETA];
+  const float rescale_grad = (float)entry->slots[SLOT_RESCALE_GRAD];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const uint32_t *const lrs = data[TENSOR_LRS];
+  const uint32_t *const weights_sum_sq_data = data[TENSOR_WEIGHTS_SUM_SQ];
+  const uint32_t *const grads_sum_sq_data = data[TENSOR_GRADS_SUM_SQ];
+  const uint32_t *const wds = data[TENSOR_WDS];
+  uint32_t *const out_data = data[TENSOR_OUT];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(uint32_t), ahead, 5);
@@ -116,12 +136,27 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32),
    .loops.float64 = OG_VARIANTS(pass_1_float64),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2 | 1u << 3,
-   .writes = 1u << 4},
+   .reads = OG_BIT(TENSOR_LRS) |
+     OG_BIT(TENSOR_WEIGHTS_SUM_SQ) |
+     OG_BIT(TENSOR_GRADS_SUM_SQ) |
+     OG_BIT(TENSOR_WDS),
+   .writes = OG_BIT(TENSOR_OUT)},
+};
+
+static const uint32_t widening[] = {
+  0,
+  OG_BIT(TENSOR_LRS) |
+    OG_BIT(TENSOR_WEIGHTS_SUM_SQ) |
+    OG_BIT(TENSOR_GRADS_SUM_SQ) |
+    OG_BIT(TENSOR_WDS) |
+    OG_BIT(TENSOR_OUT),
+  0,
+  0,
 };
 
 const og_kernel OG_PRIVATE(kernel_of_multi_lars) = {
   .slot_count = 3,
+  .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),
   .steps = steps,

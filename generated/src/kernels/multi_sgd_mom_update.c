@@ -11,35 +11,60 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_WEIGHTS,
+  TENSOR_GRADS,
+  TENSOR_MOMS,
+};
+
+enum {
+  PARAM_LRS,
+  PARAM_WDS,
+  PARAM_MOMENTUM,
+  PARAM_RESCALE_GRAD,
+  PARAM_CLIP_GRADIENT,
+};
+
+enum {
+  SLOT_CLIP_GRADIENT,
+  SLOT_CLIP_GRADIENT_AT_LEAST_ZERO,
+  SLOT_LR,
+  SLOT_RESCALE_GRAD,
+  SLOT_NEG_CLIP_GRADIENT,
+  SLOT_LR_TIMES_RESCALE_GRAD,
+  SLOT_MOMENTUM,
+  SLOT_LR_TIMES_WD,
+};
+
 static void prepare(const og_entry *entry) {
-  const double clip_gradient = og_param(entry, 4, 0);
-  const double lr = og_param(entry, 0, 0);
-  const double rescale_grad = og_param(entry, 3, 0);
-  const double momentum = og_param(entry, 2, 0);
-  const double wd = og_param(entry, 1, 0);
-  entry->slots[0] = clip_gradient;
-  entry->slots[1] = clip_gradient >= 0.0;
-  entry->slots[2] = lr;
-  entry->slots[3] = rescale_grad;
-  entry->slots[4] = -clip_gradient;
-  entry->slots[5] = lr * rescale_grad;
-  entry->slots[6] = momentum;
-  entry->slots[7] = lr * wd;
+  const double clip_gradient = og_param(entry, PARAM_CLIP_GRADIENT, 0);
+  const double lr = og_param(entry, PARAM_LRS, 0);
+  const double rescale_grad = og_param(entry, PARAM_RESCALE_GRAD, 0);
+  const double momentum = og_param(entry, PARAM_MOMENTUM, 0);
+  const double wd = og_param(entry, PARAM_WDS, 0);
+  entry->slots[SLOT_CLIP_GRADIENT] = clip_gradient;
+  entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] = clip_gradient >= 0.0;
+  entry->slots[SLOT_LR] = lr;
+  entry->slots[SLOT_RESCALE_GRAD] = rescale_grad;
+  entry->slots[SLOT_NEG_CLIP_GRADIENT] = -clip_gradient;
+  entry->slots[SLOT_LR_TIMES_RESCALE_GRAD] = lr * rescale_grad;
+  entry->slots[SLOT_MOMENTUM] = momentum;
+  entry->slots[SLOT_LR_TIMES_WD] = lr * wd;
 }
 
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const bool clip_gradient_at_least_zero = entry->slots[1] != 0;
-  const float rescale_grad = (float)entry->slots[3];
-  const float neg_clip_gradient = (float)entry->slots[4];
-  const float clip_gradient = (float)entry->slots[0];
-  const float lr = (float)entry->slots[2];
-  const float lr_times_rescale_grad = (float)entry->slots[5];
-  const float momentum = (float)entry->slots[6];
-  const float lr_times_wd = (float)entry->slots[7];
-  float *const weights = data[0];
-  const float *const grads = data[1];
-  float *const moms = data[2];
+  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
+  const float rescale_grad = (float)entry->slots[SLOT_RESCALE_GRAD];
+  const float neg_clip_gradient = (float)entry->slots[SLOT_NEG_CLIP_GRADIENT];
+  const float clip_gradient = (float)entry->slots[SLOT_CLIP_GRADIENT];
+  const float lr = (float)entry->slots[SLOT_LR];
+  const float lr_times_rescale_grad = (float)entry->slots[SLOT_LR_TIMES_RESCALE_GRAD];
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const float lr_times_wd = (float)entry->slots[SLOT_LR_TIMES_WD];
+  float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
+  float *const moms = data[TENSOR_MOMS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(float), ahead, 3);
@@ -48,8 +73,8 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
       const float w = weights[i];
       const float g = grads[i];
       const float mom = moms[i];
-      const float value = og_clipf(rescale_grad * g, neg_clip_gradient, clip_gradient);
-      const float step = lr * value;
+      const float clip_rescale_grad_times_g = og_clipf(rescale_grad * g, neg_clip_gradient, clip_gradient);
+      const float step = lr * clip_rescale_grad_times_g;
       const float step_2 = lr_times_rescale_grad * g;
       const float step_3 = clip_gradient_at_least_zero ? step : step_2;
       const float mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -63,17 +88,17 @@ OG_COMPILE(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const bool clip_gradient_at_least_zero = entry->slots[1] != 0;
-  const double rescale_grad = entry->slots[3];
-  const double neg_clip_gradient = entry->slots[4];
-  const double clip_gradient = entry->slots[0];
-  const double lr = entry->slots[2];
-  const double lr_times_rescale_grad = entry->slots[5];
-  const double momentum = entry->slots[6];
-  const double lr_times_wd = entry->slots[7];
-  double *const weights = data[0];
-  const double *const grads = data[1];
-  double *const moms = data[2];
+  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
+  const double rescale_grad = entry->slots[SLOT_RESCALE_GRAD];
+  const double neg_clip_gradient = entry->slots[SLOT_NEG_CLIP_GRADIENT];
+  const double clip_gradient = entry->slots[SLOT_CLIP_GRADIENT];
+  const double lr = entry->slots[SLOT_LR];
+  const double lr_times_rescale_grad = entry->slots[SLOT_LR_TIMES_RESCALE_GRAD];
+  const double momentum = entry->slots[SLOT_MOMENTUM];
+  const double lr_times_wd = entry->slots[SLOT_LR_TIMES_WD];
+  double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
+  double *const moms = data[TENSOR_MOMS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(double), ahead, 3);
@@ -82,8 +107,8 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
       const double w = weights[i];
       const double g = grads[i];
       const double mom = moms[i];
-      const double value = og_clip(rescale_grad * g, neg_clip_gradient, clip_gradient);
-      const double step = lr * value;
+      const double clip_rescale_grad_times_g = og_clip(rescale_grad * g, neg_clip_gradient, clip_gradient);
+      const double step = lr * clip_rescale_grad_times_g;
       const double step_2 = lr_times_rescale_grad * g;
       const double step_3 = clip_gradient_at_least_zero ? step : step_2;
       const double mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -97,17 +122,17 @@ OG_COMPILE(pass_1_float64)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const bool clip_gradient_at_least_zero = entry->slots[1] != 0;
-  const float rescale_grad = (float)entry->slots[3];
-  const float neg_clip_gradient = (float)entry->slots[4];
-  const float clip_gradient = (float)entry->slots[0];
-  const float lr = (float)entry->slots[2];
-  const float lr_times_rescale_grad = (float)entry->slots[5];
-  const float momentum = (float)entry->slots[6];
-  const float lr_times_wd = (float)entry->slots[7];
-  uint32_t *const weights = data[0];
-  const uint32_t *const grads = data[1];
-  uint32_t *const moms = data[2];
+  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
+  const float rescale_grad = (float)entry->slots[SLOT_RESCALE_GRAD];
+  const float neg_clip_gradient = (float)entry->slots[SLOT_NEG_CLIP_GRADIENT];
+  const float clip_gradient = (float)entry->slots[SLOT_CLIP_GRADIENT];
+  const float lr = (float)entry->slots[SLOT_LR];
+  const float lr_times_rescale_grad = (float)entry->slots[SLOT_LR_TIMES_RESCALE_GRAD];
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const float lr_times_wd = (float)entry->slots[SLOT_LR_TIMES_WD];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const moms = data[TENSOR_MOMS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(uint32_t), ahead, 3);
@@ -120,8 +145,8 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
         const float w = og_unpack(weights[i], upper);
         const float g = og_unpack(grads[i], upper);
         const float mom = og_unpack(moms[i], upper);
-        const float value = og_clipf(rescale_grad * g, neg_clip_gradient, clip_gradient);
-        const float step = lr * value;
+        const float clip_rescale_grad_times_g = og_clipf(rescale_grad * g, neg_clip_gradient, clip_gradient);
+        const float step = lr * clip_rescale_grad_times_g;
         const float step_2 = lr_times_rescale_grad * g;
         const float step_3 = clip_gradient_at_least_zero ? step : step_2;
         const float mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -140,12 +165,27 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32),
    .loops.float64 = OG_VARIANTS(pass_1_float64),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2,
-   .writes = 1u << 0 | 1u << 2},
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS) |
+     OG_BIT(TENSOR_MOMS),
+   .writes = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_MOMS)},
+};
+
+static const uint32_t widening[] = {
+  0,
+  0,
+  0,
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_GRADS) |
+    OG_BIT(TENSOR_MOMS),
+  0,
+  0,
 };
 
 const og_kernel OG_PRIVATE(kernel_of_multi_sgd_mom_update) = {
   .slot_count = 8,
+  .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),
   .steps = steps,

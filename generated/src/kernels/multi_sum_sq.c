@@ -6,9 +6,19 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_TENSORS,
+  TENSOR_OUT,
+};
+
+enum {
+  SLOT_SUM_SQ,
+  SLOT_SUM_SQ_RESULT,
+};
+
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
   (void)entry;
-  const float *const tensors = data[0];
+  const float *const tensors = data[TENSOR_TENSORS];
   float *const sums = lanes[0];
 
   for (int64_t start = 0, end; start < size; start = end) {
@@ -24,7 +34,7 @@ OG_COMPILE(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)entry;
-  const double *const tensors = data[0];
+  const double *const tensors = data[TENSOR_TENSORS];
   double *const sums = lanes[0];
 
   for (int64_t start = 0, end; start < size; start = end) {
@@ -38,25 +48,41 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_float64)
 
-static const og_reduction pass_1_reductions[] = {{OG_SUM, 0}};
+static const og_reduction pass_1_reductions[] = {
+  {OG_SUM, SLOT_SUM_SQ},
+};
 
 static void finish(const og_entry *entry) {
-  const double sum_sq = entry->slots[0];
-  entry->slots[1] = sum_sq;
+  const double sum_sq = entry->slots[SLOT_SUM_SQ];
+  entry->slots[SLOT_SUM_SQ_RESULT] = sum_sq;
 }
 
-static const og_result results[] = {{1, 1}};
+static const og_result results[] = {
+  {TENSOR_OUT, SLOT_SUM_SQ_RESULT},
+};
 
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32),
    .loops.float64 = OG_VARIANTS(pass_1_float64),
-   .reads = 1u << 0,
+   .reads = OG_BIT(TENSOR_TENSORS),
    .reduction_count = 1,
    .reductions = pass_1_reductions},
 };
 
+static const uint32_t widening[] = {
+  0,
+  0,
+  0,
+  0,
+  0,
+  0,
+  OG_BIT(TENSOR_TENSORS),
+  OG_BIT(TENSOR_TENSORS),
+};
+
 const og_kernel OG_PRIVATE(kernel_of_multi_sum_sq) = {
   .slot_count = 2,
+  .widening = widening,
   .step_count = OG_COUNT(steps),
   .steps = steps,
   .finish = finish,

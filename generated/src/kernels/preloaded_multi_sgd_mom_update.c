@@ -11,33 +11,55 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_WEIGHTS,
+  TENSOR_GRADS,
+  TENSOR_MOMS,
+  TENSOR_LRS,
+  TENSOR_WDS,
+};
+
+enum {
+  PARAM_MOMENTUM,
+  PARAM_RESCALE_GRAD,
+  PARAM_CLIP_GRADIENT,
+};
+
+enum {
+  SLOT_CLIP_GRADIENT,
+  SLOT_CLIP_GRADIENT_AT_LEAST_ZERO,
+  SLOT_RESCALE_GRAD,
+  SLOT_NEG_CLIP_GRADIENT,
+  SLOT_MOMENTUM,
+};
+
 static void prepare(const og_entry *entry) {
-  const double clip_gradient = og_param(entry, 2, 0);
-  const double rescale_grad = og_param(entry, 1, 0);
-  const double momentum = og_param(entry, 0, 0);
-  entry->slots[0] = clip_gradient;
-  entry->slots[1] = clip_gradient >= 0.0;
-  entry->slots[2] = rescale_grad;
-  entry->slots[3] = -clip_gradient;
-  entry->slots[4] = momentum;
+  const double clip_gradient = og_param(entry, PARAM_CLIP_GRADIENT, 0);
+  const double rescale_grad = og_param(entry, PARAM_RESCALE_GRAD, 0);
+  const double momentum = og_param(entry, PARAM_MOMENTUM, 0);
+  entry->slots[SLOT_CLIP_GRADIENT] = clip_gradient;
+  entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] = clip_gradient >= 0.0;
+  entry->slots[SLOT_RESCALE_GRAD] = rescale_grad;
+  entry->slots[SLOT_NEG_CLIP_GRADIENT] = -clip_gradient;
+  entry->slots[SLOT_MOMENTUM] = momentum;
 }
 
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double lr = og_value(entry, 3);
-  const double wd = og_value(entry, 4);
-  const bool clip_gradient_at_least_zero = entry->slots[1] != 0;
-  const double rescale_grad = entry->slots[2];
+  const double lr = og_value(entry, TENSOR_LRS);
+  const double wd = og_value(entry, TENSOR_WDS);
+  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
+  const double rescale_grad = entry->slots[SLOT_RESCALE_GRAD];
   const float rescale_grad_2 = (float)rescale_grad;
-  const float neg_clip_gradient = (float)entry->slots[3];
-  const float clip_gradient = (float)entry->slots[0];
+  const float neg_clip_gradient = (float)entry->slots[SLOT_NEG_CLIP_GRADIENT];
+  const float clip_gradient = (float)entry->slots[SLOT_CLIP_GRADIENT];
   const float lr_2 = (float)lr;
   const float lr_times_rescale_grad = (float)(lr * rescale_grad);
-  const float momentum = (float)entry->slots[4];
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
   const float lr_times_wd = (float)(lr * wd);
-  float *const weights = data[0];
-  const float *const grads = data[1];
-  float *const moms = data[2];
+  float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
+  float *const moms = data[TENSOR_MOMS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(float), ahead, 3);
@@ -46,8 +68,8 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
       const float w = weights[i];
       const float g = grads[i];
       const float mom = moms[i];
-      const float value = og_clipf(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
-      const float step = lr_2 * value;
+      const float clip_rescale_grad_times_g = og_clipf(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
+      const float step = lr_2 * clip_rescale_grad_times_g;
       const float step_2 = lr_times_rescale_grad * g;
       const float step_3 = clip_gradient_at_least_zero ? step : step_2;
       const float mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -61,20 +83,20 @@ OG_COMPILE(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double lr = og_value(entry, 3);
-  const double wd = og_value(entry, 4);
-  const bool clip_gradient_at_least_zero = entry->slots[1] != 0;
-  const double rescale_grad = entry->slots[2];
+  const double lr = og_value(entry, TENSOR_LRS);
+  const double wd = og_value(entry, TENSOR_WDS);
+  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
+  const double rescale_grad = entry->slots[SLOT_RESCALE_GRAD];
   const double rescale_grad_2 = rescale_grad;
-  const double neg_clip_gradient = entry->slots[3];
-  const double clip_gradient = entry->slots[0];
+  const double neg_clip_gradient = entry->slots[SLOT_NEG_CLIP_GRADIENT];
+  const double clip_gradient = entry->slots[SLOT_CLIP_GRADIENT];
   const double lr_2 = lr;
   const double lr_times_rescale_grad = lr * rescale_grad;
-  const double momentum = entry->slots[4];
+  const double momentum = entry->slots[SLOT_MOMENTUM];
   const double lr_times_wd = lr * wd;
-  double *const weights = data[0];
-  const double *const grads = data[1];
-  double *const moms = data[2];
+  double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
+  double *const moms = data[TENSOR_MOMS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(double), ahead, 3);
@@ -83,8 +105,8 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
       const double w = weights[i];
       const double g = grads[i];
       const double mom = moms[i];
-      const double value = og_clip(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
-      const double step = lr_2 * value;
+      const double clip_rescale_grad_times_g = og_clip(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
+      const double step = lr_2 * clip_rescale_grad_times_g;
       const double step_2 = lr_times_rescale_grad * g;
       const double step_3 = clip_gradient_at_least_zero ? step : step_2;
       const double mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -98,20 +120,20 @@ OG_COMPILE(pass_1_float64)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double lr = og_value(entry, 3);
-  const double wd = og_value(entry, 4);
-  const bool clip_gradient_at_least_zero = entry->slots[1] != 0;
-  const double rescale_grad = entry->slots[2];
+  const double lr = og_value(entry, TENSOR_LRS);
+  const double wd = og_value(entry, TENSOR_WDS);
+  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
+  const double rescale_grad = entry->slots[SLOT_RESCALE_GRAD];
   const float rescale_grad_2 = (float)rescale_grad;
-  const float neg_clip_gradient = (float)entry->slots[3];
-  const float clip_gradient = (float)entry->slots[0];
+  const float neg_clip_gradient = (float)entry->slots[SLOT_NEG_CLIP_GRADIENT];
+  const float clip_gradient = (float)entry->slots[SLOT_CLIP_GRADIENT];
   const float lr_2 = (float)lr;
   const float lr_times_rescale_grad = (float)(lr * rescale_grad);
-  const float momentum = (float)entry->slots[4];
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
   const float lr_times_wd = (float)(lr * wd);
-  uint32_t *const weights = data[0];
-  const uint32_t *const grads = data[1];
-  uint32_t *const moms = data[2];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const moms = data[TENSOR_MOMS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(uint32_t), ahead, 3);
@@ -124,8 +146,8 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
         const float w = og_unpack(weights[i], upper);
         const float g = og_unpack(grads[i], upper);
         const float mom = og_unpack(moms[i], upper);
-        const float value = og_clipf(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
-        const float step = lr_2 * value;
+        const float clip_rescale_grad_times_g = og_clipf(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
+        const float step = lr_2 * clip_rescale_grad_times_g;
         const float step_2 = lr_times_rescale_grad * g;
         const float step_3 = clip_gradient_at_least_zero ? step : step_2;
         const float mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -144,12 +166,35 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32),
    .loops.float64 = OG_VARIANTS(pass_1_float64),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2,
-   .writes = 1u << 0 | 1u << 2},
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS) |
+     OG_BIT(TENSOR_MOMS),
+   .writes = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_MOMS)},
+};
+
+static const uint32_t widening[] = {
+  0,
+  0,
+  0,
+  0,
+  0,
+  0,
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_GRADS) |
+    OG_BIT(TENSOR_MOMS),
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_GRADS) |
+    OG_BIT(TENSOR_MOMS),
+  0,
+  0,
+  0,
+  0,
 };
 
 const og_kernel OG_PRIVATE(kernel_of_preloaded_multi_sgd_mom_update) = {
   .slot_count = 5,
+  .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),
   .steps = steps,

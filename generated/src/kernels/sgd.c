@@ -12,40 +12,68 @@
 
 #include "../runtime/kernel.h"
 
+enum {
+  TENSOR_WEIGHTS,
+  TENSOR_GRADS,
+  TENSOR_MOMENTUM_BUFFERS,
+};
+
+enum {
+  PARAM_STEPS,
+  PARAM_LRS,
+  PARAM_WDS,
+  PARAM_MOMENTUM,
+  PARAM_DAMPENING,
+  PARAM_NESTEROV,
+  PARAM_MAXIMIZE,
+};
+
+enum {
+  SLOT_VALUE,
+  SLOT_WEIGHT_DECAY,
+  SLOT_WEIGHT_DECAY_IS_NOT_ZERO,
+  SLOT_HAS_MOMENTUM_BUFFER,
+  SLOT_STEP_IS_ONE,
+  SLOT_MOMENTUM,
+  SLOT_ONE_MINUS_DAMPENING,
+  SLOT_NESTEROV,
+  SLOT_LR,
+};
+
 static void prepare(const og_entry *entry) {
-  const bool maximize = og_param(entry, 6, 0) != 0.0;
-  const double weight_decay = og_param(entry, 2, 0);
-  const bool has_momentum_buffer = og_has_tensor(entry, 2);
-  const double step = og_param(entry, 0, 0);
-  const double momentum = og_param(entry, 3, 0);
-  const double dampening = og_param(entry, 4, 0);
-  const bool nesterov = og_param(entry, 5, 0) != 0.0;
-  const double lr = og_param(entry, 1, 0);
-  entry->slots[0] = maximize ? -1.0 : 1.0;
-  entry->slots[1] = weight_decay;
-  entry->slots[2] = weight_decay != 0.0;
-  entry->slots[3] = has_momentum_buffer;
-  entry->slots[4] = step == 1.0;
-  entry->slots[5] = momentum;
-  entry->slots[6] = 1.0 - dampening;
-  entry->slots[7] = nesterov;
-  entry->slots[8] = lr;
+  const bool maximize = og_param(entry, PARAM_MAXIMIZE, 0) != 0.0;
+  const double weight_decay = og_param(entry, PARAM_WDS, 0);
+  const bool has_momentum_buffer = og_has_tensor(entry, TENSOR_MOMENTUM_BUFFERS);
+  const double step = og_param(entry, PARAM_STEPS, 0);
+  const double momentum = og_param(entry, PARAM_MOMENTUM, 0);
+  const double dampening = og_param(entry, PARAM_DAMPENING, 0);
+  const bool nesterov = og_param(entry, PARAM_NESTEROV, 0) != 0.0;
+  const double lr = og_param(entry, PARAM_LRS, 0);
+  entry->slots[SLOT_VALUE] = maximize ? -1.0 : 1.0;
+  entry->slots[SLOT_WEIGHT_DECAY] = weight_decay;
+  entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] = weight_decay != 0.0;
+  entry->slots[SLOT_HAS_MOMENTUM_BUFFER] = has_momentum_buffer;
+  entry->slots[SLOT_STEP_IS_ONE] = step == 1.0;
+  entry->slots[SLOT_MOMENTUM] = momentum;
+  entry->slots[SLOT_ONE_MINUS_DAMPENING] = 1.0 - dampening;
+  entry->slots[SLOT_NESTEROV] = nesterov;
+  entry->slots[SLOT_LR] = lr;
 }
 
 OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
-  const float value = (float)entry->slots[0];
-  const bool weight_decay_is_not_zero = entry->slots[2] != 0;
-  const float weight_decay = (float)entry->slots[1];
-  const bool has_momentum_buffer = optionals && entry->slots[3] != 0;
-  const bool step_is_one = entry->slots[4] != 0;
-  const float momentum = (float)entry->slots[5];
-  const float one_minus_dampening = (float)entry->slots[6];
-  const bool nesterov = entry->slots[7] != 0;
-  const float lr = (float)entry->slots[8];
-  float *const weights = data[0];
-  const float *const grads = data[1];
-  float *const momentum_buffers = data[2];
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const bool has_momentum_buffer = optionals && entry->slots[SLOT_HAS_MOMENTUM_BUFFER] != 0;
+  const bool step_is_one = entry->slots[SLOT_STEP_IS_ONE] != 0;
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const float one_minus_dampening = (float)entry->slots[SLOT_ONE_MINUS_DAMPENING];
+  const bool nesterov = entry->slots[SLOT_NESTEROV] != 0;
+  const float lr = (float)entry->slots[SLOT_LR];
+  float *const weights = data[TENSOR_WEIGHTS];
+  const float *const grads = data[TENSOR_GRADS];
+  float *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(float), ahead, optionals ? 3 : 2);
@@ -57,8 +85,8 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS, bool optionals) {
       const float grad = g * value;
       const float grad_2 = grad + weight_decay * w;
       const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
-      const float value_2 = momentum * momentum_buffer + one_minus_dampening * grad_3;
-      const float momentum_buffer_2 = step_is_one ? grad_3 : value_2;
+      const float sum = momentum * momentum_buffer + one_minus_dampening * grad_3;
+      const float momentum_buffer_2 = step_is_one ? grad_3 : sum;
       const float grad_4 = nesterov ? grad_3 + momentum * momentum_buffer_2 : momentum_buffer_2;
       const float grad_5 = has_momentum_buffer ? grad_4 : grad_3;
       const float w_2 = w - lr * grad_5;
@@ -67,22 +95,22 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_FULL_AND_BARE(pass_1_float32)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_float32)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
-  const double value = entry->slots[0];
-  const bool weight_decay_is_not_zero = entry->slots[2] != 0;
-  const double weight_decay = entry->slots[1];
-  const bool has_momentum_buffer = optionals && entry->slots[3] != 0;
-  const bool step_is_one = entry->slots[4] != 0;
-  const double momentum = entry->slots[5];
-  const double one_minus_dampening = entry->slots[6];
-  const bool nesterov = entry->slots[7] != 0;
-  const double lr = entry->slots[8];
-  double *const weights = data[0];
-  const double *const grads = data[1];
-  double *const momentum_buffers = data[2];
+  const double value = entry->slots[SLOT_VALUE];
+  const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
+  const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
+  const bool has_momentum_buffer = optionals && entry->slots[SLOT_HAS_MOMENTUM_BUFFER] != 0;
+  const bool step_is_one = entry->slots[SLOT_STEP_IS_ONE] != 0;
+  const double momentum = entry->slots[SLOT_MOMENTUM];
+  const double one_minus_dampening = entry->slots[SLOT_ONE_MINUS_DAMPENING];
+  const bool nesterov = entry->slots[SLOT_NESTEROV] != 0;
+  const double lr = entry->slots[SLOT_LR];
+  double *const weights = data[TENSOR_WEIGHTS];
+  const double *const grads = data[TENSOR_GRADS];
+  double *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(double), ahead, optionals ? 3 : 2);
@@ -94,8 +122,8 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS, bool optionals) {
       const double grad = g * value;
       const double grad_2 = grad + weight_decay * w;
       const double grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
-      const double value_2 = momentum * momentum_buffer + one_minus_dampening * grad_3;
-      const double momentum_buffer_2 = step_is_one ? grad_3 : value_2;
+      const double sum = momentum * momentum_buffer + one_minus_dampening * grad_3;
+      const double momentum_buffer_2 = step_is_one ? grad_3 : sum;
       const double grad_4 = nesterov ? grad_3 + momentum * momentum_buffer_2 : momentum_buffer_2;
       const double grad_5 = has_momentum_buffer ? grad_4 : grad_3;
       const double w_2 = w - lr * grad_5;
@@ -104,22 +132,22 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_FULL_AND_BARE(pass_1_float64)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_float64)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
-  const float value = (float)entry->slots[0];
-  const bool weight_decay_is_not_zero = entry->slots[2] != 0;
-  const float weight_decay = (float)entry->slots[1];
-  const bool has_momentum_buffer = optionals && entry->slots[3] != 0;
-  const bool step_is_one = entry->slots[4] != 0;
-  const float momentum = (float)entry->slots[5];
-  const float one_minus_dampening = (float)entry->slots[6];
-  const bool nesterov = entry->slots[7] != 0;
-  const float lr = (float)entry->slots[8];
-  uint32_t *const weights = data[0];
-  const uint32_t *const grads = data[1];
-  uint32_t *const momentum_buffers = data[2];
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const bool has_momentum_buffer = optionals && entry->slots[SLOT_HAS_MOMENTUM_BUFFER] != 0;
+  const bool step_is_one = entry->slots[SLOT_STEP_IS_ONE] != 0;
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const float one_minus_dampening = (float)entry->slots[SLOT_ONE_MINUS_DAMPENING];
+  const bool nesterov = entry->slots[SLOT_NESTEROV] != 0;
+  const float lr = (float)entry->slots[SLOT_LR];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
 
   for (int64_t start = 0, end; start < size; start = end) {
     end = og_stretch(start, size, sizeof(uint32_t), ahead, optionals ? 3 : 2);
@@ -135,8 +163,8 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
         const float grad = g * value;
         const float grad_2 = grad + weight_decay * w;
         const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
-        const float value_2 = momentum * momentum_buffer + one_minus_dampening * grad_3;
-        const float momentum_buffer_2 = step_is_one ? grad_3 : value_2;
+        const float sum = momentum * momentum_buffer + one_minus_dampening * grad_3;
+        const float momentum_buffer_2 = step_is_one ? grad_3 : sum;
         const float grad_4 = nesterov ? grad_3 + momentum * momentum_buffer_2 : momentum_buffer_2;
         const float grad_5 = has_momentum_buffer ? grad_4 : grad_3;
         const float w_2 = w - lr * grad_5;
@@ -148,21 +176,36 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_FULL_AND_BARE(pass_1_bfloat16_pairs)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_bfloat16_pairs)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32_full),
-   .loops.float64 = OG_VARIANTS(pass_1_float64_full),
-   .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_full),
-   .bare_loops.float32 = OG_VARIANTS(pass_1_float32_bare),
-   .bare_loops.float64 = OG_VARIANTS(pass_1_float64_bare),
-   .bare_loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_bare),
-   .reads = 1u << 0 | 1u << 1 | 1u << 2,
-   .writes = 1u << 0 | 1u << 2},
+  {.loops.float32 = OG_VARIANTS(pass_1_float32_with_optionals),
+   .loops.float64 = OG_VARIANTS(pass_1_float64_with_optionals),
+   .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_with_optionals),
+   .without_optionals.float32 = OG_VARIANTS(pass_1_float32_without_optionals),
+   .without_optionals.float64 = OG_VARIANTS(pass_1_float64_without_optionals),
+   .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_without_optionals),
+   .reads = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_GRADS) |
+     OG_BIT(TENSOR_MOMENTUM_BUFFERS),
+   .writes = OG_BIT(TENSOR_WEIGHTS) |
+     OG_BIT(TENSOR_MOMENTUM_BUFFERS)},
+};
+
+static const uint32_t widening[] = {
+  0,
+  0,
+  0,
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_GRADS) |
+    OG_BIT(TENSOR_MOMENTUM_BUFFERS),
+  0,
+  0,
 };
 
 const og_kernel OG_PRIVATE(kernel_of_sgd) = {
   .slot_count = 9,
+  .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),
   .steps = steps,

@@ -15,10 +15,11 @@ enum {
   /* The extra line keeps the tiles out of each other's cache sets. */
   TILE_BYTES = OG_LANES * sizeof(double) + OG_CACHE_LINE,
   /* Elements that are converted at a time. */
-  TURN = 128
+  TILE_ELEMENTS = 128
 };
 
-_Static_assert(TURN % 2 == 0 && OG_LANES % TURN == 0, "turns must tile the lanes, in pairs");
+_Static_assert(TILE_ELEMENTS % 2 == 0 && OG_LANES % TILE_ELEMENTS == 0,
+               "tiles must divide the lanes, in pairs");
 
 typedef struct {
   char *address, *next_address; /* In this entry and in the next. */
@@ -37,11 +38,11 @@ typedef struct {
   og_order order;
   int32_t operand_count;
   operand operands[OG_MAX_KERNEL_TENSORS];
-  bool uses_tiles, uses_scrap;
+  bool uses_tiles, uses_dummy_buffer;
   void *packed;      /* A scattered or misaligned tensor's elements, in its own dtype. */
   int64_t lead;      /* How many elements before it is needed memory is asked for. */
   char *lanes;       /* A set for each reduction. */
-  void **turn_lanes; /* For each reduction, where the current turn's lanes start. */
+  void **tile_lanes; /* For each reduction, where the current tile's lanes start. */
 } job;
 
 size_t og_scratch_size(const og_plan *plan, const og_step *step) {
@@ -58,21 +59,18 @@ static void set_up(job *work, const og_pass *pass, int64_t index, char *scratch)
 
   work->entry = og_entry_at(plan, index);
   work->size = og_row(plan, index)[OG_SIZE];
-  work->precision = OG_FLOAT32;
   uint32_t optional = 0, absent = 0;
   for (int32_t field = 0; field < op->tensor_count; ++field) {
     if (op->tensors[field].extent != OG_PER_ELEMENT) continue;
     optional |= (uint32_t)(op->tensors[field].type->kind == OG_KIND_OPTIONAL) << field;
-    if (!og_row_address(plan, index, field)) {
-      absent |= 1u << field;
-    } else if (og_row_dtype(plan, index, field) == OG_FLOAT64) {
-      work->precision = OG_FLOAT64;
-    }
+    absent |= (uint32_t)!og_row_address(plan, index, field) << field;
   }
+  const uint32_t widening = op->kernel->widening[og_row(plan, index)[OG_COMBINATION]];
+  work->precision = widening & ~absent ? OG_FLOAT64 : OG_FLOAT32;
   optional &= step->reads | step->writes;
-  const bool bare = optional && !(optional & ~absent);
-  const og_loops *loops = bare ? &step->bare_loops : &step->loops;
-  work->uses_scrap = !bare && (optional & absent);
+  const bool without_optionals = optional && !(optional & ~absent);
+  const og_loops *loops = without_optionals ? &step->without_optionals : &step->loops;
+  work->uses_dummy_buffer = !without_optionals && (optional & absent);
   work->loop = (work->precision == OG_FLOAT64 ? loops->float64 : loops->float32)[pass->isa];
   work->pair_loop = work->precision == OG_FLOAT32 ? loops->bfloat16_pairs[pass->isa] : NULL;
   if (scattered) og_memory_order(og_tensor_at(plan, og_leading_field(op), index), &work->order);
@@ -87,7 +85,8 @@ static void set_up(job *work, const og_pass *pass, int64_t index, char *scratch)
     operand *it = &work->operands[field];
     tiles += TILE_BYTES;
     if ((optional & absent) >> field & 1) {
-      *it = (operand){.tile = bare ? NULL : memset(tiles, 0, TURN * sizeof(double))};
+      *it = (operand){.tile = without_optionals ? NULL
+                                                : memset(tiles, 0, TILE_ELEMENTS * sizeof(double))};
       continue;
     }
     *it = (operand){.read = step->reads >> field & 1, .written = step->writes >> field & 1};
@@ -109,7 +108,7 @@ static void set_up(job *work, const og_pass *pass, int64_t index, char *scratch)
     ++used;
   }
   work->lanes = tiles + TILE_BYTES;
-  work->turn_lanes = (void *)(work->lanes + step->reduction_count * TILE_BYTES);
+  work->tile_lanes = (void *)(work->lanes + step->reduction_count * TILE_BYTES);
   work->lead = used > 1 ? OG_LANES : 2 * OG_LANES; /* A lone tensor goes by faster. */
 }
 
@@ -176,7 +175,7 @@ static void run(const job *work, int64_t start, int64_t count) {
   for (int32_t i = 0; i < work->operand_count; ++i) {
     data[i] = load(work, &work->operands[i], start, count);
   }
-  work->loop(&work->entry, data, work->turn_lanes, ahead, count);
+  work->loop(&work->entry, data, work->tile_lanes, ahead, count);
   for (int32_t i = 0; work->uses_tiles && i < work->operand_count; ++i) {
     store(work, &work->operands[i], start, count);
   }
@@ -198,13 +197,13 @@ static void sweep_chunk(const job *work, const og_pass *pass, int64_t chunk) {
       og_clear_lanesf(step->reductions[i].reducer, lanes_of(work, i), used);
     }
   }
-  const bool tiled = work->uses_scrap || (work->uses_tiles && !goes_in_pairs(work, size));
-  const int64_t turn = tiled ? TURN : OG_LANES;
-  for (int64_t offset = 0; offset < size; offset += turn) {
+  const bool tiled = work->uses_dummy_buffer || (work->uses_tiles && !goes_in_pairs(work, size));
+  const int64_t at_once = tiled ? TILE_ELEMENTS : OG_LANES;
+  for (int64_t offset = 0; offset < size; offset += at_once) {
     for (int32_t i = 0; i < step->reduction_count; ++i) {
-      work->turn_lanes[i] = (char *)lanes_of(work, i) + offset % OG_LANES * (wide ? 8 : 4);
+      work->tile_lanes[i] = (char *)lanes_of(work, i) + offset % OG_LANES * (wide ? 8 : 4);
     }
-    run(work, chunk * OG_CHUNK + offset, og_lesser(size - offset, turn));
+    run(work, chunk * OG_CHUNK + offset, og_lesser(size - offset, at_once));
   }
   const int64_t first = og_row(pass->plan, work->entry.index)[OG_FIRST_CHUNK];
   for (int32_t i = 0; i < step->reduction_count; ++i) {

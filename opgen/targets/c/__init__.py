@@ -7,26 +7,28 @@ from functools import partial
 
 from opgen.kernel.compiler import MAX_TENSORS
 from opgen.kernel.order import CHUNK, LANES
-from opgen.library import Library, Operator
-from opgen.signatures import digest, signature_text
+from opgen.model.description import digest, signature_text
+from opgen.model.library import Library, Operator
 from opgen.spec.fields import MAX_RANK
-from opgen.targets.base import File, Target, copied, render
 from opgen.targets.c import descriptors, hand_written, header, layout, names
-from opgen.targets.c.kernel import kernel_view
+from opgen.targets.c.kernel import source
+from opgen.targets.c.listing import functions_header
+from opgen.targets.common.base import File, Target, copied, once, render
 from opgen.types.registry import DTYPES
 from opgen.types.tree import Optional, Tensor, Type, spell
 from opgen.version import __version__
 
 
 def _files(library: Library) -> Iterator[File]:
-    kernels = [op for op in library.with_variants if op.kernel]
+    kernels = [op for op in library.with_variants if op.has_kernel]
     files = [
         *copied("c/runtime", "src/runtime", "*.c", "*.h"),
         File("src/runtime/config.h", partial(_config, library)),
+        File("src/runtime/functions.h", functions_header),
         File(f"include/{library.name}.h", partial(_header, library)),
         File("src/abi.c", partial(_abi, library)),
         File("src/api.c", partial(_api, library)),
-        *(File(f"src/kernels/{op.name}.c", partial(_kernel, op), op.origin) for op in kernels),
+        *(File(f"src/kernels/{op.name}.c", partial(source, op), op.origin) for op in kernels),
     ]
     own = list(hand_written.files(library))
     view = {
@@ -104,17 +106,15 @@ def _abi(library: Library) -> str:
     return render("c/abi.c", **_basics(library), structs=structs)
 
 
-def _kernel(op: Operator) -> str:
-    return render("c/kernel.c", kernel=kernel_view(op))
-
-
+@once
 def digests(library: Library) -> dict[str, str]:
     """What a wrapper compares to know that a native library was built from the same sources."""
     shared = [*copied("c", "", "*.j2", "runtime/*.[ch]"), *copied("python", "", "*.c")]
-    runtime = digest([__version__, _config(library), *(file.text for file in shared)])
+    texts = [_config(library), functions_header(), *(file.text for file in shared)]
+    runtime = digest([__version__, *texts])
     own = [text for file in hand_written.files(library) for text in (file.path, file.text)]
     return {"(runtime)": runtime, "(impl)": digest(own)} | {
-        op.name: digest([signature_text(op), repr(op.kernel and kernel_view(op))])
+        op.name: digest([signature_text(op), source(op) if op.has_kernel else ""])
         for op in library.with_variants
     }
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from opgen.library import Library, Operator
-from opgen.signatures import fingerprint, signature_text, value_text
+from opgen.model.description import fingerprint, signature_text, value_text
+from opgen.model.graph import unit_of
+from opgen.model.library import Library, Operator
+from opgen.model.signature import Param, TensorField
 from opgen.spec.implementations import c_function
-from opgen.spec.model import Param, TensorField
 from opgen.targets.c import names
+from opgen.targets.common.base import once
 from opgen.types.registry import Dtype, Family, Scalar
 from opgen.types.tree import Enum, Optional, Tensor, Type, innermost, layers, spell, tag
 
@@ -63,6 +65,7 @@ def _type_initializer(library: Library, type_: Type) -> str:
     return f"{{OG_KIND_{kind}, sizeof({spelled}), {item}, {offset}}}"
 
 
+@once
 def descriptor(library: Library, op: Operator) -> Descriptor:
     struct = names.struct(library, op)
     bounds = {
@@ -79,19 +82,18 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         ]
 
     def tensor(field: TensorField) -> Iterator[str]:
-        extent = op.extent(field)
+        axes = op.axes(field)
         yield f".access = OG_{field.access.name}"
-        yield f".extent = {f'OG_PER_{extent.name}' if extent else 'OG_ANY_SHAPE'}"
+        yield ".extent = OG_" + ("ANY_SHAPE" if axes is None else f"PER_{unit_of(axes).upper()}")
         if field.strided:
             yield ".strided = true"
         if field.rank is not None:
             yield f".has_rank = true, .rank = {field.rank}"
         if field.like:
-            position = [tensor.name for tensor in op.tensors].index(field.like)
-            yield f".like = &og_tensors_of_{op.name}[{position}]"
-
+            yield f".like = &og_tensors_of_{op.name}[{op.positions[field.like]} /* {field.like} */]"
         if switch := op.switches.get(field):
-            yield f".when = &og_params_of_{op.name}[{op.params.index(switch)}]"
+            position = op.positions[switch.name]
+            yield f".when = &og_params_of_{op.name}[{position} /* {switch.name} */]"
 
     def param(field: Param) -> Iterator[str]:
         if field.per_entry:
@@ -112,7 +114,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
     if op.tensors:
         initializers.append(f".combination_count = {len(op.combinations)}")
         initializers.append(f".combinations = og_dtypes_of_{op.name}")
-    if op.kernel:
+    if op.has_kernel:
         initializers.append(_kernel_initializer(op))
     hand_written = c_function(library, op) if op.name in library.hand_written.c else None
     if hand_written:
@@ -124,7 +126,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         function=names.function(library, op),
         struct=struct,
         signature=[names.string(line) for line in signature_text(op).splitlines(keepends=True)],
-        has_kernel=op.kernel is not None,
+        has_kernel=op.has_kernel,
         tables=[
             (f"og_{k}_field", f"og_{k}s_of_{op.name}", rows) for k, rows in fields.items() if rows
         ],

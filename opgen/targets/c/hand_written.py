@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from opgen.library import Library
+from opgen.model.library import Library
 from opgen.spec.implementations import C_SOURCES, CPP_SOURCES, c_function
-from opgen.targets.base import File, render
 from opgen.targets.c import names
+from opgen.targets.common.base import File, render
 from opgen.types.registry import DTYPES
 
 
@@ -25,7 +25,7 @@ def _own(library: Library) -> dict[str, str]:
 
 def files(library: Library) -> Iterator[File]:
     view = {"lib": library.name, "LIB": library.name.upper()}
-    operators = [op for op in library.operators if not op.kernel]
+    operators = [op for op in library.operators if not op.has_kernel]
     if functions := {c_function(library, op): names.struct(library, op) for op in operators}:
         make = partial(render, "c/impl.h", **view, functions=functions, dtypes=DTYPES.values())
         yield File(f"src/{library.name}_impl.h", make)

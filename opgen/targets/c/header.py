@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from opgen.library import Library, Operator
-from opgen.naming import Claim
-from opgen.signatures import constraints, fingerprint, notes, value_text
+from opgen.model.description import constraints, fingerprint, notes, value_text
+from opgen.model.library import Library, Operator
+from opgen.model.naming import Claim
+from opgen.model.signature import Field, Param, TensorField, Value
 from opgen.spec.implementations import c_function
-from opgen.spec.model import Field, Param, TensorField, Value
-from opgen.targets.base import sentences
 from opgen.targets.c import names
+from opgen.targets.common.base import once, sentences
 from opgen.types.registry import DTYPES, Family, Scalar
 from opgen.types.tree import Enum, List, Optional, Shape, Tensor, Tuple, Type, innermost, spell
 
@@ -63,8 +63,8 @@ class OperatorView:
     fingerprint: str
     members: list[Member]
     enums: list[list[str]]
-    arrays: list[str]
-    """Definitions of the arrays that default tuples point to."""
+    arrays: dict[str, str]
+    """By name, the definitions of the arrays that default tuples point to."""
 
 
 def composite_structs(library: Library) -> Iterator[Struct]:
@@ -78,8 +78,9 @@ def composite_structs(library: Library) -> Iterator[Struct]:
         yield Struct(spell(type_, "c", library.name), names.doc_comment(doc), members)
 
 
+@once
 def operator_view(library: Library, op: Operator) -> OperatorView:
-    arrays: list[str] = []
+    arrays: dict[str, str] = {}
     members = [
         Member(
             name=names.member(field),
@@ -126,7 +127,7 @@ class _Initializer:
     library: Library
     op: Operator
     field: Field
-    arrays: list[str]
+    arrays: dict[str, str]
 
     def of_field(self) -> str:
         field = self.field
@@ -176,10 +177,10 @@ class _Initializer:
     def _array(self, values: tuple[Value, ...], item: Type) -> str:
         literals = ", ".join(self._literal(value, item) for value in values)
         stem = f"{self.library.name}_{self.op.name}_{self.field.name}_default"
-        earlier = sum(stem in array.partition("[")[0] for array in self.arrays)
+        earlier = sum(stem in name for name in self.arrays)
         name = f"{stem}_{earlier + 1}" if earlier else stem
         declaration = names.declare(self.library, item, f"{name}[]", constant=True)
-        self.arrays.append(f"{declaration} = {{{literals}}}")
+        self.arrays[name] = f"{declaration} = {{{literals}}}"
         return name
 
 
@@ -198,9 +199,8 @@ def claims(library: Library) -> Iterator[Claim]:
 
     for op in library.operators:
         view = operator_view(library, op)
-        arrays = [array.partition("[")[0].split()[-1] for array in view.arrays]
-        own = [] if op.kernel else [c_function(library, op)]
-        for name in (view.function, view.struct, view.init_macro, *arrays, *own):
+        own = [] if op.has_kernel else [c_function(library, op)]
+        for name in (view.function, view.struct, view.init_macro, *view.arrays, *own):
             yield Claim("", name, f"operator '{op.name}'", op.span)
         # In C++, a member hides the type of its name from the rest of the struct.
         for field in op.fields:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from opgen.library import Operator
+from opgen.model.library import Operator
 from opgen.types.registry import Scalar
 from opgen.types.tree import Enum, Optional, Tensor, Type
 

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from opgen.library import Library, Operator
-from opgen.naming import Reserved
-from opgen.signatures import shortest
-from opgen.spec.model import Field
-from opgen.targets.base import WIDTH, wrap
+from opgen.model.description import shortest
+from opgen.model.library import Library, Operator
+from opgen.model.naming import Reserved
+from opgen.model.signature import Field
+from opgen.targets.common.base import WIDTH, wrap
 from opgen.types.registry import SCALARS, Family, Scalar
 from opgen.types.tree import List, Optional, Shape, Tuple, Type, layers, spell
 
@@ -53,6 +53,8 @@ API = """
 """
 _OPERATORS = Reserved(frozenset(API.split()))
 
+_ESCAPES = {byte: f"\\{byte:03o}" for byte in range(256) if not 32 <= byte < 127}
+_ESCAPES |= {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("?"): "\\?"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -108,9 +110,7 @@ def number(value: Any, scalar: Scalar, infinity: str) -> str:
 
 def string(text: str) -> str:
     """A literal of ASCII characters, so that the compiler's character sets do not matter."""
-    plain = {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("?"): "\\?"}
-    escaped = (plain.get(b) or (chr(b) if 32 <= b < 127 else f"\\{b:03o}") for b in text.encode())
-    return f'"{"".join(escaped)}"'
+    return f'"{text.encode().decode("latin-1").translate(_ESCAPES)}"'
 
 
 def harmless(line: str) -> str:

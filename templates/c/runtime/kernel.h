@@ -3,7 +3,7 @@
 #ifndef OG_KERNEL_H
 #define OG_KERNEL_H
 
-#include "arithmetic.h"
+#include "functions.h"
 #include "runtime.h"
 
 typedef struct {
@@ -34,6 +34,20 @@ static inline og_dtype og_entry_dtype(const og_entry *entry, int32_t tensor) {
   return og_row_dtype(entry->plan, entry->index, tensor);
 }
 
+/* A floating dtype's last place at 1, its smallest normal number and its largest number. */
+typedef struct {
+  double eps, tiny, max;
+} og_limits;
+
+static inline og_limits og_format(const og_entry *entry, int32_t tensor) {
+  switch (og_entry_dtype(entry, tensor)) {
+    case OG_FLOAT16: return (og_limits){0x1p-10, 0x1p-14, 0x1.FFCp15};
+    case OG_BFLOAT16: return (og_limits){0x1p-7, 0x1p-126, 0x1.FEp127};
+    case OG_FLOAT32: return (og_limits){0x1p-23, 0x1p-126, 0x1.FFFFFEp127};
+    default: return (og_limits){DBL_EPSILON, DBL_MIN, DBL_MAX};
+  }
+}
+
 /* Goes over `size` elements. `data` has a packed array for each tensor and `lanes` one for each
  * reduction, all of the loop's precision; size is at most OG_LANES. `ahead` lists, for each tensor
  * in use, where a later loop will start. */
@@ -41,8 +55,6 @@ static inline og_dtype og_entry_dtype(const og_entry *entry, int32_t tensor) {
   const og_entry *entry, void *const *data, void *const *lanes, const uintptr_t *ahead, int64_t size
 #define OG_LOOP_ARGUMENTS entry, data, lanes, ahead, size
 typedef void og_loop(OG_LOOP_PARAMETERS);
-
-enum { OG_CACHE_LINE = 64, OG_STRETCH_BYTES = 4 * OG_CACHE_LINE };
 
 /* Returns the end of the stretch of elements that begins at `start`, and asks for as much of the
  * memory ahead. A processor's own guesses stop at every page, and at the end of every tensor. */
@@ -68,11 +80,14 @@ OG_INLINE int64_t og_stretch(int64_t start, int64_t size, size_t itemsize, const
 #endif
 
 /* Compiles a loop over optional tensors twice: without them, so that a call which gives none pays
- * for none, and with them all. There, a scrap of memory stands in for one that is absent. */
-#define OG_COMPILE_FULL_AND_BARE(name)                                               \
-  OG_INLINE void name##_full(OG_LOOP_PARAMETERS) { name(OG_LOOP_ARGUMENTS, true); }  \
-  OG_INLINE void name##_bare(OG_LOOP_PARAMETERS) { name(OG_LOOP_ARGUMENTS, false); } \
-  OG_COMPILE(name##_full) OG_COMPILE(name##_bare)
+ * for none, and with them all. There, a dummy buffer stands in for one that is absent. */
+#define OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(name)                                               \
+  OG_INLINE void name##_with_optionals(OG_LOOP_PARAMETERS) { name(OG_LOOP_ARGUMENTS, true); }     \
+  OG_INLINE void name##_without_optionals(OG_LOOP_PARAMETERS) { name(OG_LOOP_ARGUMENTS, false); } \
+  OG_COMPILE(name##_with_optionals) OG_COMPILE(name##_without_optionals)
+
+/* A tensor's place in a set of them. */
+#define OG_BIT(tensor) (1u << (tensor))
 
 typedef enum { OG_SUM, OG_AMAX } og_reducer;
 
@@ -90,7 +105,7 @@ typedef struct {
 
 /* A pass over the elements or, if it has a `term`, a total over the entries. */
 typedef struct {
-  og_loops loops, bare_loops;
+  og_loops loops, without_optionals;
   uint32_t reads, writes; /* A bit for each tensor. */
   int32_t reduction_count;
   const og_reduction *reductions;
@@ -118,6 +133,8 @@ typedef struct {
 
 struct og_kernel {
   int32_t slot_count, step_count, result_count;
+  /* For each dtype combination, the tensors of which any one, if given, makes an entry float64. */
+  const uint32_t *widening;
   void (*prepare)(const og_entry *entry); /* Fills the slots that depend on no tensor's values. */
   const og_step *steps;
   void (*finish)(const og_entry *entry); /* Fills the results' slots. */

@@ -10,7 +10,7 @@ from numpy import float64
 
 from ..tables import LANES
 from . import device, each, lowest
-from .language import maximum
+from .functions import maximum
 
 thread_index = lowest.thread_index
 

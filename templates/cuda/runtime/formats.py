@@ -14,7 +14,6 @@ bits_of, from_bits = lowest.bits_of, lowest.from_bits
 from_float16, _to_float16 = lowest.from_float16, lowest.to_float16
 
 CODES = {name: code for code, name in enumerate(DTYPES)}
-FLOAT16, BFLOAT16, FLOAT32 = CODES["float16"], CODES["bfloat16"], CODES["float32"]
 _STORED_AS = {"float16": "uint16", "bfloat16": "uint16", "bool": "uint8"}
 
 

@@ -1,17 +1,16 @@
-"""What a generated kernel is written in. Each function keeps its argument's precision."""
+"""What a generated kernel is written in, beside the functions of functions.py."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import inf
+from math import inf, nan
 from typing import Any, TypeAlias
 
-from numpy import float32, float64, int64
+from numpy import float32, float64, uint64
 
 from . import device, formats, lowest
-from .formats import BFLOAT16, FLOAT16, FLOAT32
-from .table import dtype_of, scalars, slot
+from .table import scalars, set_slot, slot
 
-__all__ = ["device", "dtype_of", "float64", "inf", "scalars", "slot"]
+__all__ = ["device", "float64", "inf", "nan", "scalars", "set_slot", "slot"]
 
 Entry: TypeAlias = Any
 Number: TypeAlias = Any
@@ -21,7 +20,7 @@ Real: TypeAlias = Callable[[Any], Any]
 Loop: TypeAlias = tuple[Callable[[Entry], Values], Callable[[Values, Values], Values]]
 """`uniforms(entry)`, and `element(uniform, values)`, which gives the stores, then the terms."""
 
-sqrt, exp, log, tanh, pow = lowest.sqrt, lowest.exp, lowest.log, lowest.tanh, lowest.pow
+sqrt = lowest.sqrt
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,8 @@ class Total:
 @dataclass(frozen=True, eq=False)
 class Kernel:
     slot_count: int
+    widening: Sequence[Sequence[int]]
+    """For each dtype combination, the tensors of which any one, if given, makes it float64."""
     steps: Sequence[Pass | Total] = ()
     finish: Callable[[Entry], Values] | None = None
     results: Sequence[int] = ()
@@ -62,52 +63,12 @@ def flag(condition: Any) -> Any:
 
 
 @device
-def isnan(x: Number) -> Any:
-    return x != x
-
-
-@device
-def isfinite(x: Number) -> Any:
-    return abs(x) < type(x)(inf)
-
-
-@device
-def minimum(a: Number, b: Number) -> Number:
-    return b if b < a or b != b else a
-
-
-@device
-def maximum(a: Number, b: Number) -> Number:
-    return b if b > a or b != b else a
-
-
-@device
-def clip(x: Number, low: Number, high: Number) -> Number:
-    return minimum(maximum(x, low), high)
-
-
-@device
-def sign(x: Number) -> Number:
-    zero, one = type(x)(0), type(x)(1)
-    return one if x > zero else -one if x < zero else zero if x == zero else x
-
-
-@device
-def powi(base: Number, exponent: Number) -> Number:
-    # From 2**62 on, an exponent is even and every power is 0, 1 or infinite.
-    bits, result = int64(min(abs(exponent), 2.0**62)), type(base)(1)
+def power(base: Number, exponent: Number) -> Number:
+    """By repeated squaring. The exponent is a whole number from 0 to 2**63."""
+    bits, result = uint64(exponent), type(base)(1)
     while bits:
-        if bits & 1:
+        if bits & uint64(1):
             result *= base
-        bits >>= 1
+        bits >>= uint64(1)
         base *= base
-    return type(base)(1) / result if exponent < 0 else result
-
-
-@device
-def round_like(x: Number, dtype: int) -> Number:
-    if dtype == FLOAT16:
-        return type(x)(formats.from_float16(formats.to_float16(x)))
-    if dtype == BFLOAT16:
-        return type(x)(formats.from_bfloat16(formats.to_bfloat16(x)))
-    return type(x)(float32(x)) if dtype == FLOAT32 else x
+    return result

@@ -16,7 +16,7 @@ Function: TypeAlias = Callable[..., Any]
 _GLOBAL_MEMORY = 1
 _I16, _I32 = ir.IntType(16), ir.IntType(32)
 
-sqrt, exp, log, tanh, pow = math.sqrt, math.exp, math.log, math.tanh, math.pow
+sqrt = math.sqrt
 
 
 @cache
@@ -46,9 +46,14 @@ def _call(context: Any, builder: Any, callee: Any, values: Sequence[Any]) -> Any
 
 def device(function: Function) -> Any:
     """A function that kernels can call. Unlike `cuda.jit`, this compiles without a GPU."""
+    return by_precision(function, function)
+
+
+def by_precision(float32: Function, float64: Function) -> Any:
+    """A device function that is one of two, by the type of its first argument."""
 
     def define(*arguments: Any) -> tuple[Any, Function]:
-        callee = _compiled(function, arguments)
+        callee = _compiled(float32 if arguments[:1] == (types.float32,) else float64, arguments)
         return callee.signature.return_type, lambda c, b, *values: _call(c, b, callee, values)
 
     return _primitive(define)
@@ -140,6 +145,15 @@ def _instruction(result: Any, argument: Any, text: str, registers: str) -> Any:
     return _primitive(define)
 
 
+def _bit_cast(given: Any) -> tuple[Any, Function]:
+    result = getattr(
+        types, ("uint" if given in types.real_domain else "float") + str(given.bitwidth)
+    )
+    return result, lambda context, builder, x: builder.bitcast(x, context.get_value_type(result))
+
+
+bit_cast = _primitive(_bit_cast)
+"""From a float to an unsigned integer of its size, or back."""
 bits_of = _instruction(types.uint32, types.float32, "mov.b32", "=r,f")
 from_bits = _instruction(types.float32, types.uint32, "mov.b32", "=f,r")
 from_float16 = _instruction(types.float32, types.uint16, "cvt.f32.f16", "=f,h")

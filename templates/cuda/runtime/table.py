@@ -60,6 +60,11 @@ def slot(entry: Any, index: int) -> Any:
 
 
 @device
+def set_slot(entry: Any, index: int, value: Any) -> None:
+    set_double(entry[1], index, value)
+
+
+@device
 def address_of(entry: Any, tensor: int) -> Any:
     return word(entry[0], _TENSORS + 2 * tensor)
 

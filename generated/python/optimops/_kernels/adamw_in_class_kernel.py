@@ -25,6 +25,11 @@
         master = w
 """
 
+from .._runtime.cuda.functions import (
+    maximum,
+    minimum,
+    round_to,
+)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -35,14 +40,35 @@ from .._runtime.cuda.language import (
     Total,
     Values,
     device,
-    dtype_of,
     float64,
-    maximum,
-    minimum,
-    round_like,
     slot,
     sqrt,
 )
+
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+TENSOR_EXP_AVGS = 2
+TENSOR_EXP_AVG_SQS = 3
+TENSOR_MAX_EXP_AVG_SQS = 4
+TENSOR_MASTERS = 5
+
+SLOT_W_EPS = 0
+SLOT_W_TINY = 1
+SLOT_W_MAX = 2
+SLOT_BETA2 = 3
+SLOT_SCALE = 4
+SLOT_HAS_MAX_GRAD_NORM = 5
+SLOT_MAX_GRAD_NORM = 6
+SLOT_DECAY = 7
+SLOT_STEP_SIZE = 8
+SLOT_CORRECTION = 9
+SLOT_ONE_MINUS_BETA1 = 10
+SLOT_ONE_MINUS_BETA2 = 11
+SLOT_HAS_MAX_EXP_AVG_SQ = 12
+SLOT_EPS = 13
+SLOT_HAS_MASTER = 14
+SLOT_SUM_G_TIMES_G = 15
+SLOT_TOTAL_SUM = 16
 
 
 def pass_1(real: Real) -> Loop:
@@ -60,29 +86,33 @@ def pass_1(real: Real) -> Loop:
 
 @device
 def total_2(entry: Entry) -> Number:
-    return slot(entry, 12)
+    return slot(entry, SLOT_SUM_G_TIMES_G)
 
 
 def pass_3(real: Real, has_max_exp_avg_sq: bool, has_master: bool) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        w_dtype = dtype_of(entry, 0)
-        scale = slot(entry, 1)
-        has_max_grad_norm = slot(entry, 2) != 0
-        norm = sqrt(slot(entry, 13))
-        max_grad_norm = slot(entry, 3)
-        value = minimum(max_grad_norm / (norm + float64(1e-06)), float64(1.0))
-        scale_2 = scale * value
+        w_eps = real(slot(entry, SLOT_W_EPS))
+        w_tiny = real(slot(entry, SLOT_W_TINY))
+        w_max = real(slot(entry, SLOT_W_MAX))
+        scale = slot(entry, SLOT_SCALE)
+        has_max_grad_norm = slot(entry, SLOT_HAS_MAX_GRAD_NORM) != 0
+        norm = sqrt(slot(entry, SLOT_TOTAL_SUM))
+        max_grad_norm = slot(entry, SLOT_MAX_GRAD_NORM)
+        min = minimum(max_grad_norm / (norm + float64(1e-06)), float64(1.0))
+        scale_2 = scale * min
         scale_3 = real(scale_2 if has_max_grad_norm else scale)
-        one_minus_beta1 = real(slot(entry, 7))
-        beta2 = real(slot(entry, 0))
-        one_minus_beta2 = real(slot(entry, 8))
-        correction = real(slot(entry, 6))
-        eps = real(slot(entry, 10))
-        decay = real(slot(entry, 4))
-        step_size = real(slot(entry, 5))
+        one_minus_beta1 = real(slot(entry, SLOT_ONE_MINUS_BETA1))
+        beta2 = real(slot(entry, SLOT_BETA2))
+        one_minus_beta2 = real(slot(entry, SLOT_ONE_MINUS_BETA2))
+        correction = real(slot(entry, SLOT_CORRECTION))
+        eps = real(slot(entry, SLOT_EPS))
+        decay = real(slot(entry, SLOT_DECAY))
+        step_size = real(slot(entry, SLOT_STEP_SIZE))
         return (
-            w_dtype,
+            w_eps,
+            w_tiny,
+            w_max,
             scale_3,
             one_minus_beta1,
             beta2,
@@ -96,7 +126,9 @@ def pass_3(real: Real, has_max_exp_avg_sq: bool, has_master: bool) -> Loop:
     @device
     def element(uniform: Values, values: Values) -> Values:
         (
-            w_dtype,
+            w_eps,
+            w_tiny,
+            w_max,
             scale_3,
             one_minus_beta1,
             beta2,
@@ -106,15 +138,15 @@ def pass_3(real: Real, has_max_exp_avg_sq: bool, has_master: bool) -> Loop:
             decay,
             step_size,
         ) = uniform
-        w, g, exp_avg, exp_avg_sq, max_exp_avg_sq, master = values
-        master_2 = master if round_like(master, w_dtype) == w else w
+        w, g, exp_avg, exp_avg_sq, max_exp_avg_sq, stored_master = values
+        master = stored_master if round_to(stored_master, w_eps, w_tiny, w_max) == w else w
         grad = g * scale_3
         exp_avg_2 = exp_avg + one_minus_beta1 * (grad - exp_avg)
         exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * grad * grad
         variance = maximum(max_exp_avg_sq, exp_avg_sq_2)
         variance_2 = variance if has_max_exp_avg_sq else exp_avg_sq_2
         denom = sqrt(variance_2) / correction + eps
-        w_2 = master_2 if has_master else w
+        w_2 = master if has_master else w
         w_3 = w_2 * decay - step_size * exp_avg_2 / denom
         return w_3, exp_avg_2, exp_avg_sq_2, variance, w_3
 
@@ -122,10 +154,32 @@ def pass_3(real: Real, has_max_exp_avg_sq: bool, has_master: bool) -> Loop:
 
 
 KERNEL = Kernel(
-    slot_count=14,
+    slot_count=17,
+    widening=[
+        [],
+        [],
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS, TENSOR_MAX_EXP_AVG_SQS, TENSOR_MASTERS],
+        [],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[1], reductions=[("sum", 12)], needed_slot=2),
-        Total(total_2, slot=13, needed_slot=2),
-        Pass(pass_3, reads=[0, 1, 2, 3, 4, 5], writes=[0, 2, 3, 4, 5], guards=[4, 5]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_GRADS],
+            reductions=[("sum", SLOT_SUM_G_TIMES_G)],
+            needed_slot=SLOT_HAS_MAX_GRAD_NORM,
+        ),
+        Total(
+            total_2,
+            slot=SLOT_TOTAL_SUM,
+            needed_slot=SLOT_HAS_MAX_GRAD_NORM,
+        ),
+        Pass(
+            pass_3,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS, TENSOR_MAX_EXP_AVG_SQS, TENSOR_MASTERS],
+            writes=[TENSOR_WEIGHTS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS, TENSOR_MAX_EXP_AVG_SQS, TENSOR_MASTERS],
+            guards=[TENSOR_MAX_EXP_AVG_SQS, TENSOR_MASTERS],
+        ),
     ],
 )

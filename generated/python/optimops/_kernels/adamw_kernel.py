@@ -25,6 +25,10 @@
         master = w
 """
 
+from .._runtime.cuda.functions import (
+    maximum,
+    minimum,
+)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -36,11 +40,31 @@ from .._runtime.cuda.language import (
     Values,
     device,
     float64,
-    maximum,
-    minimum,
     slot,
     sqrt,
 )
+
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+TENSOR_EXP_AVGS = 2
+TENSOR_EXP_AVG_SQS = 3
+TENSOR_MAX_EXP_AVG_SQS = 4
+TENSOR_MASTERS = 5
+
+SLOT_BETA2 = 0
+SLOT_SCALE = 1
+SLOT_HAS_MAX_GRAD_NORM = 2
+SLOT_MAX_GRAD_NORM = 3
+SLOT_DECAY = 4
+SLOT_STEP_SIZE = 5
+SLOT_CORRECTION = 6
+SLOT_ONE_MINUS_BETA1 = 7
+SLOT_ONE_MINUS_BETA2 = 8
+SLOT_HAS_MAX_EXP_AVG_SQ = 9
+SLOT_EPS = 10
+SLOT_HAS_MASTER = 11
+SLOT_SUM_G_TIMES_G = 12
+SLOT_TOTAL_SUM = 13
 
 
 def pass_1(real: Real) -> Loop:
@@ -58,26 +82,26 @@ def pass_1(real: Real) -> Loop:
 
 @device
 def total_2(entry: Entry) -> Number:
-    return slot(entry, 12)
+    return slot(entry, SLOT_SUM_G_TIMES_G)
 
 
 def pass_3(real: Real, has_max_exp_avg_sq: bool, has_master: bool) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        scale = slot(entry, 1)
-        has_max_grad_norm = slot(entry, 2) != 0
-        norm = sqrt(slot(entry, 13))
-        max_grad_norm = slot(entry, 3)
-        value = minimum(max_grad_norm / (norm + float64(1e-06)), float64(1.0))
-        scale_2 = scale * value
+        scale = slot(entry, SLOT_SCALE)
+        has_max_grad_norm = slot(entry, SLOT_HAS_MAX_GRAD_NORM) != 0
+        norm = sqrt(slot(entry, SLOT_TOTAL_SUM))
+        max_grad_norm = slot(entry, SLOT_MAX_GRAD_NORM)
+        min = minimum(max_grad_norm / (norm + float64(1e-06)), float64(1.0))
+        scale_2 = scale * min
         scale_3 = real(scale_2 if has_max_grad_norm else scale)
-        one_minus_beta1 = real(slot(entry, 7))
-        beta2 = real(slot(entry, 0))
-        one_minus_beta2 = real(slot(entry, 8))
-        correction = real(slot(entry, 6))
-        eps = real(slot(entry, 10))
-        decay = real(slot(entry, 4))
-        step_size = real(slot(entry, 5))
+        one_minus_beta1 = real(slot(entry, SLOT_ONE_MINUS_BETA1))
+        beta2 = real(slot(entry, SLOT_BETA2))
+        one_minus_beta2 = real(slot(entry, SLOT_ONE_MINUS_BETA2))
+        correction = real(slot(entry, SLOT_CORRECTION))
+        eps = real(slot(entry, SLOT_EPS))
+        decay = real(slot(entry, SLOT_DECAY))
+        step_size = real(slot(entry, SLOT_STEP_SIZE))
         return scale_3, one_minus_beta1, beta2, one_minus_beta2, correction, eps, decay, step_size
 
     @device
@@ -108,9 +132,31 @@ def pass_3(real: Real, has_max_exp_avg_sq: bool, has_master: bool) -> Loop:
 
 KERNEL = Kernel(
     slot_count=14,
+    widening=[
+        [],
+        [],
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS, TENSOR_MAX_EXP_AVG_SQS, TENSOR_MASTERS],
+        [],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[1], reductions=[("sum", 12)], needed_slot=2),
-        Total(total_2, slot=13, needed_slot=2),
-        Pass(pass_3, reads=[0, 1, 2, 3, 4, 5], writes=[0, 2, 3, 4, 5], guards=[4, 5]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_GRADS],
+            reductions=[("sum", SLOT_SUM_G_TIMES_G)],
+            needed_slot=SLOT_HAS_MAX_GRAD_NORM,
+        ),
+        Total(
+            total_2,
+            slot=SLOT_TOTAL_SUM,
+            needed_slot=SLOT_HAS_MAX_GRAD_NORM,
+        ),
+        Pass(
+            pass_3,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS, TENSOR_MAX_EXP_AVG_SQS, TENSOR_MASTERS],
+            writes=[TENSOR_WEIGHTS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS, TENSOR_MAX_EXP_AVG_SQS, TENSOR_MASTERS],
+            guards=[TENSOR_MAX_EXP_AVG_SQS, TENSOR_MASTERS],
+        ),
     ],
 )

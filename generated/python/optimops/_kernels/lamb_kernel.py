@@ -28,46 +28,55 @@ from .._runtime.cuda.language import (
     sqrt,
 )
 
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+TENSOR_EXP_AVGS = 2
+TENSOR_EXP_AVG_SQS = 3
+
+SLOT_BETA1 = 0
+SLOT_BETA2 = 1
+SLOT_UNBIAS1 = 2
+SLOT_UNBIAS2 = 3
+SLOT_ONE_MINUS_BETA1 = 4
+SLOT_ONE_MINUS_BETA2 = 5
+SLOT_EPS = 6
+SLOT_WEIGHT_DECAY = 7
+SLOT_ADAPTIVE = 8
+SLOT_LR = 9
+SLOT_SUM_W_TIMES_W = 10
+SLOT_SUM_UPDATE_TIMES_UPDATE = 11
+
 
 def pass_1(real: Real) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        beta1 = real(slot(entry, 0))
-        trust_minus_beta1 = real(slot(entry, 4))
-        beta2 = real(slot(entry, 1))
-        trust_minus_beta2 = real(slot(entry, 5))
-        unbias1 = real(slot(entry, 2))
-        unbias2 = real(slot(entry, 3))
-        eps = real(slot(entry, 6))
-        weight_decay = real(slot(entry, 7))
-        return (
-            beta1,
-            trust_minus_beta1,
-            beta2,
-            trust_minus_beta2,
-            unbias1,
-            unbias2,
-            eps,
-            weight_decay,
-        )
+        beta1 = real(slot(entry, SLOT_BETA1))
+        one_minus_beta1 = real(slot(entry, SLOT_ONE_MINUS_BETA1))
+        beta2 = real(slot(entry, SLOT_BETA2))
+        one_minus_beta2 = real(slot(entry, SLOT_ONE_MINUS_BETA2))
+        unbias1 = real(slot(entry, SLOT_UNBIAS1))
+        unbias2 = real(slot(entry, SLOT_UNBIAS2))
+        eps = real(slot(entry, SLOT_EPS))
+        weight_decay = real(slot(entry, SLOT_WEIGHT_DECAY))
+        return beta1, one_minus_beta1, beta2, one_minus_beta2, unbias1, unbias2, eps, weight_decay
 
     @device
     def element(uniform: Values, values: Values) -> Values:
         (
             beta1,
-            trust_minus_beta1,
+            one_minus_beta1,
             beta2,
-            trust_minus_beta2,
+            one_minus_beta2,
             unbias1,
             unbias2,
             eps,
             weight_decay,
         ) = uniform
         w, g, exp_avg, exp_avg_sq = values
-        exp_avg_2 = beta1 * exp_avg + trust_minus_beta1 * g
-        exp_avg_sq_2 = beta2 * exp_avg_sq + trust_minus_beta2 * g * g
-        exp_avg_times_unbias1_over_sqrt_plus_eps = exp_avg_2 * unbias1 / (sqrt(exp_avg_sq_2 * unbias2) + eps)
-        update = exp_avg_times_unbias1_over_sqrt_plus_eps + weight_decay * w
+        exp_avg_2 = beta1 * exp_avg + one_minus_beta1 * g
+        exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * g * g
+        quotient = exp_avg_2 * unbias1 / (sqrt(exp_avg_sq_2 * unbias2) + eps)
+        update = quotient + weight_decay * w
         return w * w, update * update
 
     return uniforms, element
@@ -76,27 +85,27 @@ def pass_1(real: Real) -> Loop:
 def pass_2(real: Real) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        beta1 = real(slot(entry, 0))
-        trust_minus_beta1 = real(slot(entry, 4))
-        beta2 = real(slot(entry, 1))
-        trust_minus_beta2 = real(slot(entry, 5))
-        unbias1 = real(slot(entry, 2))
-        unbias2 = real(slot(entry, 3))
-        eps = real(slot(entry, 6))
-        weight_decay = real(slot(entry, 7))
-        adaptive = slot(entry, 8) != 0
-        w_norm = sqrt(slot(entry, 10))
-        update_norm = sqrt(slot(entry, 11))
+        beta1 = real(slot(entry, SLOT_BETA1))
+        one_minus_beta1 = real(slot(entry, SLOT_ONE_MINUS_BETA1))
+        beta2 = real(slot(entry, SLOT_BETA2))
+        one_minus_beta2 = real(slot(entry, SLOT_ONE_MINUS_BETA2))
+        unbias1 = real(slot(entry, SLOT_UNBIAS1))
+        unbias2 = real(slot(entry, SLOT_UNBIAS2))
+        eps = real(slot(entry, SLOT_EPS))
+        weight_decay = real(slot(entry, SLOT_WEIGHT_DECAY))
+        adaptive = slot(entry, SLOT_ADAPTIVE) != 0
+        w_norm = sqrt(slot(entry, SLOT_SUM_W_TIMES_W))
+        update_norm = sqrt(slot(entry, SLOT_SUM_UPDATE_TIMES_UPDATE))
         trust = w_norm / update_norm
         trust_2 = trust if (w_norm > float64(0.0) and update_norm > float64(0.0)) else float64(1.0)
         trust_3 = trust_2 if adaptive else float64(1.0)
-        lr = slot(entry, 9)
+        lr = slot(entry, SLOT_LR)
         lr_times_trust = real(lr * trust_3)
         return (
             beta1,
-            trust_minus_beta1,
+            one_minus_beta1,
             beta2,
-            trust_minus_beta2,
+            one_minus_beta2,
             unbias1,
             unbias2,
             eps,
@@ -108,9 +117,9 @@ def pass_2(real: Real) -> Loop:
     def element(uniform: Values, values: Values) -> Values:
         (
             beta1,
-            trust_minus_beta1,
+            one_minus_beta1,
             beta2,
-            trust_minus_beta2,
+            one_minus_beta2,
             unbias1,
             unbias2,
             eps,
@@ -118,10 +127,10 @@ def pass_2(real: Real) -> Loop:
             lr_times_trust,
         ) = uniform
         w, g, exp_avg, exp_avg_sq = values
-        exp_avg_2 = beta1 * exp_avg + trust_minus_beta1 * g
-        exp_avg_sq_2 = beta2 * exp_avg_sq + trust_minus_beta2 * g * g
-        exp_avg_times_unbias1_over_sqrt_plus_eps = exp_avg_2 * unbias1 / (sqrt(exp_avg_sq_2 * unbias2) + eps)
-        update = exp_avg_times_unbias1_over_sqrt_plus_eps + weight_decay * w
+        exp_avg_2 = beta1 * exp_avg + one_minus_beta1 * g
+        exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * g * g
+        quotient = exp_avg_2 * unbias1 / (sqrt(exp_avg_sq_2 * unbias2) + eps)
+        update = quotient + weight_decay * w
         w_2 = w - lr_times_trust * update
         return w_2, exp_avg_2, exp_avg_sq_2
 
@@ -130,8 +139,24 @@ def pass_2(real: Real) -> Loop:
 
 KERNEL = Kernel(
     slot_count=12,
+    widening=[
+        [],
+        [],
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[0, 1, 2, 3], reductions=[("sum", 10), ("sum", 11)], needed_slot=8),
-        Pass(pass_2, reads=[0, 1, 2, 3], writes=[0, 2, 3]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS],
+            reductions=[("sum", SLOT_SUM_W_TIMES_W), ("sum", SLOT_SUM_UPDATE_TIMES_UPDATE)],
+            needed_slot=SLOT_ADAPTIVE,
+        ),
+        Pass(
+            pass_2,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS],
+            writes=[TENSOR_WEIGHTS, TENSOR_EXP_AVGS, TENSOR_EXP_AVG_SQS],
+        ),
     ],
 )

@@ -23,6 +23,19 @@ from .._runtime.cuda.language import (
     sqrt,
 )
 
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+TENSOR_MOMENTUM_BUFFERS = 2
+
+SLOT_ADAPTIVE = 0
+SLOT_TRUST_COEFFICIENT = 1
+SLOT_WEIGHT_DECAY = 2
+SLOT_EPS = 3
+SLOT_MOMENTUM = 4
+SLOT_LR = 5
+SLOT_SUM_W_TIMES_W = 6
+SLOT_SUM_G_TIMES_G = 7
+
 
 def pass_1(real: Real) -> Loop:
     @device
@@ -40,17 +53,17 @@ def pass_1(real: Real) -> Loop:
 def pass_2(real: Real) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        adaptive = slot(entry, 0) != 0
-        w_norm = sqrt(slot(entry, 6))
-        g_norm = sqrt(slot(entry, 7))
-        trust_coefficient = slot(entry, 1)
-        weight_decay = slot(entry, 2)
-        eps = slot(entry, 3)
+        adaptive = slot(entry, SLOT_ADAPTIVE) != 0
+        w_norm = sqrt(slot(entry, SLOT_SUM_W_TIMES_W))
+        g_norm = sqrt(slot(entry, SLOT_SUM_G_TIMES_G))
+        trust_coefficient = slot(entry, SLOT_TRUST_COEFFICIENT)
+        weight_decay = slot(entry, SLOT_WEIGHT_DECAY)
+        eps = slot(entry, SLOT_EPS)
         trust = trust_coefficient * w_norm / (g_norm + weight_decay * w_norm + eps)
         trust_2 = trust if (w_norm > float64(0.0) and g_norm > float64(0.0)) else float64(1.0)
         trust_3 = trust_2 if adaptive else float64(1.0)
-        momentum = real(slot(entry, 4))
-        lr = slot(entry, 5)
+        momentum = real(slot(entry, SLOT_MOMENTUM))
+        lr = slot(entry, SLOT_LR)
         weight_decay_2 = real(weight_decay)
         lr_times_trust = real(lr * trust_3)
         return momentum, weight_decay_2, lr_times_trust
@@ -68,8 +81,24 @@ def pass_2(real: Real) -> Loop:
 
 KERNEL = Kernel(
     slot_count=8,
+    widening=[
+        [],
+        [],
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMENTUM_BUFFERS],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[0, 1], reductions=[("sum", 6), ("sum", 7)], needed_slot=0),
-        Pass(pass_2, reads=[0, 1, 2], writes=[0, 2]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS],
+            reductions=[("sum", SLOT_SUM_W_TIMES_W), ("sum", SLOT_SUM_G_TIMES_G)],
+            needed_slot=SLOT_ADAPTIVE,
+        ),
+        Pass(
+            pass_2,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMENTUM_BUFFERS],
+            writes=[TENSOR_WEIGHTS, TENSOR_MOMENTUM_BUFFERS],
+        ),
     ],
 )

@@ -7,6 +7,9 @@
     exp_avg = beta2 * exp_avg + (1 - beta2) * g
 """
 
+from .._runtime.cuda.functions import (
+    sign,
+)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -15,20 +18,30 @@ from .._runtime.cuda.language import (
     Real,
     Values,
     device,
-    sign,
     slot,
 )
+
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+TENSOR_EXP_AVGS = 2
+
+SLOT_BETA1 = 0
+SLOT_BETA2 = 1
+SLOT_ONE_MINUS_BETA1 = 2
+SLOT_LR = 3
+SLOT_ONE_MINUS_LR_TIMES_WEIGHT_DECAY = 4
+SLOT_ONE_MINUS_BETA2 = 5
 
 
 def pass_1(real: Real) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        beta1 = real(slot(entry, 0))
-        one_minus_beta1 = real(slot(entry, 2))
-        one_minus_lr_times_weight_decay = real(slot(entry, 4))
-        lr = real(slot(entry, 3))
-        beta2 = real(slot(entry, 1))
-        one_minus_beta2 = real(slot(entry, 5))
+        beta1 = real(slot(entry, SLOT_BETA1))
+        one_minus_beta1 = real(slot(entry, SLOT_ONE_MINUS_BETA1))
+        one_minus_lr_times_weight_decay = real(slot(entry, SLOT_ONE_MINUS_LR_TIMES_WEIGHT_DECAY))
+        lr = real(slot(entry, SLOT_LR))
+        beta2 = real(slot(entry, SLOT_BETA2))
+        one_minus_beta2 = real(slot(entry, SLOT_ONE_MINUS_BETA2))
         return beta1, one_minus_beta1, one_minus_lr_times_weight_decay, lr, beta2, one_minus_beta2
 
     @device
@@ -52,7 +65,18 @@ def pass_1(real: Real) -> Loop:
 
 KERNEL = Kernel(
     slot_count=6,
+    widening=[
+        [],
+        [],
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[0, 1, 2], writes=[0, 2]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_EXP_AVGS],
+            writes=[TENSOR_WEIGHTS, TENSOR_EXP_AVGS],
+        ),
     ],
 )

@@ -21,13 +21,23 @@ from .._runtime.cuda.language import (
     sqrt,
 )
 
+TENSOR_LRS = 0
+TENSOR_WEIGHTS_SUM_SQ = 1
+TENSOR_GRADS_SUM_SQ = 2
+TENSOR_WDS = 3
+TENSOR_OUT = 4
+
+SLOT_ETA = 0
+SLOT_RESCALE_GRAD = 1
+SLOT_EPS = 2
+
 
 def pass_1(real: Real) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        eta = real(slot(entry, 0))
-        rescale_grad = real(slot(entry, 1))
-        eps = real(slot(entry, 2))
+        eta = real(slot(entry, SLOT_ETA))
+        rescale_grad = real(slot(entry, SLOT_RESCALE_GRAD))
+        eps = real(slot(entry, SLOT_EPS))
         return eta, rescale_grad, eps
 
     @device
@@ -45,7 +55,17 @@ def pass_1(real: Real) -> Loop:
 
 KERNEL = Kernel(
     slot_count=3,
+    widening=[
+        [],
+        [TENSOR_LRS, TENSOR_WEIGHTS_SUM_SQ, TENSOR_GRADS_SUM_SQ, TENSOR_WDS, TENSOR_OUT],
+        [],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[0, 1, 2, 3], writes=[4]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_LRS, TENSOR_WEIGHTS_SUM_SQ, TENSOR_GRADS_SUM_SQ, TENSOR_WDS],
+            writes=[TENSOR_OUT],
+        ),
     ],
 )

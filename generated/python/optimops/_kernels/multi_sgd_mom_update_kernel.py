@@ -9,6 +9,9 @@
     w += mom
 """
 
+from .._runtime.cuda.functions import (
+    clip,
+)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -16,24 +19,36 @@ from .._runtime.cuda.language import (
     Pass,
     Real,
     Values,
-    clip,
     device,
     flag,
     slot,
 )
 
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+TENSOR_MOMS = 2
+
+SLOT_CLIP_GRADIENT = 0
+SLOT_CLIP_GRADIENT_AT_LEAST_ZERO = 1
+SLOT_LR = 2
+SLOT_RESCALE_GRAD = 3
+SLOT_NEG_CLIP_GRADIENT = 4
+SLOT_LR_TIMES_RESCALE_GRAD = 5
+SLOT_MOMENTUM = 6
+SLOT_LR_TIMES_WD = 7
+
 
 def pass_1(real: Real) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        clip_gradient_at_least_zero = slot(entry, 1) != 0
-        rescale_grad = real(slot(entry, 3))
-        neg_clip_gradient = real(slot(entry, 4))
-        clip_gradient = real(slot(entry, 0))
-        lr = real(slot(entry, 2))
-        lr_times_rescale_grad = real(slot(entry, 5))
-        momentum = real(slot(entry, 6))
-        lr_times_wd = real(slot(entry, 7))
+        clip_gradient_at_least_zero = slot(entry, SLOT_CLIP_GRADIENT_AT_LEAST_ZERO) != 0
+        rescale_grad = real(slot(entry, SLOT_RESCALE_GRAD))
+        neg_clip_gradient = real(slot(entry, SLOT_NEG_CLIP_GRADIENT))
+        clip_gradient = real(slot(entry, SLOT_CLIP_GRADIENT))
+        lr = real(slot(entry, SLOT_LR))
+        lr_times_rescale_grad = real(slot(entry, SLOT_LR_TIMES_RESCALE_GRAD))
+        momentum = real(slot(entry, SLOT_MOMENTUM))
+        lr_times_wd = real(slot(entry, SLOT_LR_TIMES_WD))
         return (
             flag(clip_gradient_at_least_zero),
             rescale_grad,
@@ -70,7 +85,19 @@ def pass_1(real: Real) -> Loop:
 
 KERNEL = Kernel(
     slot_count=8,
+    widening=[
+        [],
+        [],
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMS],
+        [],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[0, 1, 2], writes=[0, 2]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMS],
+            writes=[TENSOR_WEIGHTS, TENSOR_MOMS],
+        ),
     ],
 )

@@ -8,6 +8,9 @@
     w -= lr * wd * w + step
 """
 
+from .._runtime.cuda.functions import (
+    clip,
+)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -15,23 +18,33 @@ from .._runtime.cuda.language import (
     Pass,
     Real,
     Values,
-    clip,
     device,
     flag,
     slot,
 )
 
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+
+SLOT_CLIP_GRADIENT = 0
+SLOT_CLIP_GRADIENT_AT_LEAST_ZERO = 1
+SLOT_LR = 2
+SLOT_RESCALE_GRAD = 3
+SLOT_NEG_CLIP_GRADIENT = 4
+SLOT_LR_TIMES_RESCALE_GRAD = 5
+SLOT_LR_TIMES_WD = 6
+
 
 def pass_1(real: Real) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        clip_gradient_at_least_zero = slot(entry, 1) != 0
-        rescale_grad = real(slot(entry, 3))
-        neg_clip_gradient = real(slot(entry, 4))
-        clip_gradient = real(slot(entry, 0))
-        lr = real(slot(entry, 2))
-        lr_times_rescale_grad = real(slot(entry, 5))
-        lr_times_wd = real(slot(entry, 6))
+        clip_gradient_at_least_zero = slot(entry, SLOT_CLIP_GRADIENT_AT_LEAST_ZERO) != 0
+        rescale_grad = real(slot(entry, SLOT_RESCALE_GRAD))
+        neg_clip_gradient = real(slot(entry, SLOT_NEG_CLIP_GRADIENT))
+        clip_gradient = real(slot(entry, SLOT_CLIP_GRADIENT))
+        lr = real(slot(entry, SLOT_LR))
+        lr_times_rescale_grad = real(slot(entry, SLOT_LR_TIMES_RESCALE_GRAD))
+        lr_times_wd = real(slot(entry, SLOT_LR_TIMES_WD))
         return (
             flag(clip_gradient_at_least_zero),
             rescale_grad,
@@ -65,7 +78,17 @@ def pass_1(real: Real) -> Loop:
 
 KERNEL = Kernel(
     slot_count=7,
+    widening=[
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS],
+        [],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[0, 1], writes=[0]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS],
+            writes=[TENSOR_WEIGHTS],
+        ),
     ],
 )

@@ -15,6 +15,12 @@ from .._runtime.cuda.language import (
     slot,
 )
 
+TENSOR_TENSORS = 0
+TENSOR_OUT = 1
+
+SLOT_SUM_SQ = 0
+SLOT_SUM_SQ_RESULT = 1
+
 
 def pass_1(real: Real) -> Loop:
     @device
@@ -31,15 +37,29 @@ def pass_1(real: Real) -> Loop:
 
 @device
 def finish(entry: Entry) -> Values:
-    sum_sq = slot(entry, 0)
+    sum_sq = slot(entry, SLOT_SUM_SQ)
     return (sum_sq,)
 
 
 KERNEL = Kernel(
     slot_count=2,
+    widening=[
+        [],
+        [],
+        [],
+        [],
+        [],
+        [],
+        [TENSOR_TENSORS],
+        [TENSOR_TENSORS],
+    ],
     steps=[
-        Pass(pass_1, reads=[0], reductions=[("sum", 0)]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_TENSORS],
+            reductions=[("sum", SLOT_SUM_SQ)],
+        ),
     ],
     finish=finish,
-    results=[1],
+    results=[TENSOR_OUT],
 )

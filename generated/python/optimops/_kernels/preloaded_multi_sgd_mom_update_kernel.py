@@ -9,6 +9,9 @@
     w += mom
 """
 
+from .._runtime.cuda.functions import (
+    clip,
+)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -16,15 +19,26 @@ from .._runtime.cuda.language import (
     Pass,
     Real,
     Values,
-    clip,
     device,
     flag,
     scalars,
     slot,
 )
 
-lrs_of_entry = scalars(3, "float32", "float64")
-wds_of_entry = scalars(4, "float32", "float64")
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+TENSOR_MOMS = 2
+TENSOR_LRS = 3
+TENSOR_WDS = 4
+
+SLOT_CLIP_GRADIENT = 0
+SLOT_CLIP_GRADIENT_AT_LEAST_ZERO = 1
+SLOT_RESCALE_GRAD = 2
+SLOT_NEG_CLIP_GRADIENT = 3
+SLOT_MOMENTUM = 4
+
+lrs_of_entry = scalars(TENSOR_LRS, "float32", "float64")
+wds_of_entry = scalars(TENSOR_WDS, "float32", "float64")
 
 
 def pass_1(real: Real) -> Loop:
@@ -32,14 +46,14 @@ def pass_1(real: Real) -> Loop:
     def uniforms(entry: Entry) -> Values:
         lr = lrs_of_entry(entry)
         wd = wds_of_entry(entry)
-        clip_gradient_at_least_zero = slot(entry, 1) != 0
-        rescale_grad = slot(entry, 2)
+        clip_gradient_at_least_zero = slot(entry, SLOT_CLIP_GRADIENT_AT_LEAST_ZERO) != 0
+        rescale_grad = slot(entry, SLOT_RESCALE_GRAD)
         rescale_grad_2 = real(rescale_grad)
-        neg_clip_gradient = real(slot(entry, 3))
-        clip_gradient = real(slot(entry, 0))
+        neg_clip_gradient = real(slot(entry, SLOT_NEG_CLIP_GRADIENT))
+        clip_gradient = real(slot(entry, SLOT_CLIP_GRADIENT))
         lr_2 = real(lr)
         lr_times_rescale_grad = real(lr * rescale_grad)
-        momentum = real(slot(entry, 4))
+        momentum = real(slot(entry, SLOT_MOMENTUM))
         lr_times_wd = real(lr * wd)
         return (
             flag(clip_gradient_at_least_zero),
@@ -65,8 +79,8 @@ def pass_1(real: Real) -> Loop:
             lr_times_wd,
         ) = uniform
         w, g, mom = values
-        value = clip(rescale_grad_2 * g, neg_clip_gradient, clip_gradient)
-        step = lr_2 * value
+        clip_rescale_grad_times_g = clip(rescale_grad_2 * g, neg_clip_gradient, clip_gradient)
+        step = lr_2 * clip_rescale_grad_times_g
         step_2 = lr_times_rescale_grad * g
         step_3 = step if clip_gradient_at_least_zero else step_2
         mom_2 = momentum * mom - lr_times_wd * w - step_3
@@ -78,7 +92,25 @@ def pass_1(real: Real) -> Loop:
 
 KERNEL = Kernel(
     slot_count=5,
+    widening=[
+        [],
+        [],
+        [],
+        [],
+        [],
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMS],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMS],
+        [],
+        [],
+        [],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[0, 1, 2], writes=[0, 2]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMS],
+            writes=[TENSOR_WEIGHTS, TENSOR_MOMS],
+        ),
     ],
 )

@@ -22,18 +22,32 @@ from .._runtime.cuda.language import (
     slot,
 )
 
+TENSOR_WEIGHTS = 0
+TENSOR_GRADS = 1
+TENSOR_MOMENTUM_BUFFERS = 2
+
+SLOT_VALUE = 0
+SLOT_WEIGHT_DECAY = 1
+SLOT_WEIGHT_DECAY_IS_NOT_ZERO = 2
+SLOT_HAS_MOMENTUM_BUFFER = 3
+SLOT_STEP_IS_ONE = 4
+SLOT_MOMENTUM = 5
+SLOT_ONE_MINUS_DAMPENING = 6
+SLOT_NESTEROV = 7
+SLOT_LR = 8
+
 
 def pass_1(real: Real, has_momentum_buffer: bool) -> Loop:
     @device
     def uniforms(entry: Entry) -> Values:
-        value = real(slot(entry, 0))
-        weight_decay_is_not_zero = slot(entry, 2) != 0
-        weight_decay = real(slot(entry, 1))
-        step_is_one = slot(entry, 4) != 0
-        momentum = real(slot(entry, 5))
-        one_minus_dampening = real(slot(entry, 6))
-        nesterov = slot(entry, 7) != 0
-        lr = real(slot(entry, 8))
+        value = real(slot(entry, SLOT_VALUE))
+        weight_decay_is_not_zero = slot(entry, SLOT_WEIGHT_DECAY_IS_NOT_ZERO) != 0
+        weight_decay = real(slot(entry, SLOT_WEIGHT_DECAY))
+        step_is_one = slot(entry, SLOT_STEP_IS_ONE) != 0
+        momentum = real(slot(entry, SLOT_MOMENTUM))
+        one_minus_dampening = real(slot(entry, SLOT_ONE_MINUS_DAMPENING))
+        nesterov = slot(entry, SLOT_NESTEROV) != 0
+        lr = real(slot(entry, SLOT_LR))
         return (
             value,
             flag(weight_decay_is_not_zero),
@@ -61,8 +75,8 @@ def pass_1(real: Real, has_momentum_buffer: bool) -> Loop:
         grad = g * value
         grad_2 = grad + weight_decay * w
         grad_3 = grad_2 if weight_decay_is_not_zero else grad
-        value_2 = momentum * momentum_buffer + one_minus_dampening * grad_3
-        momentum_buffer_2 = grad_3 if step_is_one else value_2
+        sum = momentum * momentum_buffer + one_minus_dampening * grad_3
+        momentum_buffer_2 = grad_3 if step_is_one else sum
         grad_4 = grad_3 + momentum * momentum_buffer_2 if nesterov else momentum_buffer_2
         grad_5 = grad_4 if has_momentum_buffer else grad_3
         w_2 = w - lr * grad_5
@@ -73,7 +87,20 @@ def pass_1(real: Real, has_momentum_buffer: bool) -> Loop:
 
 KERNEL = Kernel(
     slot_count=9,
+    widening=[
+        [],
+        [],
+        [],
+        [TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMENTUM_BUFFERS],
+        [],
+        [],
+    ],
     steps=[
-        Pass(pass_1, reads=[0, 1, 2], writes=[0, 2], guards=[2]),
+        Pass(
+            pass_1,
+            reads=[TENSOR_WEIGHTS, TENSOR_GRADS, TENSOR_MOMENTUM_BUFFERS],
+            writes=[TENSOR_WEIGHTS, TENSOR_MOMENTUM_BUFFERS],
+            guards=[TENSOR_MOMENTUM_BUFFERS],
+        ),
     ],
 )

@@ -7,6 +7,8 @@ from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 
+from numpy import float32, float64
+
 from ..calls import Operator
 from ..native import PACKAGE
 from ..tables import LANES
@@ -44,7 +46,11 @@ class Programs:
             tuple(dtype if counts else None for dtype, counts in zip(row, per_element, strict=True))
             for row in self.combinations
         ]
-        variants = list(dict.fromkeys(elements))
+        reals = {
+            dtypes: float32 if absent.issuperset(widening) else float64
+            for dtypes, widening in zip(elements, kernel.widening, strict=True)
+        }
+        variants = list(reals)
         self.variant_of = [variants.index(dtypes) for dtypes in elements]
 
         without = [f"no{tensor}" for tensor in sorted(absent)]
@@ -61,7 +67,7 @@ class Programs:
             self.sweeps[index] = [
                 program(
                     "_".join([f"pass_{index + 1}", *filter(None, dtypes), *without]),
-                    partial(sweep.sweep, step, dtypes, entry_at),
+                    partial(sweep.sweep, step, dtypes, reals[dtypes], entry_at),
                     LANES // sweep.group_width(step, dtypes),
                 )
                 for dtypes in variants

@@ -12,12 +12,20 @@ from numba import cuda
 
 Function: TypeAlias = Callable[..., Any]
 
-sqrt, exp, log, tanh, pow = np.sqrt, np.exp, np.log, np.tanh, np.power
+sqrt = np.sqrt
 
 
 def device(function: Function) -> Any:
     # The simulator gives `cuda` its in-kernel meaning. That is slow, so only where it is used.
     return cuda.jit(function, device=True) if "cuda" in function.__code__.co_names else function
+
+
+def by_precision(float32: Function, float64: Function) -> Function:
+    return lambda *arguments: (float32 if arguments[0].itemsize == 4 else float64)(*arguments)
+
+
+def bit_cast(x: Any) -> Any:
+    return x.view(f"{'u' if x.dtype.kind == 'f' else 'f'}{x.itemsize}")
 
 
 def each(functions: Sequence[Function]) -> Function:

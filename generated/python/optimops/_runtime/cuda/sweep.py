@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from numpy import float32, float64
-
 from ..tables import CHUNK, LANES
 from . import device, each, lowest
 from .folding import COMBINE, IDENTITY, lane_folder
@@ -31,8 +29,7 @@ def group_width(step: Pass, dtypes: Dtypes) -> int:
     return 16 // max((itemsize(dtype) for dtype in used if dtype), default=4)
 
 
-def sweep(step: Pass, dtypes: Dtypes, entry_at: Any) -> Callable[..., None]:
-    real = float64 if "float64" in dtypes else float32
+def sweep(step: Pass, dtypes: Dtypes, real: Any, entry_at: Any) -> Callable[..., None]:
     width = group_width(step, dtypes)
     uniforms, element = step.loop(real, *(dtypes[tensor] is not None for tensor in step.guards))
     operands = [(tensor, dtypes[tensor]) for tensor in (*step.reads, *step.writes)]

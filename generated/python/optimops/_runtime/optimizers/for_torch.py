@@ -69,12 +69,12 @@ _HOST = _Torch()
 
 class Optimizer(torch.optim.Optimizer):
     _rule: ClassVar[Rule]
-    _others_elsewhere: str | None = None
+    _partitioned_by: str | None = None
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         defaults = defaults | self._rule.plain_options(defaults)
         self._check(defaults)
-        self._others_elsewhere = partitioner()  # Only now: groups may override the defaults.
+        self._partitioned_by = partitioner()  # Only now: groups may override the defaults.
         super().__init__(params, defaults)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -123,7 +123,7 @@ class Optimizer(torch.optim.Optimizer):
         with turn(self):
             for group in self.param_groups:
                 self._refuse_unhonoured(group)
-            if self._others_elsewhere:
+            if self._partitioned_by:
                 self._rehearse(
                     [g for g in self.param_groups if all(w.grad is None for w in g["params"])]
                 )
@@ -140,7 +140,7 @@ class Optimizer(torch.optim.Optimizer):
         try:
             with torch.no_grad():
                 wrapped = [] if set(map(type, weights)) <= _PLAIN_TYPES else _align(weights, grads)
-                stepper.step(groups, grads, states, devices, self._others_elsewhere)
+                stepper.step(groups, grads, states, devices, self._partitioned_by)
                 torch.autograd.graph.increment_version(wrapped)
         except BaseException:
             # Looking the states up made entries, and torch takes any entry for a step taken.
@@ -238,7 +238,7 @@ class Optimizer(torch.optim.Optimizer):
     def _check(self, group: Group, unbounded: tuple[str, ...] = ()) -> None:
         self._refuse_unhonoured(group)
         self._rule.check(group, unbounded)
-        if self._others_elsewhere:
+        if self._partitioned_by:
             # A step would refuse what a finished schedule has left.
             keys = self._rule.keys
             self._rehearse([{**group, **{k: self.defaults[k] for k in unbounded if k in keys}}])

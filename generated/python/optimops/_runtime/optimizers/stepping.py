@@ -45,11 +45,11 @@ class Stepper:
         grads: Sequence[Any],
         states: Sequence[dict[str, Any]],
         devices: Sequence[Hashable],
-        others_elsewhere: str | None = None,
+        partitioned_by: str | None = None,
     ) -> None:
         """The last three sequences have an item for each weight of the groups, in order.
 
-        `others_elsewhere` names what keeps some of the model's weights in other optimizers.
+        `partitioned_by` names what keeps some of the model's weights in other optimizers.
         """
         weights = [weight for group in groups for weight in group["params"]]
         batches = self._batches(groups, grads, devices)
@@ -62,7 +62,7 @@ class Stepper:
             ]
             self._require_disjoint(batches.values(), calls)
             for batch, call in zip(batches.values(), calls, strict=True):
-                self._require_whole(batch, call, weights, others_elsewhere, len(batches))
+                self._require_whole(batch, call, weights, partitioned_by, len(batches))
             for batch, call in zip(batches.values(), calls, strict=True):
                 call.run()
                 self._advance(batch, states)
@@ -166,7 +166,7 @@ class Stepper:
         batch: _Batch,
         call: Prepared,
         weights: Sequence[Any],
-        others_elsewhere: str | None,
+        partitioned_by: str | None,
         calls: int,
     ) -> None:
         """Refuse a norm, a size or a total that would be taken over a part only."""
@@ -178,11 +178,11 @@ class Stepper:
                         f"{name}: weight {position} is sharded, but with these options the step "
                         "needs all of its elements, as for a norm"
                     )
-        if call.takes_total and (others_elsewhere or calls > 1):
+        if call.takes_total and (partitioned_by or calls > 1):
             cause = "they lie on several devices, or in groups that differ in more than "
             cause += ", ".join(o.key for o in self._rule.options if o.per_entry) or "their weights"
-            cause = f"{others_elsewhere} splits them up" if others_elsewhere else cause
-            raise (NotImplementedError if others_elsewhere else ValueError)(
+            cause = f"{partitioned_by} splits them up" if partitioned_by else cause
+            raise (NotImplementedError if partitioned_by else ValueError)(
                 f"{name}: with these options the step takes a total over all weights, but {cause}"
             )
 

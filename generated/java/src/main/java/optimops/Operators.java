@@ -71,22 +71,38 @@ public final class Operators {
       PerEntry<Long> steps,
       AdamwOptions options) {
     Objects.requireNonNull(options, "adamw: options is null");
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int expAvgsOffset = 40;
+    final int expAvgSqsOffset = 56;
+    final int maxExpAvgSqsOffset = 72;
+    final int mastersOffset = 96;
+    final int stepsOffset = 120;
+    final int lrsOffset = 136;
+    final int wdsOffset = 152;
+    final int betasOffset = 168;
+    final int epsOffset = 184;
+    final int maximizeOffset = 192;
+    final int amsgradOffset = 196;
+    final int masterWeightsOffset = 200;
+    final int maxGradNormOffset = 208;
     try (var call = new Call("adamw", 0xDCD86E0A4FE6D03EL, 224)) {
-      call.set(8, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(24, "grads", Codecs.READ.sequence(), grads);
-      call.set(40, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
-      call.set(56, "exp_avg_sqs", Codecs.WRITTEN.sequence(), expAvgSqs);
-      call.set(72, "max_exp_avg_sqs", Codecs.WRITTEN.sequence().optional(), options.maxExpAvgSqs);
-      call.set(96, "masters", Codecs.WRITTEN.sequence().optional(), options.masters);
-      call.set(120, "steps", Codecs.INT64.perEntry(), steps);
-      call.set(136, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(152, "wds", Codecs.DOUBLE.perEntry(), options.wds);
-      call.set(168, "betas", Codecs.DOUBLE.sequence(), options.betas);
-      call.set(184, "eps", Codecs.DOUBLE, options.eps);
-      call.set(192, "maximize", Codecs.BOOL, options.maximize);
-      call.set(196, "amsgrad", Codecs.BOOL, options.amsgrad);
-      call.set(200, "master_weights", Codecs.BOOL, options.masterWeights);
-      call.set(208, "max_grad_norm", Codecs.DOUBLE.optional(), options.maxGradNorm);
+      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
+      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.WRITTEN.sequence(), expAvgSqs);
+      call.set(maxExpAvgSqsOffset, "max_exp_avg_sqs",
+          Codecs.WRITTEN.sequence().optional(), options.maxExpAvgSqs);
+      call.set(mastersOffset, "masters", Codecs.WRITTEN.sequence().optional(), options.masters);
+      call.set(stepsOffset, "steps", Codecs.INT64.perEntry(), steps);
+      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
+      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
+      call.set(betasOffset, "betas", Codecs.DOUBLE.sequence(), options.betas);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.set(amsgradOffset, "amsgrad", Codecs.BOOL, options.amsgrad);
+      call.set(masterWeightsOffset, "master_weights", Codecs.BOOL, options.masterWeights);
+      call.set(maxGradNormOffset, "max_grad_norm", Codecs.DOUBLE.optional(), options.maxGradNorm);
       call.run("optimops_adamw");
     }
   }
@@ -149,17 +165,27 @@ public final class Operators {
       PerEntry<Long> steps,
       LambOptions options) {
     Objects.requireNonNull(options, "lamb: options is null");
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int expAvgsOffset = 40;
+    final int expAvgSqsOffset = 56;
+    final int stepsOffset = 72;
+    final int lrsOffset = 88;
+    final int wdsOffset = 104;
+    final int betasOffset = 120;
+    final int epsOffset = 136;
+    final int adaptivesOffset = 144;
     try (var call = new Call("lamb", 0x14DDFDFC50FBB5A7L, 160)) {
-      call.set(8, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(24, "grads", Codecs.READ.sequence(), grads);
-      call.set(40, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
-      call.set(56, "exp_avg_sqs", Codecs.WRITTEN.sequence(), expAvgSqs);
-      call.set(72, "steps", Codecs.INT64.perEntry(), steps);
-      call.set(88, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(104, "wds", Codecs.DOUBLE.perEntry(), options.wds);
-      call.set(120, "betas", Codecs.DOUBLE.sequence(), options.betas);
-      call.set(136, "eps", Codecs.DOUBLE, options.eps);
-      call.set(144, "adaptives", Codecs.BOOL.perEntry(), options.adaptives);
+      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
+      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.WRITTEN.sequence(), expAvgSqs);
+      call.set(stepsOffset, "steps", Codecs.INT64.perEntry(), steps);
+      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
+      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
+      call.set(betasOffset, "betas", Codecs.DOUBLE.sequence(), options.betas);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(adaptivesOffset, "adaptives", Codecs.BOOL.perEntry(), options.adaptives);
       call.run("optimops_lamb");
     }
   }
@@ -212,16 +238,27 @@ public final class Operators {
       List<Tensor> momentumBuffers,
       LarsOptions options) {
     Objects.requireNonNull(options, "lars: options is null");
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int momentumBuffersOffset = 40;
+    final int lrsOffset = 56;
+    final int wdsOffset = 72;
+    final int momentumOffset = 88;
+    final int trustCoefficientOffset = 96;
+    final int epsOffset = 104;
+    final int adaptivesOffset = 112;
     try (var call = new Call("lars", 0xF83D7DFEA0F35DBFL, 128)) {
-      call.set(8, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(24, "grads", Codecs.READ.sequence(), grads);
-      call.set(40, "momentum_buffers", Codecs.WRITTEN.sequence(), momentumBuffers);
-      call.set(56, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(72, "wds", Codecs.DOUBLE.perEntry(), options.wds);
-      call.set(88, "momentum", Codecs.DOUBLE, options.momentum);
-      call.set(96, "trust_coefficient", Codecs.DOUBLE, options.trustCoefficient);
-      call.set(104, "eps", Codecs.DOUBLE, options.eps);
-      call.set(112, "adaptives", Codecs.BOOL.perEntry(), options.adaptives);
+      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
+      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+      call.set(momentumBuffersOffset, "momentum_buffers",
+          Codecs.WRITTEN.sequence(), momentumBuffers);
+      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
+      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
+      call.set(momentumOffset, "momentum", Codecs.DOUBLE, options.momentum);
+      call.set(trustCoefficientOffset, "trust_coefficient",
+          Codecs.DOUBLE, options.trustCoefficient);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(adaptivesOffset, "adaptives", Codecs.BOOL.perEntry(), options.adaptives);
       call.run("optimops_lars");
     }
   }
@@ -272,13 +309,19 @@ public final class Operators {
       List<Tensor> expAvgs,
       LionOptions options) {
     Objects.requireNonNull(options, "lion: options is null");
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int expAvgsOffset = 40;
+    final int lrsOffset = 56;
+    final int wdsOffset = 72;
+    final int betasOffset = 88;
     try (var call = new Call("lion", 0x69C9C172314710DEL, 104)) {
-      call.set(8, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(24, "grads", Codecs.READ.sequence(), grads);
-      call.set(40, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
-      call.set(56, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(72, "wds", Codecs.DOUBLE.perEntry(), options.wds);
-      call.set(88, "betas", Codecs.DOUBLE.sequence(), options.betas);
+      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
+      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
+      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
+      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
+      call.set(betasOffset, "betas", Codecs.DOUBLE.sequence(), options.betas);
       call.run("optimops_lion");
     }
   }
@@ -341,15 +384,23 @@ public final class Operators {
       float eps,
       MultiLarsOptions options) {
     Objects.requireNonNull(options, "multi_lars: options is null");
+    final int lrsOffset = 8;
+    final int weightsSumSqOffset = 56;
+    final int gradsSumSqOffset = 104;
+    final int wdsOffset = 152;
+    final int outOffset = 200;
+    final int etaOffset = 248;
+    final int epsOffset = 252;
+    final int rescaleGradOffset = 256;
     try (var call = new Call("multi_lars", 0xD5D1A440F39100A7L, 264)) {
-      call.set(8, "lrs", Codecs.READ, lrs);
-      call.set(56, "weights_sum_sq", Codecs.READ, weightsSumSq);
-      call.set(104, "grads_sum_sq", Codecs.READ, gradsSumSq);
-      call.set(152, "wds", Codecs.READ, wds);
-      call.set(200, "out", Codecs.WRITTEN, out);
-      call.set(248, "eta", Codecs.FLOAT, eta);
-      call.set(252, "eps", Codecs.FLOAT, eps);
-      call.set(256, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
+      call.set(lrsOffset, "lrs", Codecs.READ, lrs);
+      call.set(weightsSumSqOffset, "weights_sum_sq", Codecs.READ, weightsSumSq);
+      call.set(gradsSumSqOffset, "grads_sum_sq", Codecs.READ, gradsSumSq);
+      call.set(wdsOffset, "wds", Codecs.READ, wds);
+      call.set(outOffset, "out", Codecs.WRITTEN, out);
+      call.set(etaOffset, "eta", Codecs.FLOAT, eta);
+      call.set(epsOffset, "eps", Codecs.FLOAT, eps);
+      call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
       call.run("optimops_multi_lars");
     }
   }
@@ -408,15 +459,23 @@ public final class Operators {
       PerEntry<Float> wds,
       MultiSgdMomUpdateOptions options) {
     Objects.requireNonNull(options, "multi_sgd_mom_update: options is null");
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int momsOffset = 40;
+    final int lrsOffset = 56;
+    final int wdsOffset = 72;
+    final int momentumOffset = 88;
+    final int rescaleGradOffset = 92;
+    final int clipGradientOffset = 96;
     try (var call = new Call("multi_sgd_mom_update", 0xC42BC949EF8B438FL, 104)) {
-      call.set(8, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(24, "grads", Codecs.READ.sequence(), grads);
-      call.set(40, "moms", Codecs.WRITTEN.sequence(), moms);
-      call.set(56, "lrs", Codecs.FLOAT.perEntry(), lrs);
-      call.set(72, "wds", Codecs.FLOAT.perEntry(), wds);
-      call.set(88, "momentum", Codecs.FLOAT, options.momentum);
-      call.set(92, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
-      call.set(96, "clip_gradient", Codecs.FLOAT, options.clipGradient);
+      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
+      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+      call.set(momsOffset, "moms", Codecs.WRITTEN.sequence(), moms);
+      call.set(lrsOffset, "lrs", Codecs.FLOAT.perEntry(), lrs);
+      call.set(wdsOffset, "wds", Codecs.FLOAT.perEntry(), wds);
+      call.set(momentumOffset, "momentum", Codecs.FLOAT, options.momentum);
+      call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
+      call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
       call.run("optimops_multi_sgd_mom_update");
     }
   }
@@ -465,13 +524,19 @@ public final class Operators {
       PerEntry<Float> wds,
       MultiSgdUpdateOptions options) {
     Objects.requireNonNull(options, "multi_sgd_update: options is null");
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int lrsOffset = 40;
+    final int wdsOffset = 56;
+    final int rescaleGradOffset = 72;
+    final int clipGradientOffset = 76;
     try (var call = new Call("multi_sgd_update", 0xA3E690AF6031DF75L, 80)) {
-      call.set(8, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(24, "grads", Codecs.READ.sequence(), grads);
-      call.set(40, "lrs", Codecs.FLOAT.perEntry(), lrs);
-      call.set(56, "wds", Codecs.FLOAT.perEntry(), wds);
-      call.set(72, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
-      call.set(76, "clip_gradient", Codecs.FLOAT, options.clipGradient);
+      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
+      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+      call.set(lrsOffset, "lrs", Codecs.FLOAT.perEntry(), lrs);
+      call.set(wdsOffset, "wds", Codecs.FLOAT.perEntry(), wds);
+      call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
+      call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
       call.run("optimops_multi_sgd_update");
     }
   }
@@ -491,9 +556,11 @@ public final class Operators {
   public static void multiSumSq(
       List<Tensor> tensors,
       Tensor out) {
+    final int tensorsOffset = 8;
+    final int outOffset = 24;
     try (var call = new Call("multi_sum_sq", 0x23ADCC1626D6E983L, 72)) {
-      call.set(8, "tensors", Codecs.READ.sequence(), tensors);
-      call.set(24, "out", Codecs.WRITTEN, out);
+      call.set(tensorsOffset, "tensors", Codecs.READ.sequence(), tensors);
+      call.set(outOffset, "out", Codecs.WRITTEN, out);
       call.run("optimops_multi_sum_sq");
     }
   }
@@ -553,15 +620,23 @@ public final class Operators {
       Tensor wds,
       PreloadedMultiSgdMomUpdateOptions options) {
     Objects.requireNonNull(options, "preloaded_multi_sgd_mom_update: options is null");
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int momsOffset = 40;
+    final int lrsOffset = 56;
+    final int wdsOffset = 104;
+    final int momentumOffset = 152;
+    final int rescaleGradOffset = 156;
+    final int clipGradientOffset = 160;
     try (var call = new Call("preloaded_multi_sgd_mom_update", 0x2A86417222FBBC2AL, 168)) {
-      call.set(8, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(24, "grads", Codecs.READ.sequence(), grads);
-      call.set(40, "moms", Codecs.WRITTEN.sequence(), moms);
-      call.set(56, "lrs", Codecs.READ, lrs);
-      call.set(104, "wds", Codecs.READ, wds);
-      call.set(152, "momentum", Codecs.FLOAT, options.momentum);
-      call.set(156, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
-      call.set(160, "clip_gradient", Codecs.FLOAT, options.clipGradient);
+      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
+      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+      call.set(momsOffset, "moms", Codecs.WRITTEN.sequence(), moms);
+      call.set(lrsOffset, "lrs", Codecs.READ, lrs);
+      call.set(wdsOffset, "wds", Codecs.READ, wds);
+      call.set(momentumOffset, "momentum", Codecs.FLOAT, options.momentum);
+      call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
+      call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
       call.run("optimops_preloaded_multi_sgd_mom_update");
     }
   }
@@ -615,18 +690,28 @@ public final class Operators {
       List<Tensor> grads,
       SgdOptions options) {
     Objects.requireNonNull(options, "sgd: options is null");
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int momentumBuffersOffset = 40;
+    final int stepsOffset = 64;
+    final int lrsOffset = 80;
+    final int wdsOffset = 96;
+    final int momentumOffset = 112;
+    final int dampeningOffset = 120;
+    final int nesterovOffset = 128;
+    final int maximizeOffset = 132;
     try (var call = new Call("sgd", 0xDFB098DEE8D06535L, 136)) {
-      call.set(8, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(24, "grads", Codecs.READ.sequence(), grads);
-      call.set(40, "momentum_buffers",
+      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
+      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+      call.set(momentumBuffersOffset, "momentum_buffers",
           Codecs.WRITTEN.sequence().optional(), options.momentumBuffers);
-      call.set(64, "steps", Codecs.INT64.perEntry(), options.steps);
-      call.set(80, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(96, "wds", Codecs.DOUBLE.perEntry(), options.wds);
-      call.set(112, "momentum", Codecs.DOUBLE, options.momentum);
-      call.set(120, "dampening", Codecs.DOUBLE, options.dampening);
-      call.set(128, "nesterov", Codecs.BOOL, options.nesterov);
-      call.set(132, "maximize", Codecs.BOOL, options.maximize);
+      call.set(stepsOffset, "steps", Codecs.INT64.perEntry(), options.steps);
+      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
+      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
+      call.set(momentumOffset, "momentum", Codecs.DOUBLE, options.momentum);
+      call.set(dampeningOffset, "dampening", Codecs.DOUBLE, options.dampening);
+      call.set(nesterovOffset, "nesterov", Codecs.BOOL, options.nesterov);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
       call.run("optimops_sgd");
     }
   }

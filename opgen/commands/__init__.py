@@ -1,0 +1,1 @@
+"""What the command line and `opgen.load` do with the layers below."""

@@ -1,0 +1,178 @@
+"""Seeded NumPy arguments for any kernel operator, derived from its spec.
+
+Arguments are a dict by the spec's field names. It holds every tensor, `out` ones too; an optional
+one may be None.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from opgen.kernel.evaluate import Array
+from opgen.kernel.order import CHUNK, LANES
+from opgen.model.graph import PER_ELEMENT, PER_ENTRY
+from opgen.model.library import Operator
+from opgen.model.naming import PYTHON_FIELDS
+from opgen.model.signature import Bound
+from opgen.targets.python import function_name
+from opgen.types import tree
+from opgen.types.registry import Dtype, Family, Scalar, round_to_float32
+
+Arguments: TypeAlias = dict[str, Any]
+Combination: TypeAlias = Sequence[Dtype | None]
+Shape: TypeAlias = int | tuple[int, ...]
+
+SMALL_SIZES = tuple(range(1, 131))
+BOUNDARY_SIZES = tuple(edge + step for edge in (LANES, CHUNK, 2 * CHUNK) for step in (-1, 0, 1))
+
+DATA = ("ordinary", "tiny", "special")
+"""Kinds of data. Only `special` has infinities and NaN, which hide all else in a reduction."""
+
+
+def numpy_dtype(dtype: object) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if str(dtype) == "bfloat16" else str(dtype))
+
+
+def mixable(op: Operator, combination: Combination) -> list[Combination]:
+    """The combinations that entries of one call may have beside `combination`, itself included."""
+    shared = [column for column, tensor in enumerate(op.tensors) if not tensor.is_list]
+    return [row for row in op.combinations if all(row[c] == combination[c] for c in shared)]
+
+
+def build(
+    op: Operator,
+    shapes: Sequence[Shape],
+    combination: Combination | None = None,
+    *,
+    seed: Any = 0,
+    data: str = "ordinary",
+    mixed: bool = False,
+) -> Arguments:
+    """Arguments with one entry per shape or size; an operator without lists takes exactly one.
+
+    With `mixed`, the entries take turns at every combination that may share a call with this one.
+    """
+    random = np.random.default_rng(seed)
+    combination = combination or op.combinations[0]
+    rows = mixable(op, combination) if mixed else [combination]
+    arguments: Arguments = {}
+    for column, tensor in enumerate(op.tensors):
+        if tensor.is_list:
+            arguments[tensor.name] = [
+                array(random, shape, rows[entry % len(rows)][column], data)
+                for entry, shape in enumerate(shapes)
+            ]
+        elif op.axes(tensor) == PER_ELEMENT:
+            (shape,) = shapes
+            arguments[tensor.name] = array(random, shape, combination[column], data)
+        else:
+            shape = len(shapes) if op.axes(tensor) == PER_ENTRY else ()
+            arguments[tensor.name] = array(random, shape, combination[column])
+    random = np.random.default_rng(seed).spawn(1)[0]  # The same choices for any sizes and data.
+    for param in op.params:
+        length = len(shapes) if param.per_entry else param.length
+        arguments[param.name] = _value(random, param.type, length, param.bounds)
+    for tensor in op.tensors:
+        if switch := op.switches.get(tensor):
+            given = bool(np.any(arguments[switch.name]))
+        else:
+            given = not tensor.optional or random.random() < 0.6
+        arguments[tensor.name] = arguments[tensor.name] if given else None
+    return arguments
+
+
+def calls(
+    op: Operator,
+    shapes: Sequence[Shape],
+    combination: Combination | None = None,
+    *,
+    seed: Any = 0,
+    **options: Any,
+) -> list[Arguments]:
+    """Arguments that cover all the shapes: in one call with lists, else in one call each."""
+    groups = [shapes] if op.has_lists else [[shape] for shape in shapes]
+    return [
+        build(op, group, combination, seed=(seed, index), **options)
+        for index, group in enumerate(groups)
+    ]
+
+
+def array(random: np.random.Generator, shape: Shape, name: object, data: str = "ordinary") -> Array:
+    """Random values, a quarter of them from a short list of awkward ones, so that ties occur."""
+    assert data in DATA
+    dtype = numpy_dtype(name)
+    if dtype.kind in "biu":
+        return np.asarray(random.integers(0, 2 if dtype.kind == "b" else 100, shape), dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    least, normal = float(info.smallest_subnormal), float(info.smallest_normal)
+    values = random.standard_normal(shape)
+    awkward = [0.0, least, 3 * least, normal - least, normal]
+    if data == "tiny":
+        values = values * random.choice([normal, normal**0.5], shape)
+    else:
+        # Halfway between two neighbours in bfloat16, float16 and float32, and just beyond.
+        halves = [1 + odd * 2.0**-bits for bits in (8, 11, 24) for odd in (1, 3)]
+        awkward += [0.5, 1, 2, *halves, *(half + 2.0**-40 for half in halves)]
+    if data == "special":
+        awkward += [np.inf, np.inf, np.nan, np.nan, float(info.max), 65519, 65520, 2.0**-25]
+    picks = random.choice(awkward, shape) * random.choice([-1, 1], shape)
+    with np.errstate(all="ignore"):
+        return np.where(random.random(shape) < 0.25, picks, values).astype(dtype)
+
+
+def _value(
+    random: np.random.Generator, type_: tree.Type, length: int | None, bounds: Sequence[Bound]
+) -> Any:
+    match type_:
+        case tree.Optional(item):
+            return _value(random, item, length, bounds) if random.random() < 0.7 else None
+        case tree.Tuple() | tree.Shape():
+            count = 2 if length is None else length
+            return [_value(random, type_.item, None, bounds) for _ in range(count)]
+        case tree.Enum(members):
+            return members[random.integers(len(members))]
+        case Scalar(family=Family.BOOL):
+            return bool(random.integers(2))
+        case Scalar(family=Family.TEXT):
+            return "text"
+    assert isinstance(type_, Scalar)
+    return _number(random, type_, bounds)
+
+
+def _number(random: np.random.Generator, scalar: Scalar, bounds: Sequence[Bound]) -> float:
+    """A value near the bounds, or near 0 if there are none; now and then a bound or 0 itself."""
+    limits = [bound.limit for bound in bounds if math.isfinite(bound.limit)] or [0]
+    near = limits[random.integers(len(limits))]
+    candidates: list[float]
+    if scalar.is_integer:
+        nearby = (int(near) + step for step in random.permutation(range(-12, 13)).tolist())
+        candidates = [value for value in nearby if value in scalar.integers]
+    else:
+        reach = min(max(limits) - min(limits), 1) or max(1, abs(near) / 2)
+        candidates = [near + step * reach for step in random.uniform(-1, 1, 20).tolist()]
+        candidates += [min(limits) / 2 + max(limits) / 2, *(bound.limit for bound in bounds)]
+        candidates = [0.0, near] * (random.random() < 0.1) + candidates
+        if scalar.bits == 32:
+            candidates = list(map(round_to_float32, candidates))
+    return next((x for x in candidates if all(bound.admits(x) for bound in bounds)), near)
+
+
+def with_tensors(op: Operator, arguments: Arguments, convert: Callable[[Any], Any]) -> Arguments:
+    """The arguments, with `convert` applied to every tensor."""
+    result = dict(arguments)
+    for tensor in op.tensors:
+        if (value := arguments.get(tensor.name)) is not None:
+            result[tensor.name] = list(map(convert, value)) if tensor.is_list else convert(value)
+    return result
+
+
+def call(library: ModuleType, op: Operator, arguments: Arguments) -> Any:
+    """Call the operator of a generated Python package."""
+    keywords = {PYTHON_FIELDS.spell(name): value for name, value in arguments.items()}
+    return getattr(library, function_name(op))(**keywords)

@@ -1,0 +1,139 @@
+"""`opgen verify`: tries many calls, and boils a failing one down."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opgen.commands.verification import cases
+from opgen.commands.verification.backends import Backend
+from opgen.commands.verification.cases import Arguments, Combination
+from opgen.commands.verification.comparison import Difference, difference, evaluated
+from opgen.diagnostics.progress import progress
+from opgen.kernel.order import CHUNK, LANES
+from opgen.model.graph import PER_ELEMENT, REDUCTIONS
+from opgen.model.library import Operator
+
+_SIZES = (0, *range(1, 18), 31, 32, 33, 127, 128, 129, *cases.BOUNDARY_SIZES)
+_THREADED_SIZE = 20 * CHUNK + 1
+_SHOWN = 8
+_ROUNDS = 3  # For each kind of data, with other parameters each time.
+
+
+@dataclass(frozen=True)
+class Failure:
+    op: Operator
+    backend: Backend
+    arguments: Arguments
+    cause: Difference | Exception
+
+    def __str__(self) -> str:
+        it = self.cause
+        if isinstance(it, Difference):
+            where = f"{it.tensor.name}{f'[{it.entry}]' * it.tensor.is_list}[{it.position}]"
+            what, position = f"{where} is {it.found!r}, but should be {it.expected!r}", it.position
+        else:
+            what, position = f"the call raises {it!r}", 0
+        lines = [f"  {f.name} = {_shown(self.arguments[f.name], position)}" for f in self.op.fields]
+        return "\n".join([f"{self.op.name} on {self.backend.name}: {what}, with", *lines])
+
+
+def _shown(value: object, position: int) -> str:
+    """Of a long array, the first few elements and the one at `position`."""
+    if isinstance(value, list):
+        return "[{}]".format(", ".join(_shown(item, position) for item in value))
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    flat = value.reshape(-1)
+    parts = [repr(float(number)) for number in flat[:_SHOWN]]
+    if flat.size > _SHOWN:
+        parts.append(f"... {flat.size:,} in all")
+    if _SHOWN <= position < flat.size:
+        parts.append(f"[{position}] is {float(flat[position])!r}")
+    return f"{value.dtype}[{', '.join(parts)}]"
+
+
+def verify(op: Operator, backends: Sequence[Backend], seed: int) -> list[Failure]:
+    """The smallest failure found for each back end."""
+    failures: dict[str, Failure] = {}
+    for combination in progress(op.combinations, f"Verifying {op.name}"):
+        for slow in (False, True):
+            chosen = [backend for backend in backends if backend.is_slow == slow]
+            for arguments in _calls(op, combination, seed, slow) if chosen else ():
+                expected = evaluated(op, arguments)
+                for backend in chosen:
+                    if backend.name not in failures and (
+                        failure := _attempt(op, backend, arguments, expected)
+                    ):
+                        failures[backend.name] = _shrunk(failure)
+    return list(failures.values())
+
+
+def _attempt(
+    op: Operator, backend: Backend, arguments: Arguments, expected: Arguments
+) -> Failure | None:
+    try:
+        found = backend.run(op, arguments)
+    except Exception as error:  # The call is valid, so whatever it raises is a finding.
+        return Failure(op, backend, arguments, error)
+    cause = difference(op, found, expected)
+    return Failure(op, backend, arguments, cause) if cause else None
+
+
+def _calls(op: Operator, combination: Combination, seed: int, slow: bool) -> Iterator[Arguments]:
+    seeds = seed, op.combinations.index(tuple(combination))
+    if slow:  # In the simulator a block takes up to a second.
+        reduces = any(node.op in REDUCTIONS for node in op.kernel.nodes)
+        data = "ordinary" if reduces else "special"
+        crosses_a_chunk = tuple(combination) == op.combinations[0]
+        sizes = [0, CHUNK + 1] if crosses_a_chunk else [LANES + 11]
+        yield from cases.calls(op, sizes, combination, seed=seeds, data=data)
+        return
+    for number, data in enumerate(cases.DATA * _ROUNDS):
+        mixed = number >= len(cases.DATA)
+        yield from cases.calls(
+            op, _SIZES, combination, seed=(*seeds, number), data=data, mixed=mixed
+        )
+    yield cases.build(op, [_THREADED_SIZE], combination, seed=seeds)
+
+
+def _shrunk(failure: Failure) -> Failure:
+    """The failure with as few entries and elements as still show it."""
+    op, backend = failure.op, failure.backend
+    while True:
+        for arguments in _smaller(op, failure.arguments):
+            if smaller := _attempt(op, backend, arguments, evaluated(op, arguments)):
+                failure = smaller
+                break
+        else:
+            return failure
+
+
+def _smaller(op: Operator, arguments: Arguments) -> Iterator[Arguments]:
+    given = [tensor for tensor in op.tensors if arguments[tensor.name] is not None]
+    elements = [tensor for tensor in given if op.axes(tensor) == PER_ELEMENT]
+    leader = arguments[elements[0].name]
+    sizes = [array.size for array in (leader if elements[0].is_list else [leader])]
+
+    by_entry = [f.name for f in op.fields if f.per_entry or getattr(f, "is_list", False)]
+    for part in _parts(len(sizes)):
+        yield arguments | {n: arguments[n][part] for n in by_entry if arguments[n] is not None}
+    for entry, size in enumerate(sizes):
+        for part in _parts(size):
+            smaller = dict(arguments)
+            for tensor in elements:
+                arrays = list(smaller[tensor.name]) if tensor.is_list else [smaller[tensor.name]]
+                arrays[entry] = arrays[entry][part]
+                smaller[tensor.name] = arrays if tensor.is_list else arrays[0]
+            yield smaller
+
+
+def _parts(length: int) -> Iterator[slice]:
+    """Ways to drop some of a sequence: half of it from either end, then ever less."""
+    dropped = (length + 1) // 2 if length > 1 else 0
+    while dropped:
+        yield slice(0, length - dropped)
+        yield slice(dropped, length)
+        dropped //= 2

@@ -1,0 +1,99 @@
+"""Makes a graph's nodes, and gives each its kind and its axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import count
+
+from opgen.kernel.primitives import PRIMITIVES
+from opgen.model.graph import PER_CALL, PER_ELEMENT, REDUCTIONS, Axes, Axis, Kind, Node, Op
+from opgen.model.signature import Field
+
+_REDUCED_AXIS = {Op.SUM: Axis.ELEMENT, Op.AMAX: Axis.ELEMENT, Op.TOTAL: Axis.ENTRY}
+
+
+class Builder:
+    """Equal expressions share one node, so each is computed once."""
+
+    def __init__(self, existing: Iterable[Node] = ()) -> None:
+        """`existing` are the nodes of a finished graph, which new ones may use."""
+        self._nodes = {_key(n.op, n.kind, n.args, n.field, n.value, n.name): n for n in existing}
+        self._indices = count(max((node.index + 1 for node in self._nodes.values()), default=0))
+        self.names: dict[Node, str] = {}
+        """The first variable that held each node, for the back ends to print."""
+
+    def name(self, node: Node, name: str) -> Node:
+        if node.literal is None:
+            self.names.setdefault(node, name)
+        return node
+
+    def constant(self, value: float, kind: Kind = Kind.FLOAT64) -> Node:
+        return self._node(Op.CONSTANT, kind, PER_CALL, value=value)
+
+    def argument(self, position: int, kind: Kind) -> Node:
+        return self._node(Op.ARGUMENT, kind, PER_CALL, value=position)
+
+    def read(
+        self, op: Op, axes: Axes, field: Field | None = None, member: int = 0, name: str = ""
+    ) -> Node:
+        """A number that comes from the call's arguments."""
+        kind = Kind.REAL if Axis.ELEMENT in axes else Kind.FLOAT64
+        return self._node(op, kind, axes, field=field, value=member, name=name)
+
+    def present(self, field: Field) -> Node:
+        return self._node(Op.PRESENT, Kind.CONDITION, PER_CALL, field=field)
+
+    def apply(self, op: Op, *args: Node) -> Node:
+        """A primitive or a reduction."""
+        if op in _REDUCED_AXIS:
+            return self._node(op, Kind.FLOAT64, args[0].axes - {_REDUCED_AXIS[op]}, args)
+        if op is not Op.POWER:  # Its exponent is never rounded.
+            args = self._aligned(args)
+        kind = next((arg.kind for arg in args if not arg.is_condition), Kind.CONDITION)
+        return self._node(op, PRIMITIVES[op].result(kind), _axes_of(args), args)
+
+    def call(self, name: str, *args: Node, is_condition: bool) -> Node:
+        args = self._aligned(args)
+        kind = Kind.CONDITION if is_condition else args[0].kind
+        return self._node(Op.CALL, kind, _axes_of(args), args, name=name)
+
+    def broadcast(self, node: Node) -> Node:
+        """The node as an operand of per-element arithmetic."""
+        if node.per_element or node.is_condition:
+            return node
+        return self._node(Op.BROADCAST, Kind.REAL, PER_ELEMENT, (node,))
+
+    def copy(self, node: Node, args: tuple[Node, ...]) -> Node:
+        """Another graph's node, on operands of the same kinds and axes as it has there."""
+        return self._node(node.op, node.kind, node.axes, args, node.field, node.value, node.name)
+
+    def _aligned(self, args: tuple[Node, ...]) -> tuple[Node, ...]:
+        return tuple(map(self.broadcast, args)) if Axis.ELEMENT in _axes_of(args) else args
+
+    def _node(
+        self,
+        op: Op,
+        kind: Kind,
+        axes: Axes,
+        args: tuple[Node, ...] = (),
+        field: Field | None = None,
+        value: float = 0,
+        name: str = "",
+    ) -> Node:
+        key = _key(op, kind, args, field, value, name)
+        if (node := self._nodes.get(key)) is None:
+            reads = op is Op.LOAD or op in _REDUCED_AXIS or any(a.reads_tensors for a in args)
+            depth = max((arg.depth for arg in args), default=0) + (op in REDUCTIONS)
+            node = Node(next(self._indices), op, kind, axes, args, field, value, name, reads, depth)
+            self._nodes[key] = node
+        return node
+
+
+def _key(
+    op: Op, kind: Kind, args: tuple[Node, ...], field: Field | None, value: float, name: str
+) -> object:
+    return op, kind, args, field and field.name, repr(value), name  # repr tells -0.0 from 0.0
+
+
+def _axes_of(args: tuple[Node, ...]) -> Axes:
+    return PER_CALL.union(*(arg.axes for arg in args))

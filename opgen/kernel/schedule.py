@@ -1,0 +1,174 @@
+"""A graph put in running order.
+
+Each entry has a row of *slots*, doubles that carry values from one step to the next:
+
+1. The planner fills the host's slots from the parameters.
+2. Each `Pass` goes over the elements. Its reductions end in slots; only the last one stores.
+   Each `Total` adds a value over the entries. A step that is not `needed` is skipped, and what
+   is then computed from its slots is never selected.
+3. The results are computed into slots, and then stored in their per-entry or per-call tensors.
+
+Other values that do not depend on an element are recomputed from the slots by the step that
+needs them. That costs a few operations, and saves a GPU a launch. The exception is a long chain of
+totals, in which some keep values in slots for the totals after them.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from opgen.kernel.builder import Builder
+from opgen.kernel.needs import PathCondition, condition_for, needs_of
+from opgen.model.bodies import Kernel, Store
+from opgen.model.graph import PER_ELEMENT, REDUCTIONS, Node, Op, needed_for
+from opgen.model.signature import TensorField
+
+_MOST_REPEATED = 32  # The operations of one total's term that a later total may compute again.
+
+
+@dataclass(frozen=True)
+class Pass:
+    loads: tuple[Node, ...]
+    uniforms: tuple[Node, ...]
+    """What the loop uses that is the same for all elements of an entry."""
+    reductions: tuple[Node, ...]
+    stores: tuple[Store, ...]
+    needed: Node | None
+    """The host's condition for running it; None if it always runs."""
+
+    @property
+    def reads(self) -> tuple[TensorField, ...]:
+        return tuple(node.field for node in self.loads if isinstance(node.field, TensorField))
+
+    @property
+    def writes(self) -> tuple[TensorField, ...]:
+        return tuple(store.tensor for store in self.stores)
+
+    @cached_property
+    def optionals(self) -> tuple[TensorField, ...]:
+        return tuple(dict.fromkeys(t for t in self.reads + self.writes if t.optional))
+
+    @cached_property
+    def guards(self) -> tuple[Node, ...]:
+        """The uniforms that say whether one of its own tensors is given."""
+        return tuple(n for n in self.uniforms if n.op is Op.PRESENT and n.field in self.optionals)
+
+    @property
+    def outputs(self) -> list[Node]:
+        """What one element yields: its stores, then its terms of the reductions."""
+        return [store.value for store in self.stores] + [node.args[0] for node in self.reductions]
+
+
+@dataclass(frozen=True)
+class Total:
+    node: Node
+    needed: Node | None
+    reads: Mapping[Node, int] = field(default_factory=dict)
+    """The slots that its term reads."""
+    keeps: Mapping[Node, int] = field(default_factory=dict)
+    """The parts of its term that it leaves in slots for later totals."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    host: tuple[Node, ...]
+    steps: tuple[Pass | Total, ...]
+    results: tuple[Store, ...]
+    slots: Mapping[Node, int]
+    """Where the host's values, reductions and totals are. Those that totals keep follow, and then
+    the results."""
+
+    @cached_property
+    def kept(self) -> list[Node]:
+        return [node for step in self.steps if isinstance(step, Total) for node in step.keeps]
+
+    @property
+    def result_slots(self) -> dict[int, Store]:
+        return dict(enumerate(self.results, len(self.slots) + len(self.kept)))
+
+
+def schedule(kernel: Kernel) -> Schedule:
+    nodes, stores, graph = kernel.nodes, kernel.stores, Builder(kernel.nodes)
+    results = [store for store in stores if kernel.axes[store.tensor.name] != PER_ELEMENT]
+    element_stores = [store for store in stores if store not in results]
+    reductions = [node for node in nodes if node.op in REDUCTIONS]
+    totals = [node for node in nodes if node.op is Op.TOTAL]
+
+    def path_of(store: Store) -> PathCondition:
+        return frozenset([(graph.present(store.tensor), True)] if store.tensor.optional else [])
+
+    needs = needs_of((store.value, path_of(store)) for store in stores)
+
+    def needed(values: Iterable[Node], written: Iterable[Store] = ()) -> Node | None:
+        paths = [*(path for value in values for path in needs[value]), *map(path_of, written)]
+        return condition_for(paths, graph)
+
+    passes = max(
+        [store.value.depth + 1 for store in element_stores] + [n.depth for n in reductions],
+        default=0,
+    )
+    steps: list[Pass | Total] = []
+    for number in range(passes + 1):
+        ending = [node for node in reductions if node.depth == number]
+        written = element_stores if number == passes else []
+        steps += [_make_pass(ending, written, needed(ending, written))] if number else []
+        steps += [Total(node, needed([node])) for node in totals if node.depth == number]
+
+    wanted = {store.value for store in results}
+    wanted.update(arg for node in nodes if not node.is_on_host for arg in node.args)
+    wanted = {node for node in wanted if node.is_on_host and node.literal is None}
+    wanted.update(step.needed for step in steps if step.needed)
+    host = sorted(wanted, key=lambda node: node.index)
+    slots = {node: slot for slot, node in enumerate(host + reductions + totals)}
+    shared = _share_terms([step for step in steps if isinstance(step, Total)], nodes, slots)
+
+    return Schedule(
+        host=tuple(host),
+        steps=tuple(shared[it.node] if isinstance(it, Total) else it for it in steps),
+        results=tuple(results),
+        slots=slots,
+    )
+
+
+def _share_terms(
+    totals: list[Total], nodes: list[Node], slots: Mapping[Node, int]
+) -> dict[Node, Total]:
+    """The totals with `reads` and `keeps`, without which each would repeat all before it."""
+    # For each node, the last total whose term computes it, and the nodes that use it.
+    last = {total.node: number for number, total in enumerate(totals)}
+    users: dict[Node, list[Node]] = defaultdict(list)
+    for node in reversed(nodes):
+        for arg in node.args if node in last else ():
+            if arg not in slots:
+                last[arg] = max(last.get(arg, 0), last[node])
+                users[arg].append(node)
+
+    known, shared = dict(slots), {}
+    for number, total in enumerate(totals):
+        term = needed_for(total.node.args, known)
+        reads = {node: known[node] for node in term if node in known}
+        computed = dict.fromkeys(node for node in term if node.args and node not in known)
+        keeps = {}
+        for node in computed if len(computed) > _MOST_REPEATED else ():
+            if any(last[user] > number and user not in computed for user in users[node]):
+                keeps[node] = known[node] = len(known)
+        # Later totals rely on what it keeps, so it cannot be skipped.
+        needed = None if keeps else total.needed
+        shared[total.node] = replace(total, needed=needed, reads=reads, keeps=keeps)
+    return shared
+
+
+def _make_pass(reductions: list[Node], stores: list[Store], needed: Node | None) -> Pass:
+    roots = [store.value for store in stores] + [node.args[0] for node in reductions]
+    uniform = {n for n in needed_for(roots) if n.op is Op.BROADCAST or not n.per_element}
+    nodes = needed_for(roots, known=uniform)
+    return Pass(
+        loads=tuple(n for n in nodes if n.op is Op.LOAD and n.per_element),
+        uniforms=tuple(n for n in nodes if n in uniform and n.literal is None),
+        reductions=tuple(reductions),
+        stores=tuple(stores),
+        needed=needed,
+    )

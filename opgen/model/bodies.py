@@ -1,0 +1,52 @@
+"""The three ways in which an operator can be implemented."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from opgen.model.graph import Axes, Node, needed_for
+from opgen.model.signature import TensorField
+
+
+@dataclass(frozen=True)
+class Store:
+    tensor: TensorField
+    value: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """What each written tensor holds at the end. It says nothing of the order of the work."""
+
+    source: str
+    axes: Mapping[str, Axes]
+    """By name, what each tensor has one value for."""
+    stores: tuple[Store, ...]
+    names: Mapping[Node, str]
+    """The variable that first held each node, for the back ends to print."""
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """All that reaches a store, in order."""
+        return needed_for(store.value for store in self.stores)
+
+
+@dataclass(frozen=True)
+class HandWritten:
+    """An author's C, C++ or Numba code, behind the generated checks."""
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """Another library's operator, for which only wrappers are generated."""
+
+    order: tuple[str, ...] = ()
+    """The fields' names, where that library mixes its tensors with its parameters."""
+    counts: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """For a list, the parameter, hidden from callers, that tells the library how many inputs."""
+
+
+Body: TypeAlias = Kernel | HandWritten | Foreign

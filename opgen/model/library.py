@@ -1,0 +1,143 @@
+"""What the targets are given: operators, each a signature with its body."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
+from functools import cached_property
+from pathlib import Path
+
+from opgen.diagnostics import Span
+from opgen.model.bodies import Body, Foreign, Kernel
+from opgen.model.graph import PER_ELEMENT, PER_ENTRY, Axes, Kind
+from opgen.model.signature import Access, Field, Optimizer, Param, Signature, TensorField
+from opgen.types.registry import Dtype
+
+
+class Implementation(StrEnum):
+    """Whose code runs a library's operators."""
+
+    OPGEN = auto()
+    """What opgen generates: kernels, and hand-written code behind its checks."""
+    MXNET = auto()
+
+    @property
+    def owner(self) -> str:
+        return {Implementation.OPGEN: "opgen", Implementation.MXNET: "MXNet"}[self]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operator(Signature):
+    origin: str
+    """The name of its spec file."""
+    body: Body
+    optimizer: Optimizer | None = None
+    class_kernel: Kernel | None = None
+    """What the optimizer classes run instead, if there are master copies to keep up to date."""
+    class_suffix: str = "_in_class"
+    """What that kernel's name has after the operator's."""
+
+    @property
+    def has_kernel(self) -> bool:
+        return isinstance(self.body, Kernel)
+
+    @property
+    def kernel(self) -> Kernel:
+        """The body of an operator that `has_kernel`."""
+        assert isinstance(self.body, Kernel)
+        return self.body
+
+    @property
+    def foreign(self) -> Foreign:
+        """What another library asks of a call: for opgen's own operators, nothing."""
+        return self.body if isinstance(self.body, Foreign) else Foreign()
+
+    @cached_property
+    def in_class(self) -> Operator:
+        """The operator as the optimizer classes run it. It takes the same arguments."""
+        if self.class_kernel is None:
+            return self
+        name = self.name + self.class_suffix
+        return replace(self, name=name, body=self.class_kernel, class_kernel=None)
+
+    @property
+    def by_position(self) -> tuple[Field, ...]:
+        """The fields as a function would list them, with those that have defaults last."""
+        named = {field.name: field for field in self.fields}
+        listed = [named[name] for name in self.foreign.order] or self.fields
+        return tuple(sorted(listed, key=lambda it: isinstance(it, Param) and bool(it.default)))
+
+    @cached_property
+    def switches(self) -> dict[TensorField, Param]:
+        """The optional tensors that are given just when a parameter is true or non-zero."""
+        states = self.optimizer.states if self.optimizer else ()
+        return {state.tensor: state.when for state in states if state.when}
+
+    def axes(self, tensor: TensorField) -> Axes | None:
+        """What the tensor holds one value for; None if a hand-written operator leaves it open."""
+        if self.has_kernel:
+            return self.kernel.axes[tensor.name]
+        return PER_ENTRY if tensor.per_entry else None
+
+    def widening(self, dtypes: Sequence[Dtype | None]) -> list[TensorField]:
+        """The tensors of which any one, if given, has an entry computed in float64.
+
+        This is the whole rule. The runtimes get its answer for each dtype combination.
+        """
+        pairs = zip(self.tensors, dtypes, strict=True)
+        return [t for t, d in pairs if d and d.bits == 64 and self.axes(t) == PER_ELEMENT]
+
+    def precision(self, dtypes: Sequence[Dtype | None], absent: Container[str] = ()) -> Kind:
+        """What REAL stands for in an entry that lacks the tensors named in `absent`."""
+        is_wide = any(tensor.name not in absent for tensor in self.widening(dtypes))
+        return Kind.FLOAT64 if is_wide else Kind.FLOAT32
+
+    def model_of(self, tensor: TensorField) -> TensorField | None:
+        """The input after which an `out` tensor is allocated; None if the caller must pass it."""
+        if tensor.access is not Access.OUT or tensor.optional:
+            return None
+        inputs = [t for t in self.tensors if t.access is not Access.OUT and not t.optional]
+        if tensor.like:
+            return next(t for t in inputs if t.name == tensor.like)
+        if self.has_kernel:
+            return next((t for t in inputs if self.axes(t) == PER_ELEMENT), None)
+        return next((t for t in inputs if t.is_list), None) if tensor.per_entry else None
+
+
+@dataclass(frozen=True)
+class ImplFolder:
+    """The code in a spec folder's `impl/`. Paths are relative to that."""
+
+    files: Mapping[str, str] = field(default_factory=dict)
+    c: Mapping[str, str] = field(default_factory=dict)
+    """The file that has each operator's C or C++ function."""
+    cuda: Mapping[str, str] = field(default_factory=dict)
+    """The file that has each operator's Numba launcher."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Library:
+    name: str = "ops"
+    version: str = "0.1.0"
+    doc: str = ""
+    implementation: Implementation = Implementation.OPGEN
+    operators: tuple[Operator, ...] = ()
+    hand_written: ImplFolder = field(default_factory=ImplFolder, compare=False)
+    span: Span = field(compare=False, repr=False)
+    sources: tuple[Path, ...] = field(compare=False, repr=False)
+    """The files and folders that it was read from."""
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether another library implements the operators, so that there is nothing to build."""
+        return self.implementation is not Implementation.OPGEN
+
+    @property
+    def with_variants(self) -> tuple[Operator, ...]:
+        """The native library's table: the operators, then those that only optimizer classes run."""
+        return (*self.operators, *(op.in_class for op in self.operators if op.class_kernel))
+
+    @property
+    def optimizers(self) -> list[tuple[Operator, Optimizer]]:
+        return [(op, op.optimizer) for op in self.operators if op.optimizer]

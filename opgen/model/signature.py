@@ -1,0 +1,176 @@
+"""An operator's fields, and the roles that they play in an optimizer."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from functools import cached_property
+from itertools import product
+from typing import TypeAlias
+
+from opgen.diagnostics import Span
+from opgen.types.registry import Dtype
+from opgen.types.tree import List, Optional, Tensor, Tuple, Type, innermost, required
+
+Value: TypeAlias = bool | int | float | str | tuple["Value", ...] | None
+DtypeGroup: TypeAlias = tuple[tuple[str, tuple[Dtype, ...]], ...]
+"""Variables, each with the dtypes it may take."""
+
+
+class Access(StrEnum):
+    IN = auto()
+    INOUT = auto()
+    OUT = auto()
+
+
+class Relation(Enum):
+    """How a value must compare with a bound. The names are the spec's keys."""
+
+    MIN = ">=", "at least", operator.ge
+    MAX = "<=", "at most", operator.le
+    ABOVE = ">", "above", operator.gt
+    BELOW = "<", "below", operator.lt
+
+    def __init__(self, symbol: str, phrase: str, _: object) -> None:
+        self.symbol = symbol
+        self.phrase = phrase
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True)
+class Bound:
+    relation: Relation
+    limit: int | float
+
+    def admits(self, value: float) -> bool:
+        return bool(self.relation.value[2](value, self.limit))
+
+
+@dataclass(frozen=True)
+class Default:
+    """A default value. For a per-entry tuple it is the one value that every entry gets."""
+
+    value: Value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    name: str
+    type: Type
+    doc: str
+    each: str
+    """The name under which a kernel sees one value of the field."""
+    per_entry: bool
+    """Whether this tuple or plain tensor holds one value for each entry of the lists."""
+    span: Span = field(compare=False, repr=False)
+
+    @cached_property
+    def optional(self) -> bool:
+        return isinstance(self.type, Optional)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorField(Field):
+    access: Access
+    rank: int | None = None
+    strided: bool = False
+    like: str | None = None
+
+    @cached_property
+    def is_list(self) -> bool:
+        return isinstance(required(self.type), List)
+
+    @property
+    def dtype(self) -> Dtype | str | None:
+        tensor = innermost(self.type)
+        assert isinstance(tensor, Tensor)
+        return tensor.dtype
+
+
+@dataclass(frozen=True, kw_only=True)
+class Param(Field):
+    default: Default | None = None
+    bounds: tuple[Bound, ...] = ()
+    length: int | None = None
+
+    @property
+    def value_type(self) -> Type:
+        """The type of a default, and of what a kernel sees: for a per-entry tuple, one member."""
+        inner = required(self.type)
+        if not (self.per_entry and isinstance(inner, Tuple)):
+            return self.type
+        wrap = self.optional and not isinstance(inner.item, Optional)
+        return Optional(inner.item) if wrap else inner.item
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signature:
+    name: str
+    doc: str
+    dtypes: tuple[DtypeGroup, ...]
+    tensors: tuple[TensorField, ...]
+    params: tuple[Param, ...]
+    span: Span = field(compare=False, repr=False)
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return self.tensors + self.params
+
+    @property
+    def has_lists(self) -> bool:
+        return any(tensor.is_list for tensor in self.tensors)
+
+    @cached_property
+    def combinations(self) -> tuple[tuple[Dtype | None, ...], ...]:
+        """Each supported assignment of dtypes to the tensors, in the spec's order. None is any."""
+        rows: list[tuple[Dtype | None, ...]] = []
+        for group in self.dtypes or ((),):
+            for choice in product(*(dtypes for _, dtypes in group)):
+                bound = dict(zip((variable for variable, _ in group), choice, strict=True))
+                rows.append(
+                    tuple(
+                        bound[t.dtype] if isinstance(t.dtype, str) else t.dtype
+                        for t in self.tensors
+                    )
+                )
+        return tuple(dict.fromkeys(rows))
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """By name, each tensor's index in `tensors` and each parameter's in `params`."""
+        groups = self.tensors, self.params
+        return {field.name: index for group in groups for index, field in enumerate(group)}
+
+    def dtypes_of(self, tensor: TensorField) -> tuple[Dtype | None, ...]:
+        column = self.positions[tensor.name]
+        return tuple(dict.fromkeys(row[column] for row in self.combinations))
+
+
+@dataclass(frozen=True)
+class State:
+    """A tensor that an optimizer keeps for each weight."""
+
+    tensor: TensorField
+    init: float | Param | TensorField = 0.0
+    """What it starts as: a number, a parameter's value, or the weight."""
+    when: Param | None = None
+    """The parameter that must be true or non-zero for it to exist."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer:
+    """The roles that an operator's fields play in an optimizer class."""
+
+    name: str
+    weights: TensorField
+    grads: TensorField
+    step: Param | None
+    states: tuple[State, ...]
+    options: tuple[Param, ...]
+    """The other parameters; first those that the constructor takes by position."""
+    positional: int
+    span: Span = field(compare=False, repr=False)

@@ -1,0 +1,55 @@
+"""An operator's schedule, with the constants by which generated code names its fields and slots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from opgen.kernel.schedule import Schedule, schedule
+from opgen.model.graph import Node
+from opgen.model.library import Operator
+from opgen.model.naming import Locals, Reserved
+from opgen.model.signature import Field
+from opgen.targets.common.base import once
+from opgen.targets.common.listing import label
+
+CONSTANTS = r"(?:TENSOR|PARAM|SLOT)_\w*[^_]"
+"""The form of the constants' names."""
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    schedule: Schedule
+    tensors: Mapping[str, str]
+    params: Mapping[str, str]
+    """Both by the field's name, in the spec's order."""
+    slots: list[str]
+
+    def field(self, field: Field | None) -> str:
+        assert field is not None
+        return self.tensors.get(field.name) or self.params[field.name]
+
+    def named(self, slots: Mapping[Node, int]) -> dict[Node, str]:
+        return {node: self.slots[index] for node, index in slots.items()}
+
+    def slot(self, node: Node) -> str:
+        return self.slots[self.schedule.slots[node]]
+
+
+@once
+def scheduled(op: Operator) -> Scheduled:
+    plan = schedule(op.kernel)
+    slots = [label(node, op.kernel.names) for node in (*plan.slots, *plan.kept)]
+    slots += [f"{store.tensor.each}_result" for store in plan.results]
+    tensors, params = ([field.name for field in fields] for fields in (op.tensors, op.params))
+    return Scheduled(
+        plan,
+        dict(zip(tensors, _constants("TENSOR", tensors), strict=True)),
+        dict(zip(params, _constants("PARAM", params), strict=True)),
+        _constants("SLOT", slots),
+    )
+
+
+def _constants(prefix: str, names: Iterable[str]) -> list[str]:
+    scope = Locals(Reserved(frozenset()))
+    return [f"{prefix}_{scope.fresh(name.strip('_').upper())}" for name in names]

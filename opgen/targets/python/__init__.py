@@ -1,0 +1,263 @@
+"""The Python target: a typed package that calls the C library through cffi."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from opgen.kernel.order import CHUNK, LANES
+from opgen.model.description import constraints, dtype_lines, fingerprint, shortest
+from opgen.model.graph import unit_of
+from opgen.model.library import Library, Operator
+from opgen.model.naming import PYTHON_FIELDS, Claim
+from opgen.model.signature import Access, Field, Param, TensorField
+from opgen.targets import c
+from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, sentences, wrap
+from opgen.targets.common.python_text import docstring, imports_for, literal, tuple_of
+from opgen.targets.python import optimizers
+from opgen.types.registry import DTYPES, Family, Scalar
+from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, required, spell
+
+# What the package's two public modules define, import or use in annotations, and its submodules.
+_OPERATORS = PYTHON_FIELDS.plus(
+    """
+    Literal NewTensor Sequence Tensor _impl _kernels _library _math _rules _runtime _typing
+    annotations bind bool float get_instruction_set get_num_threads int list optim
+    set_instruction_set set_num_threads str torch tuple
+    """
+)
+_API = "Tensor bind get_instruction_set get_num_threads set_instruction_set set_num_threads"
+_NEEDED_PACKAGES = (
+    "cffi cuda cupy llvmlite ml_dtypes numba numpy opgen platformdirs pycparser safetensors torch"
+)
+# Fixed here: the running interpreter's own list would make errors depend on its version.
+_STANDARD_MODULES = """
+    abc aifc annotationlib antigravity argparse array ast asynchat asyncio asyncore atexit audioop
+    base64 bdb binascii bisect builtins bz2 calendar cgi cgitb chunk cmath cmd code codecs codeop
+    collections colorsys compileall compression concurrent configparser contextlib contextvars copy
+    copyreg cProfile crypt csv ctypes curses dataclasses datetime dbm decimal difflib dis distutils
+    doctest email encodings ensurepip enum errno faulthandler fcntl filecmp fileinput fnmatch
+    fractions ftplib functools gc genericpath getopt getpass gettext glob graphlib grp gzip hashlib
+    heapq hmac html http idlelib imaplib imghdr imp importlib inspect io ipaddress itertools json
+    keyword lib2to3 linecache locale logging lzma mailbox mailcap marshal math mimetypes mmap
+    modulefinder msilib msvcrt multiprocessing netrc nis nntplib nt ntpath nturl2path numbers opcode
+    operator optparse os ossaudiodev pathlib pdb pickle pickletools pipes pkgutil platform plistlib
+    poplib posix posixpath pprint profile pstats pty pwd py_compile pyclbr pydoc pydoc_data pyexpat
+    queue quopri random re readline reprlib resource rlcompleter runpy sched secrets select
+    selectors shelve shlex shutil signal site smtpd smtplib sndhdr socket socketserver spwd sqlite3
+    sre_compile sre_constants sre_parse ssl stat statistics string stringprep struct subprocess
+    sunau symtable sys sysconfig syslog tabnanny tarfile telnetlib tempfile termios test textwrap
+    this threading time timeit tkinter token tokenize tomllib trace traceback tracemalloc tty turtle
+    turtledemo types typing unicodedata unittest urllib uu uuid venv warnings wave weakref
+    webbrowser winreg winsound wsgiref xdrlib xml xmlrpc zipapp zipfile zipimport zlib zoneinfo
+"""
+
+
+@dataclass(frozen=True)
+class OperatorView:
+    name: str
+    function: str
+    docstring: str
+    bound_docstring: str
+    parameters: list[str]
+    tensor_parameters: list[str]
+    value_parameters: list[str]
+    returns: str
+    tensors: str
+    values: str
+    """The arguments as the runtime takes them: two tuples, each in the spec's order."""
+
+
+def _files(library: Library) -> Iterator[File]:
+    package = f"python/{library.name}"
+    yield from copied("python", "src", "bridge.c")
+    yield from copied("python/runtime", f"{package}/_runtime", "*.py")
+    yield File(f"{package}/_runtime/tables.py", partial(_tables, library))
+    yield File(f"{package}/_library.py", partial(_descriptors, library))
+    yield File(f"{package}/__init__.py", partial(_module, library, "__init__.py"))
+    yield File(f"{package}/bind.py", partial(_module, library, "bind.py"))
+    yield File(f"{package}/py.typed", str)
+    yield from optimizers.files(library)
+    summary = json.dumps(library.doc.partition("\n")[0], ensure_ascii=False)
+    view = {"lib": library.name, "version": library.version, "summary": summary}
+    project = partial(
+        render, "python/pyproject.toml", **view, has_optimizers=bool(library.optimizers)
+    )
+    yield File("pyproject.toml", project)
+
+
+def _module(library: Library, template: str) -> str:
+    operators = [operator_view(library, op) for op in library.operators]
+    fields = [field for op in library.operators for field in op.fields]
+    uses = imports_for((f.type for f in fields), (f for f in fields if isinstance(f, Param)))
+    uses |= {"NewTensor"} if any(op.returns != "None" for op in operators) else set()
+    uses |= {"_typing"} if template == "__init__.py" and library.optimizers else set()
+    return render(
+        f"python/{template}",
+        docstring=docstring(wrap(library.doc or f"The {library.name} operators.", WIDTH - 6), 0),
+        version=library.version,
+        operators=operators,
+        exports=sorted(
+            [
+                *_API.split(),
+                *["optim"] * bool(library.optimizers),
+                *(op.function for op in operators),
+            ]
+        ),
+        uses=uses,
+        has_optimizers=bool(library.optimizers),
+    )
+
+
+def _tables(library: Library) -> str:
+    return render(
+        "python/tables.py",
+        lib=library.name,
+        statuses=c.header.STATUSES,
+        dtypes=DTYPES.values(),
+        sizes={"LANES": LANES, "CHUNK": CHUNK},
+        digests=c.digests(library),
+    )
+
+
+def _descriptors(library: Library) -> str:
+    operators = [
+        {
+            "name": op.name,
+            "has_kernel": op.has_kernel,
+            "c": c.header.operator_view(library, op),
+            "fingerprint": f"0x{fingerprint(op):016X}",
+            "tensors": [_tensor_descriptor(op, tensor) for tensor in op.tensors],
+            "params": [_param_descriptor(library, param) for param in op.params],
+            "launcher": _launcher(library, op),
+            "combinations": [
+                literal(tuple(d.name if d else None for d in row)) for row in op.combinations
+            ],
+        }
+        for op in library.operators
+    ]
+    structs = c.header.composite_structs(library)
+    uses_values = any(op.params for op in library.operators)
+    return render(
+        "python/_library.py", structs=structs, operators=operators, uses_values=uses_values
+    )
+
+
+def _launcher(library: Library, op: Operator) -> str | None:
+    if (path := library.hand_written.cuda.get(op.name)) is None:
+        return None
+    return literal(f"{path.removesuffix('.py').replace('/', '.')}.{PYTHON_FIELDS.spell(op.name)}")
+
+
+def _tensor_descriptor(op: Operator, tensor: TensorField) -> str:
+    axes, model = op.axes(tensor), op.model_of(tensor)
+    arguments = [f'"{tensor.name}"', f'"{c.names.member(tensor)}"', f'"{tensor.access}"']
+    arguments += [literal("any" if axes is None else unit_of(axes))]
+    arguments += ["is_list=True"] * tensor.is_list + ["optional=True"] * tensor.optional
+    arguments += [f"model={op.tensors.index(model)}"] if model else []
+    return f"calls.TensorField({', '.join(arguments)})"
+
+
+def _param_descriptor(library: Library, param: Param) -> str:
+    converter = _converter(library, param.type, param.per_entry)
+    return f'calls.Param("{param.name}", "{c.names.member(param)}", {converter})'
+
+
+def _converter(library: Library, type_: Type, per_entry: bool = False) -> str:
+    """The runtime object that turns a Python value into this type's C value."""
+    match type_:
+        case Optional(item):
+            return f"values.Optional({_converter(library, item, per_entry)})"
+        case Tuple() | Shape():
+            array = c.names.declare(library, type_.item, "[]").replace(" []", "[]")
+            kind = "PerEntry" if per_entry else "Tuple"
+            return f'values.{kind}("{array}", {_converter(library, type_.item)})'
+        case Enum(members):
+            return f"values.Enum({literal(members)})"
+        case Scalar(family=Family.BOOL):
+            return "values.Bool()"
+        case Scalar(family=Family.TEXT):
+            return "values.String()"
+        case Scalar(family=Family.FLOATING):
+            return f'values.Real("{type_}", bits={type_.bits})'
+    assert isinstance(type_, Scalar)
+    return f'values.Integer("{type_}", {type_.integers[0]}, {type_.integers[-1]})'
+
+
+def function_name(op: Operator) -> str:
+    return _OPERATORS.spell(op.name)
+
+
+@once
+def operator_view(library: Library, op: Operator) -> OperatorView:
+    positional = [t for t in op.tensors if not t.optional and not op.model_of(t)]
+    by_keyword = [t for t in op.tensors if t not in positional]
+
+    def parameters(first: list[TensorField], rest: list[Field]) -> list[str]:
+        declared = [_parameter(library, op, field) for field in (*first, *rest)]
+        return [*declared[: len(first)], *["*"] * bool(rest), *declared[len(first) :]]
+
+    outputs = [t for t in op.tensors if t.access is Access.OUT]
+    returned = [
+        ("list[NewTensor]" if t.is_list else "NewTensor") + (" | None" if t.optional else "")
+        for t in outputs
+    ]
+    return OperatorView(
+        name=op.name,
+        function=function_name(op),
+        docstring=docstring(_doc_lines(op, [*positional, *op.params, *by_keyword], outputs), 4),
+        bound_docstring=f'"""`{_OPERATORS.spell(op.name)}` with its tensors given once."""',
+        parameters=parameters(positional, [*op.params, *by_keyword]),
+        tensor_parameters=parameters(positional, [*by_keyword]),
+        value_parameters=parameters([], [*op.params]),
+        returns=f"tuple[{', '.join(returned)}]" if len(returned) > 1 else [*returned, "None"][0],
+        tensors=tuple_of([PYTHON_FIELDS.spell(tensor.name) for tensor in op.tensors]),
+        values=tuple_of([PYTHON_FIELDS.spell(param.name) for param in op.params]),
+    )
+
+
+def _parameter(library: Library, op: Operator, field: Field) -> str:
+    annotation, default = spell(field.type, "python", library.name), None
+    if isinstance(field, Param):
+        if field.per_entry and isinstance(tuple_type := required(field.type), Tuple):
+            one = spell(tuple_type.item, "python", library.name)
+            annotation = f"{one.removesuffix(' | None') if field.optional else one} | {annotation}"
+        default = field.default and literal(shortest(field.default.value, field.type))
+    elif isinstance(field, TensorField) and (field.optional or op.model_of(field)):
+        annotation, default = annotation.removesuffix(" | None") + " | None", "None"
+    return f"{PYTHON_FIELDS.spell(field.name)}: {annotation}" + (f" = {default}" if default else "")
+
+
+def _doc_lines(op: Operator, fields: list[Field], outputs: list[TensorField]) -> list[str]:
+    lines = wrap(op.doc or f"The {op.name} operator.", WIDTH - 7)
+    arguments = []
+    for field in fields:
+        facts = [str(field.type), *constraints(field)]
+        text = sentences(f"{PYTHON_FIELDS.spell(field.name)}:", field.doc, f"({', '.join(facts)})")
+        arguments += wrap(text, WIDTH - 8, hanging="    ")
+    returns = ", ".join(PYTHON_FIELDS.spell(tensor.name) for tensor in outputs)
+    sections = {"Args": arguments, "Dtypes": dtype_lines(op), "Returns": wrap(returns, WIDTH - 8)}
+    for title, body in sections.items():
+        lines += ["", f"{title}:", *(f"    {line}".rstrip() for line in body)] if body else []
+    return lines
+
+
+def _claims(library: Library) -> Iterator[Claim]:
+    for name in (*_NEEDED_PACKAGES.split(), *_STANDARD_MODULES.split()):
+        yield Claim("packages", name, "another package", None)
+    yield Claim("packages", library.name, "the library", library.span)
+    for op in library.operators:
+        yield Claim("", _OPERATORS.spell(op.name), f"operator '{op.name}'", op.span)
+        for field in op.fields:
+            owner = f"field '{field.name}' of '{op.name}'"
+            yield Claim(f"{op.name}()", PYTHON_FIELDS.spell(field.name), owner, field.span)
+    yield from optimizers.claims(library)
+
+
+def _signature(library: Library, op: Operator) -> str:
+    return render("python/signature.py", op=operator_view(library, op)).rstrip()
+
+
+TARGET = Target("python", "Python", ("c",), _files, _claims, _signature)

@@ -1,0 +1,172 @@
+"""The Python package's optimizer classes: typed constructors, and the rule that each follows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from opgen.model.description import constraints, shortest
+from opgen.model.graph import Op
+from opgen.model.library import Library, Operator
+from opgen.model.naming import PYTHON_FIELDS, Claim
+from opgen.model.signature import Optimizer, Param, State
+from opgen.targets.common.base import WIDTH, File, copied, render, sentences, wrap
+from opgen.targets.common.python_text import docstring, imports_for, literal, needs_math
+from opgen.types.tree import spell
+
+_CLASSES = PYTHON_FIELDS.plus(
+    "Literal Optimizer Params Sequence StateDtype _math annotations bool float int str super tuple"
+)
+_TORCH_OPTIONS = {
+    "foreach": ("bool | None", "None", "Accepted and ignored."),
+    "fused": ("bool | None", "None", "Accepted and ignored: the step is always fused."),
+    "capturable": ("bool", "False", "Must be False."),
+    "differentiable": ("bool", "False", "Must be False."),
+}
+_STATE_DTYPE = {
+    "state_dtype": ("StateDtype", "None", "Picks another supported dtype for the state."),
+}
+# A group holds these beside the options.
+_OPTIONS = PYTHON_FIELDS.plus(
+    f"_math initial_lr name param_names params super {' '.join(_TORCH_OPTIONS | _STATE_DTYPE)}"
+)
+_MODULES = {
+    "optim": ("plain", "Optimizers that need no framework.", _STATE_DTYPE),
+    "torch": ("for_torch", "Fused optimizers for torch.", _STATE_DTYPE | _TORCH_OPTIONS),
+}
+
+
+@dataclass(frozen=True)
+class ClassView:
+    name: str
+    docstring: str
+    parameters: list[str]
+    options: list[str]
+
+
+def class_name(optimizer: Optimizer) -> str:
+    return _CLASSES.spell(optimizer.name)
+
+
+def option_key(param: Param) -> str:
+    return _OPTIONS.spell(param.each)
+
+
+def _default(param: Param) -> str | None:
+    return literal(shortest(param.default.value, param.type)) if param.default else None
+
+
+def files(library: Library) -> Iterator[File]:
+    if library.optimizers:
+        package = f"python/{library.name}"
+        yield from copied("python/optimizers", f"{package}/_runtime/optimizers", "*.py")
+        yield File(f"{package}/_rules.py", partial(_rules, library))
+        for module in _MODULES:
+            yield File(f"{package}/{module}.py", partial(_module, library, module))
+
+
+def claims(library: Library) -> Iterator[Claim]:
+    for op, optimizer in library.optimizers:
+        owner = f"the optimizer of '{op.name}'"
+        yield Claim("optimizers", class_name(optimizer), owner, optimizer.span)
+        for option in optimizer.options:
+            owner = f"field '{option.name}' of '{op.name}'"
+            yield Claim(f"{op.name}'s options", option_key(option), owner, option.span)
+        for field in (*(state.tensor for state in optimizer.states), optimizer.step):
+            if field:
+                owner = f"field '{field.name}' of '{op.name}'"
+                yield Claim(f"{op.name}'s state", field.each, owner, field.span)
+
+
+def signature(op: Operator, optimizer: Optimizer) -> str:
+    """The constructor of the class that needs no framework."""
+    view = _class(op, optimizer, _STATE_DTYPE)
+    return "\n".join([f"{view.name}(", *(f"    {p}," for p in ("params", *view.parameters)), ")"])
+
+
+def _module(library: Library, module: str) -> str:
+    base, title, extras = _MODULES[module]
+    classes = [_class(op, optimizer, extras) for op, optimizer in library.optimizers]
+    names = [view.name for view in classes]
+    options = [option for _, optimizer in library.optimizers for option in optimizer.options]
+    return render(
+        "python/optimizers.py",
+        title=title,
+        base=base,
+        classes=classes,
+        exports=[literal(name) for name in sorted(names, key=lambda n: (not n.isupper(), n))],
+        uses=imports_for((option.value_type for option in options), options),
+    )
+
+
+def _class(
+    op: Operator, optimizer: Optimizer, extras: dict[str, tuple[str, str, str]]
+) -> ClassView:
+    options: dict[str, tuple[str, str | None, str]] = {}
+    for option in optimizer.options:
+        facts = constraints(replace(option, per_entry=False))
+        doc = sentences(option.doc, f"({', '.join(facts)})" if facts else "")
+        options[option_key(option)] = spell(option.value_type, "python", ""), _default(option), doc
+    options |= extras
+
+    arguments = ['params: The weights, or dicts that each hold some, under "params", and options.']
+    for key, (_, _, doc) in options.items():
+        arguments += wrap(f"{key}: {doc}", WIDTH - 8, hanging="    ") if doc else []
+    lines = wrap(f"The optimizer whose step is `{op.name}`.\n\n{op.doc}".strip(), WIDTH - 7)
+    lines += ["", "Args:", *(f"    {line}".rstrip() for line in arguments)]
+    parameters = [
+        f"{key}: {annotation}" + (f" = {default}" if default else "")
+        for key, (annotation, default, _) in options.items()
+    ]
+    parameters.insert(optimizer.positional, "*")
+    return ClassView(class_name(optimizer), docstring(lines, 4), parameters, list(options))
+
+
+def _rules(library: Library) -> str:
+    rules = [
+        {
+            "name": class_name(optimizer),
+            "op": op.name,
+            "variant": op.class_kernel and _variant(library, op),
+            "weights": op.tensors.index(optimizer.weights),
+            "grads": op.tensors.index(optimizer.grads),
+            "options": [_option(op, it, option_key(it)) for it in optimizer.options],
+            "states": [_state(op, state) for state in optimizer.states],
+            "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
+            "sees_sizes": not op.has_kernel or any(it.op is Op.NUMEL for it in op.kernel.nodes),
+            "uses_math": "_math" in imports_for((), optimizer.options)
+            or any(isinstance(it.init, float) and needs_math(it.init) for it in optimizer.states),
+        }
+        for op, optimizer in library.optimizers
+    ]
+    return render(
+        "python/_rules.py",
+        rules=rules,
+        uses_math=any(rule["uses_math"] for rule in rules),
+        has_variants=any(op.class_kernel for op in library.operators),
+    )
+
+
+def _variant(library: Library, op: Operator) -> str:
+    index = [it.name for it in library.with_variants].index(name := op.in_class.name)
+    return f'replace(OPERATORS["{op.name}"], name="{name}", index={index})'
+
+
+def _option(op: Operator, param: Param, key: str) -> str:
+    arguments = [literal(key), f"param={op.positions[param.name]}"]
+    arguments += [f"default={_default(param)}"] if param.default else []
+    arguments += ["per_entry=True"] * param.per_entry
+    return f"rules.Option({', '.join(arguments)})"
+
+
+def _state(op: Operator, state: State) -> str:
+    arguments = [literal(state.tensor.each), f"tensor={op.tensors.index(state.tensor)}"]
+    if isinstance(state.init, Param):
+        arguments.append(f"init={literal(option_key(state.init))}")
+    elif not isinstance(state.init, float):
+        arguments.append("from_weight=True")
+    elif repr(state.init) != "0.0":
+        arguments.append(f"init={literal(state.init)}")
+    arguments += [f"when={literal(option_key(state.when))}"] if state.when else []
+    return f"rules.State({', '.join(arguments)})"

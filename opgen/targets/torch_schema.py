@@ -1,0 +1,104 @@
+"""Signatures as the schema strings that `torch.library` takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from string import ascii_lowercase
+
+from opgen.diagnostics import OpgenError
+from opgen.model.description import shortest, value_text
+from opgen.model.library import Library, Operator
+from opgen.model.naming import Reserved
+from opgen.model.signature import Access, Param, TensorField, Value
+from opgen.types.registry import Family, Scalar
+from opgen.types.tree import Enum, Optional, Shape, Tuple, Type
+
+# The words that TorchScript's lexer does not take for names.
+_KEYWORDS = Reserved(frozenset()).plus(
+    """Ellipsis False None NoneType True and as assert break class continue def del elif else for
+    global if import in is not or pass raise return while with"""
+)
+_NUMBERS = {Family.BOOL: "bool", Family.SIGNED: "int", Family.UNSIGNED: "int"}
+_NUMBERS |= {Family.FLOATING: "float"}
+
+
+class _Inexpressible(Exception):
+    pass
+
+
+def torch_schemas(library: Library, operators: list[Operator]) -> str:
+    problems: list[str] = []
+    schemas = [_schema(library, op, problems) for op in operators]
+    if problems:
+        raise OpgenError("\n  ".join(["torch's schemas cannot express:", *problems]))
+    return "\n".join(schemas)
+
+
+def _schema(library: Library, op: Operator, problems: list[str]) -> str:
+    aliases = _alias_names()
+    tensors = {tensor: _tensor(tensor, aliases) for tensor in op.tensors}
+    first = [t for t in op.tensors if not t.optional and not op.model_of(t)]
+    rest = []
+    for param in op.params:
+        try:
+            rest.append(_param(param))
+        except _Inexpressible as what:
+            problems.append(f"{what} of parameter '{param.name}' of '{op.name}'")
+    rest += [text for tensor, text in tensors.items() if tensor not in first]
+    arguments = ", ".join([*(tensors[tensor] for tensor in first), *["*"] * bool(rest), *rest])
+    return f"{_KEYWORDS.spell(library.name)}::{_KEYWORDS.spell(op.name)}({arguments}) -> ()"
+
+
+def _alias_names() -> Iterator[str]:
+    for round_ in range(10**6):
+        yield from (f"{letter}{round_ or ''}" for letter in ascii_lowercase)
+
+
+def _tensor(tensor: TensorField, aliases: Iterator[str]) -> str:
+    type_ = "Tensor" if tensor.access is Access.IN else f"Tensor({next(aliases)}!)"
+    type_ += "[]" * tensor.is_list + "?" * tensor.optional
+    return f"{type_} {_KEYWORDS.spell(tensor.name)}{'=None' * tensor.optional}"
+
+
+def _param(param: Param) -> str:
+    text = f"{_type(param.type, param.length)} {_KEYWORDS.spell(param.name)}"
+    if param.default is None:
+        return text
+    value = shortest(param.default.value, param.type)
+    if param.per_entry and not (value is None and param.optional):
+        value = (value,)
+    try:
+        return f"{text}={_default(value, param.type)}"
+    except _Inexpressible:
+        raise _Inexpressible(f"the default {value_text(value, param.type)[:64]}") from None
+
+
+def _type(type_: Type, length: int | None = None) -> str:
+    match type_:
+        case Optional(item):
+            return f"{_type(item, length)}?"
+        case Tuple(item=item) | Shape(item=item):
+            # Only lists of numbers and bools can have a length.
+            inner = _type(item)
+            return f"{inner}[{length if length and inner in _NUMBERS.values() else ''}]"
+        case Enum() | Scalar(family=Family.TEXT):
+            return "str"
+        case Scalar(family=Family.UNSIGNED, bits=64):
+            raise _Inexpressible("the type uint64")
+    assert isinstance(type_, Scalar)
+    return _NUMBERS[type_.family]
+
+
+def _default(value: Value, type_: Type) -> str:
+    match value, type_:
+        case tuple(items), Tuple(item=item) | Shape(item=item) if _type(item) in _NUMBERS.values():
+            return "[{}]".format(", ".join(_default(member, item) for member in items))
+        case tuple(), _:  # torch reads no default list of anything else, nor an optional one.
+            raise _Inexpressible
+        case str(text), _:
+            escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n"}
+            return '"' + "".join(escapes.get(character, character) for character in text) + '"'
+        case float(number), _ if math.isinf(number) or 0 < abs(number) < 2.0**-1022:
+            raise _Inexpressible
+    return repr(value)
