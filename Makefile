@@ -53,6 +53,10 @@ test-all: test test-heavy test-cuda test-mxnet test-platforms test-wrappers ## R
 test-exhaustive: ## Run test-all with every sweep whole, in place of a sample
 	OPGEN_TEST_EXHAUSTIVE=1 $(MAKE) test-all
 
+.PHONY: test-functions
+test-functions: build $(VENV)/.test ## Try exp, erf and the others on every float32 input
+	$(PYTEST) tests/functions/every_float.py
+
 .PHONY: test-heavy
 test-heavy: build $(VENV)/.heavy $(VENV)-mxnet/.ready ## Run the tests of torch, packaging and builds
 	MXNET_PYTHON="$(abspath $(MXNET_PYTHON))" $(PYTEST) tests/heavy
@@ -71,9 +75,10 @@ test-wrappers: build $(VENV)/.test $(TOOLCHAINS)/bin/javac ## Build and run the 
 
 include cuda.mk
 
-lint: build $(VENV)/.heavy ## Run ruff, mypy and clang-format
+lint: build $(VENV)/.heavy ## Run ruff, import-linter, mypy and clang-format
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --exclude generated --exclude '*.md' .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy opgen generated/python/optimops benchmarks tools
 	$(BIN)/mypy examples
 	$(BIN)/clang-format --dry-run --Werror $$(find templates -name '*.[ch]')
@@ -110,7 +115,7 @@ $(VENV)-mxnet/.ready: pyproject.toml
 	$(call install,$(VENV)-mxnet,mxnet)
 
 .PHONY: tools early-tools cross-tools
-tools: $(VENV)/.heavy early-tools cross-tools ## Install what test-all needs
+tools: $(VENV)/.heavy early-tools cross-tools cuda-tools ## Install what test-all needs
 
 # Those that add nothing to what `make test` may use.
 early-tools: $(VENV)/.test $(VENV)-mxnet/.ready $(TOOLCHAINS)/bin/javac

@@ -11,7 +11,7 @@ REHEARSAL := $(VENV)-rehearsal
 .PHONY: test-cuda test-gpu bench-gpu cuda-tools offline-wheels test-offline test-oldest-torch
 
 test-cuda: build $(VENV)/.heavy test-offline ## Compile the CUDA kernels and run their PTX, without a GPU
-	$(BIN)/python -m pytest -q tests/cuda
+	$(PYTEST) tests/cuda
 
 test-gpu: build $(VENV)/.heavy ## Run the CUDA tests on a GPU
 	OPGEN_TEST_GPU=1 OPGEN_TEST_EXHAUSTIVE=1 $(BIN)/python -m pytest -q tests/cuda

@@ -13,11 +13,9 @@ import click
 
 from opgen.commands import importing, output, stubs
 from opgen.commands.changes.effects import Effect
-from opgen.commands.changes.operators import changes
 from opgen.commands.depfile import check_depfile, write_depfile
 from opgen.commands.pipeline import DIALECTS, generate_files, read_specs, require_own, target_of
 from opgen.commands.starter import DEFAULT_NAME, write_starter
-from opgen.commands.verification import backends, run
 from opgen.diagnostics import OpgenError, Report, SpecError, quoted, suggest
 from opgen.diagnostics.files import errors_name
 from opgen.loading import load
@@ -229,6 +227,8 @@ def verify(specs: Path, seed: int) -> None:
     Builds the library and compares every back end with the NumPy evaluation of each kernel.
     If one differs, prints the smallest failing call and exits with 1.
     """
+    from opgen.commands.verification import backends, run  # ml_dtypes is slow to import.
+
     library = read_specs(specs)
     require_own(library, "'opgen verify'")
     click.echo(f"Building {library.name}", err=True)
@@ -255,6 +255,8 @@ def diff(old: Path, new: Path) -> None:
     Each is a folder of specs or one file. Exits with 1 if callers' source would break or behave
     otherwise.
     """
+    from opgen.commands.changes.operators import changes  # ml_dtypes is slow to import.
+
     found = changes(*(read_specs(specs, signatures_only=True) for specs in (old, new)))
     _print("\n".join(map(str, found)) or "No changes.")
     sys.exit(int(any(change.effect is Effect.BREAKING for change in found)))

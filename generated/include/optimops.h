@@ -156,7 +156,7 @@ OPTIMOPS_API const char *optimops_signature(int32_t index);
 OPTIMOPS_API int32_t optimops_set_num_threads(int32_t count);
 OPTIMOPS_API int32_t optimops_get_num_threads(void);
 
-/** Picks "baseline" or "avx2" code in place of the best that the CPU runs. Changes no result. */
+/** Picks "baseline", "avx2" or "avx512" in place of the best that the CPU runs. Changes no result. */
 OPTIMOPS_API int32_t optimops_set_instruction_set(const char *name);
 OPTIMOPS_API const char *optimops_get_instruction_set(void);
 

@@ -16,6 +16,7 @@ import pytest
 
 from opgen.commands import output
 from opgen.commands.pipeline import generate_files, read_specs
+from opgen.commands.verification import backends
 from tests import cases
 
 PROBE = Path(__file__).with_name("probe")
@@ -29,7 +30,7 @@ every_operator = pytest.mark.parametrize("op", OPERATORS.values(), ids=list(OPER
 
 def instruction_sets(library):
     """Selects each instruction set that this CPU runs in turn, ending with the one it found."""
-    for name in dict.fromkeys(["baseline", library.get_instruction_set()]):
+    for name in backends.instruction_sets(library.get_instruction_set()):
         library.set_instruction_set(name)
         assert library.get_instruction_set() == name
         yield name

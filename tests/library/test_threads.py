@@ -35,10 +35,10 @@ def test_a_bad_thread_count(count, kind, predicate):
 
 def test_an_unknown_instruction_set():
     best = optimops.get_instruction_set()
-    choices = "baseline" if best == "baseline" else f"baseline, {best}"
-    message = f"set_instruction_set: 'avx512' is not available here; choose from {choices}"
+    choices = "".join("baseline, avx2, avx512".partition(best)[:2])
+    message = f"set_instruction_set: 'avx1024' is not available here; choose from {choices}"
     with refused(ValueError, message):
-        optimops.set_instruction_set("avx512")
+        optimops.set_instruction_set("avx1024")
     assert optimops.get_instruction_set() == best
 
 

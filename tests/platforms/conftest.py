@@ -10,7 +10,7 @@ HAND_WRITTEN = toolchains.HERE / "specs"
 # Between them, these have every operation, dtype, reduction and kind of tensor.
 SAMPLE = {
     *("adamw", "multi_sgd_update"),
-    *("functions", "powers", "convert", "transcendental", "statistics", "optionals"),
+    *("functions", "powers", "convert", "transcendental", "real_power", "statistics", "optionals"),
     *("echo", "unwritten", "divide"),
 }
 

@@ -12,6 +12,7 @@ import yaml
 
 from opgen.commands import output
 from opgen.commands.pipeline import generate_files, read_specs
+from opgen.commands.verification.backends import instruction_sets
 from opgen.kernel.order import CHUNK, LANES
 from opgen.model.library import Library
 from tests import cases
@@ -152,4 +153,4 @@ class Driver:
     @property
     def instruction_sets(self):
         found = self.run().report["instruction set"]
-        return self.platform.instruction_sets or tuple(dict.fromkeys(["baseline", *found]))
+        return self.platform.instruction_sets or tuple(instruction_sets(*found))

@@ -22,10 +22,10 @@ def test_the_signatures_are_those_of_opgen_dump(driver, dump):
 
 
 def test_the_best_instruction_set_is_found_and_no_other_is_accepted(driver):
-    report = driver.run(instruction_set="avx512").report
+    report = driver.run(instruction_set="avx1024").report
     assert report["instruction set"] == [driver.instruction_sets[-1]]
     assert report["refusal"] == [
-        "set_instruction_set: 'avx512' is not available here; choose from "
+        "set_instruction_set: 'avx1024' is not available here; choose from "
         + ", ".join(driver.instruction_sets)
     ]
 

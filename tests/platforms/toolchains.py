@@ -42,8 +42,11 @@ def _emulated(name, qemu, **facts):
 
 
 _BASELINE = ("baseline",)
-GCC = Platform("gcc", "gcc")
-CLANG = Platform("clang", "clang-19")
+_CPU = Path("/proc/cpuinfo")
+_HAS_AVX512 = _CPU.exists() and "avx512vl" in _CPU.read_text()
+_NATIVE = ("baseline", "avx2", *["avx512"] * _HAS_AVX512)
+GCC = Platform("gcc", "gcc", instruction_sets=_NATIVE)
+CLANG = Platform("clang", "clang-19", instruction_sets=_NATIVE)
 NO_AVX = Platform(
     "no_avx", "gcc", runner=("qemu-x86_64", "-cpu", "qemu64"), instruction_sets=_BASELINE
 )

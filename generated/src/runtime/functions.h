@@ -265,18 +265,19 @@ OG_INLINE double og_sigmoid(double x) {
 
 /** The hyperbolic tangent: a series near 0, and 1 - 2 / (1 + exp(2 |x|)) elsewhere. */
 OG_INLINE float og_tanhf(float x) {
-  const float size = og_minf(fabsf(x), 9.5f);
-  const float square = size * size;
+  const float size = fabsf(x);
+  const float square = x * x;
   const float terms = 0.13331483f + square * -0.053742774f;
   const float terms_2 = 0.020648068f + square * -0.005714078f;
   const float power = square * square;
   const float terms_3 = terms + power * terms_2;
   const float series = -0.33333284f + square * terms_3;
   const float inner = size + size * (square * series);
-  const float size_plus_size = size + size;
-  const float shifted = size_plus_size * 1.442695f + 12582912.0f;
+  const uint32_t word = og_bitsf(size + size);
+  const float from_bits = og_from_bitsf(word < 0x41980000u ? word : 0x41980000u);
+  const float shifted = from_bits * 1.442695f + 12582912.0f;
   const float twos = shifted - 12582912.0f;
-  const float head = size_plus_size - twos * 0.69314575f;
+  const float head = from_bits - twos * 0.69314575f;
   const float excess = twos * 1.4286068e-06f;
   const float r = head - excess;
   const float power_2 = r * r;
@@ -288,13 +289,13 @@ OG_INLINE float og_tanhf(float x) {
   const uint32_t k = og_bitsf(shifted);
   const float inverse = og_from_bitsf((0u - k + 127u) << 23u);
   const float outer = 1.0f - (inverse + inverse) / (1.0f + inverse + (head + tail));
-  const uint32_t value = og_bitsf(size < 0.625f ? inner : outer) | (og_bitsf(x) & 0x80000000u);
+  const uint32_t value = og_bitsf(size >= 0.625f ? outer : inner) | (og_bitsf(x) & 0x80000000u);
   return og_from_bitsf(value);
 }
 
 OG_INLINE double og_tanh(double x) {
-  const double size = og_min(fabs(x), 19.5);
-  const double square = size * size;
+  const double size = fabs(x);
+  const double square = x * x;
   const double terms = 0.13333333333264666 + square * -0.05396825393236103;
   const double terms_2 = 0.021869487599104804 + square * -0.008863221281025083;
   const double terms_3 = 0.0035919912577544615 + square * -0.001454968852227584;
@@ -309,10 +310,11 @@ OG_INLINE double og_tanh(double x) {
   const double terms_9 = terms_8 + power_3 * terms_5;
   const double series = -0.33333333333332876 + square * terms_9;
   const double inner = size + size * (square * series);
-  const double size_plus_size = size + size;
-  const double shifted = size_plus_size * 1.4426950408889634 + 6755399441055744.0;
+  const uint64_t word = og_bits(size + size);
+  const double from_bits = og_from_bits(word < 0x4043800000000000u ? word : 0x4043800000000000u);
+  const double shifted = from_bits * 1.4426950408889634 + 6755399441055744.0;
   const double twos = shifted - 6755399441055744.0;
-  const double head = size_plus_size - twos * 0.6931471805598903;
+  const double head = from_bits - twos * 0.6931471805598903;
   const double excess = twos * 5.497923018708371e-14;
   const double r = head - excess;
   const double power_4 = r * r;
@@ -332,7 +334,7 @@ OG_INLINE double og_tanh(double x) {
   const uint64_t k = og_bits(shifted);
   const double inverse = og_from_bits((0u - k + 1023u) << 52u);
   const double outer = 1.0 - (inverse + inverse) / (1.0 + inverse + (head + tail));
-  const uint64_t value = og_bits(size < 0.625 ? inner : outer) | (og_bits(x) & 0x8000000000000000u);
+  const uint64_t value = og_bits(size >= 0.625 ? outer : inner) | (og_bits(x) & 0x8000000000000000u);
   return og_from_bits(value);
 }
 
@@ -643,18 +645,19 @@ OG_INLINE double og_pow(double x, double y) {
 
 /** The error function: a series near 0, and one for the fourth root of 1 - erf(x) elsewhere. */
 OG_INLINE float og_erff(float x) {
-  const float size = og_minf(fabsf(x), 4.0f);
-  const float size_times_size = size * size;
-  const float terms = -0.3761262f + size_times_size * 0.11283488f;
-  const float terms_2 = -0.026848927f + size_times_size * 0.0051779095f;
-  const float terms_3 = -0.00079108763f + size_times_size * 7.505397e-05f;
-  const float power = size_times_size * size_times_size;
+  const float size = fabsf(x);
+  const float x_times_x = x * x;
+  const float terms = -0.3761262f + x_times_x * 0.11283488f;
+  const float terms_2 = -0.026848927f + x_times_x * 0.0051779095f;
+  const float terms_3 = -0.00079108763f + x_times_x * 7.505397e-05f;
+  const float power = x_times_x * x_times_x;
   const float terms_4 = terms + power * terms_2;
   const float power_2 = power * power;
   const float terms_5 = terms_4 + power_2 * terms_3;
-  const float series = 0.12837917f + size_times_size * terms_5;
+  const float series = 0.12837917f + x_times_x * terms_5;
   const float inner = size + size * series;
-  const float beyond = size - 1.0625f;
+  const uint32_t word = og_bitsf(size);
+  const float beyond = og_from_bitsf(word < 0x40800000u ? word : 0x40800000u) - 1.0625f;
   const float terms_6 = -0.41435757f + beyond * 0.013812588f;
   const float terms_7 = 0.049338263f + beyond * -0.004554294f;
   const float terms_8 = -0.0060071163f + beyond * 0.0019930438f;
@@ -665,20 +668,20 @@ OG_INLINE float og_erff(float x) {
   const float terms_11 = terms_9 + power_4 * terms_10;
   const float series_2 = 0.60383093f + beyond * terms_11;
   const float square = series_2 * series_2;
-  const uint32_t value = og_bitsf(beyond < 0.0f ? inner : 1.0f - square * square) | (og_bitsf(x) & 0x80000000u);
-  return og_from_bitsf(value);
+  const uint32_t bits = og_bitsf(size >= 1.0625f ? 1.0f - square * square : inner);
+  return og_from_bitsf(bits | (og_bitsf(x) & 0x80000000u));
 }
 
 OG_INLINE double og_erf(double x) {
-  const double size = og_min(fabs(x), 6.0);
-  const double size_times_size = size * size;
-  const double terms = -0.3761263890318412 + size_times_size * 0.11283791670973325;
-  const double terms_2 = -0.026866170648678103 + size_times_size * 0.0052239776613626585;
-  const double terms_3 = -0.0008548329187815643 + size_times_size * 0.0001205541665524073;
-  const double terms_4 = -1.4927816808426134e-05 + size_times_size * 1.6500484239014818e-06;
-  const double terms_5 = -1.6832050633881532e-07 + size_times_size * 1.8627936656824373e-08;
-  const double terms_6 = -3.246185949606152e-09 + size_times_size * 7.124398227245393e-10;
-  const double power = size_times_size * size_times_size;
+  const double size = fabs(x);
+  const double x_times_x = x * x;
+  const double terms = -0.3761263890318412 + x_times_x * 0.11283791670973325;
+  const double terms_2 = -0.026866170648678103 + x_times_x * 0.0052239776613626585;
+  const double terms_3 = -0.0008548329187815643 + x_times_x * 0.0001205541665524073;
+  const double terms_4 = -1.4927816808426134e-05 + x_times_x * 1.6500484239014818e-06;
+  const double terms_5 = -1.6832050633881532e-07 + x_times_x * 1.8627936656824373e-08;
+  const double terms_6 = -3.246185949606152e-09 + x_times_x * 7.124398227245393e-10;
+  const double power = x_times_x * x_times_x;
   const double terms_7 = terms + power * terms_2;
   const double terms_8 = terms_3 + power * terms_4;
   const double terms_9 = terms_5 + power * terms_6;
@@ -687,9 +690,11 @@ OG_INLINE double og_erf(double x) {
   const double terms_11 = terms_9 + power_2 * -8.944482425166939e-11;
   const double power_3 = power_2 * power_2;
   const double terms_12 = terms_10 + power_3 * terms_11;
-  const double series = 0.1283791670955126 + size_times_size * terms_12;
+  const double series = 0.1283791670955126 + x_times_x * terms_12;
   const double inner = size + size * series;
-  const double beyond = size - 1.0625;
+  const uint64_t word = og_bits(size);
+  const double from_bits = og_from_bits(word < 0x4018000000000000u ? word : 0x4018000000000000u);
+  const double beyond = from_bits - 1.0625;
   const double terms_13 = -0.4143537914493763 + beyond * 0.013751369104872641;
   const double terms_14 = 0.0496941411288788 + beyond * -0.005523897600427408;
   const double terms_15 = -0.004616262372152905 + beyond * 0.0008981361318514394;
@@ -715,7 +720,7 @@ OG_INLINE double og_erf(double x) {
   const double terms_31 = terms_30 + power_7 * terms_27;
   const double series_2 = 0.6038308978439615 + beyond * terms_31;
   const double square = series_2 * series_2;
-  const uint64_t value = og_bits(beyond < 0.0 ? inner : 1.0 - square * square) | (og_bits(x) & 0x8000000000000000u);
+  const uint64_t value = og_bits(size >= 1.0625 ? 1.0 - square * square : inner) | (og_bits(x) & 0x8000000000000000u);
   return og_from_bits(value);
 }
 

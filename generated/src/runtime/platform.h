@@ -46,6 +46,9 @@ _Static_assert(sizeof 0.1 == sizeof(double),
 /* Before version 19, clang-cl declares only the intrinsics that the whole file may use. */
 #if defined(OG_X86) && !(defined(_MSC_VER) && __clang_major__ < 19)
 #define OG_AVX2 __attribute__((target("avx2,f16c")))
+#if defined(__x86_64__) && defined(__linux__) /* It has been run nowhere else. */
+#define OG_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
+#endif
 #elif defined(__aarch64__)
 #define OG_NEON 1
 #endif

@@ -242,7 +242,7 @@ og_text og_real_text(double value, bool is_float);
 void *og_allocate(const og_op *op, int64_t count, size_t size);
 
 /* machine.c */
-typedef enum { OG_ISA_BASELINE, OG_ISA_AVX2, OG_ISA_COUNT } og_isa;
+typedef enum { OG_ISA_BASELINE, OG_ISA_AVX2, OG_ISA_AVX512, OG_ISA_COUNT } og_isa;
 typedef uint64_t og_float_mode;
 
 og_isa og_current_isa(void);

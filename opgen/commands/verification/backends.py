@@ -27,10 +27,16 @@ class Backend:
     is_slow: bool = False
 
 
+def instruction_sets(best: str) -> list[str]:
+    """Those that a processor runs, given its best."""
+    known = ["baseline", "avx2", "avx512"]
+    return known[: known.index(best) + 1]
+
+
 def available(library: ModuleType) -> list[Backend]:
     backends = [
         Backend(f"C ({name})", partial(_on_cpu, library, name))
-        for name in dict.fromkeys(["baseline", library.get_instruction_set()])
+        for name in instruction_sets(library.get_instruction_set())
     ]
     if importlib.util.find_spec("numba"):
         # Numba picks the simulator when it is imported, so another process has to look first.

@@ -14,6 +14,6 @@ from opgen.kernel.functions.logarithmic import log, log1p, pow_
 from opgen.kernel.functions.special import erf, rsqrt
 
 _EXACT = (isnan, isfinite, min_, max_, clip, sign, floor, round_to)
-_APPROXIMATE = (rsqrt, exp, expm1, sigmoid, tanh, log, log1p, pow_, erf)
+APPROXIMATIONS = (rsqrt, exp, expm1, sigmoid, tanh, log, log1p, pow_, erf)
 
-FUNCTIONS = MappingProxyType({it.name: it for it in (*_EXACT, *_APPROXIMATE)})
+FUNCTIONS = MappingProxyType({it.name: it for it in (*_EXACT, *APPROXIMATIONS)})

@@ -48,6 +48,12 @@ def with_sign(size: Value, x: Value) -> Value:
     return from_bits(bits(size) | bits(x) & x.format.encode(-0.0))
 
 
+def at_most(size: Value, limit: float) -> Value:
+    """The lesser of two numbers without sign, where NaN is greatest. Integers compare faster."""
+    word, most = bits(size), size.format.encode(limit)
+    return from_bits(select(word < most, word, most))
+
+
 @Function
 def floor(x: Value) -> Value:
     """The greatest whole number that is not above x."""

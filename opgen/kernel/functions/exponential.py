@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from opgen.kernel.functions import coefficients
-from opgen.kernel.functions.exact import clip, min_, with_sign
+from opgen.kernel.functions.exact import at_most, clip, with_sign
 from opgen.kernel.functions.series import polynomial
 from opgen.kernel.functions.tracing import Format, Function, Value, bits, from_bits, select
 
@@ -89,10 +89,10 @@ def sigmoid(x: Value) -> Value:
 @Function
 def tanh(x: Value) -> Value:
     """The hyperbolic tangent: a series near 0, and 1 - 2 / (1 + exp(2 |x|)) elsewhere."""
-    size = min_(abs(x), _negligible(x.format) / 2)
-    square = size * size
+    size = abs(x)
+    square = x * x
     inner = size + size * (square * polynomial(square, coefficients.TANH))
-    k, head, tail = reduce(size + size)
+    k, head, tail = reduce(at_most(size + size, _negligible(x.format)))
     inverse = power_of_two(0 - k)
     outer = 1 - (inverse + inverse) / (1 + inverse + (head + tail))
-    return with_sign(select(size < coefficients.TANH_SPLIT, inner, outer), x)
+    return with_sign(select(size >= coefficients.TANH_SPLIT, outer, inner), x)

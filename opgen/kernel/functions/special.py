@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opgen.kernel.functions import coefficients
-from opgen.kernel.functions.exact import min_, with_sign
+from opgen.kernel.functions.exact import at_most, with_sign
 from opgen.kernel.functions.series import polynomial
 from opgen.kernel.functions.tracing import Function, Value, apply, select
 from opgen.model.graph import Op
@@ -18,9 +18,9 @@ def rsqrt(x: Value) -> Value:
 @Function
 def erf(x: Value) -> Value:
     """The error function: a series near 0, and one for the fourth root of 1 - erf(x) elsewhere."""
-    size = min_(abs(x), coefficients.ERF_END[x.format.bits])
-    inner = size + size * polynomial(size * size, coefficients.ERF_NEAR)
-    beyond = size - coefficients.ERF_SPLIT
+    size = abs(x)
+    inner = size + size * polynomial(x * x, coefficients.ERF_NEAR)
+    beyond = at_most(size, coefficients.ERF_END[x.format.bits]) - coefficients.ERF_SPLIT
     root = polynomial(beyond, coefficients.ERF_FAR)
     square = root * root
-    return with_sign(select(beyond < 0, inner, 1 - square * square), x)
+    return with_sign(select(size >= coefficients.ERF_SPLIT, 1 - square * square, inner), x)

@@ -74,7 +74,7 @@ OG_AVX2 VECTOR_CONVERTER(bfloat16_to_float_avx2, bfloat16_to_float, float, uint1
 OG_AVX2 VECTOR_CONVERTER(float_to_bfloat16_avx2, float_to_bfloat16, uint16_t, float, 16,
                          _mm256_storeu_si256((__m256i *)(void *)out, narrow_bfloat16(in)))
 
-#define FLOAT16(name) (isa == OG_ISA_AVX2 ? name##_avx2 : name)
+#define FLOAT16(name) (isa >= OG_ISA_AVX2 ? name##_avx2 : name)
 #define BFLOAT16(name) FLOAT16(name)
 
 #elif defined(OG_NEON)

@@ -26,15 +26,21 @@ static og_isa best_isa(void) {
   unsigned int a, b, c, d;
   const unsigned int needed = bit_OSXSAVE | bit_AVX | bit_F16C;
   if (!__get_cpuid(1, &a, &b, &c, &d) || (c & needed) != needed) return OG_ISA_BASELINE;
-  __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-  if ((a & 6) != 6) return OG_ISA_BASELINE; /* The system does not save the wide registers. */
-  return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2) ? OG_ISA_AVX2 : OG_ISA_BASELINE;
+  unsigned int saved; /* The registers that the system saves. */
+  __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+  if ((saved & 0x6) != 0x6) return OG_ISA_BASELINE;
+  if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2)) return OG_ISA_BASELINE;
+#if defined(OG_AVX512)
+  const unsigned int wide = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+  if ((saved & 0xE0) == 0xE0 && (b & wide) == wide) return OG_ISA_AVX512;
+#endif
+  return OG_ISA_AVX2;
 }
 #else
 static og_isa best_isa(void) { return OG_ISA_BASELINE; }
 #endif
 
-static const char *const ISA_NAMES[OG_ISA_COUNT] = {"baseline", "avx2"};
+static const char *const ISA_NAMES[OG_ISA_COUNT] = {"baseline", "avx2", "avx512"};
 static int32_t chosen_isa = -1;
 
 og_isa og_current_isa(void) {

@@ -25,7 +25,7 @@ public static unsafe partial class Library
         set => Check(((delegate* unmanaged<int, Status>)Find("set_num_threads"))(value));
     }
 
-    /// <summary>The code that runs: "baseline" or "avx2". It changes no result.</summary>
+    /// <summary>The code that runs: "baseline", "avx2" or "avx512". It changes no result.</summary>
     public static string InstructionSet
     {
         get => GetText("get_instruction_set");

@@ -18,13 +18,13 @@ def get_num_threads() -> int:
 
 
 def set_instruction_set(name: str) -> None:
-    """Use "baseline" or "avx2" code in place of the best that the CPU runs."""
+    """Use "baseline", "avx2" or "avx512" code in place of the best that the CPU runs."""
     text = _convert(values.String(), name, "set_instruction_set: name")
     native.check(native.public("set_instruction_set")(text))
 
 
 def get_instruction_set() -> str:
-    """The instruction set in use: "baseline", which is NEON on Arm, or "avx2"."""
+    """The instruction set in use: "baseline", which is NEON on Arm, "avx2" or "avx512"."""
     return str(native.ffi.string(native.public("get_instruction_set")()).decode())
 
 

@@ -322,18 +322,20 @@ sigmoid = lowest.by_precision(_sigmoid_float32, _sigmoid_float64)
 
 def _tanh_float32(x: Any) -> Any:
     """The hyperbolic tangent: a series near 0, and 1 - 2 / (1 + exp(2 |x|)) elsewhere."""
-    size = minimum(abs(x), float32(9.5))
-    square = size * size
+    size = abs(x)
+    square = x * x
     terms = float32(0.133314833) + square * float32(-0.0537427738)
     terms_2 = float32(0.0206480678) + square * float32(-0.00571407797)
     power_ = square * square
     terms_3 = terms + power_ * terms_2
     series = float32(-0.333332837) + square * terms_3
     inner = size + size * (square * series)
-    size_plus_size = size + size
-    shifted = size_plus_size * float32(1.4426950408889634) + float32(12582912.0)
+    word = bits(size + size)
+    value = uint32(word if word < uint32(0x41980000) else uint32(0x41980000))
+    from_bits_ = from_bits(value)
+    shifted = from_bits_ * float32(1.4426950408889634) + float32(12582912.0)
     twos = shifted - float32(12582912.0)
-    head = size_plus_size - twos * float32(0.693145752)
+    head = from_bits_ - twos * float32(0.693145752)
     excess = twos * float32(1.42860677e-06)
     r = head - excess
     power_2 = r * r
@@ -343,17 +345,17 @@ def _tanh_float32(x: Any) -> Any:
     series_2 = float32(0.5) + r * terms_6
     tail = power_2 * series_2 - excess
     k = bits(shifted)
-    value = uint32(uint32(uint32(uint32(0) - k) + uint32(127)) << uint32(23))
-    inverse = from_bits(value)
+    value_2 = uint32(uint32(uint32(uint32(0) - k) + uint32(127)) << uint32(23))
+    inverse = from_bits(value_2)
     quotient = (inverse + inverse) / (float32(1.0) + inverse + (head + tail))
     outer = float32(1.0) - quotient
-    value_2 = uint32(bits(inner if size < float32(0.625) else outer) | uint32(bits(x) & uint32(0x80000000)))
-    return from_bits(value_2)
+    value_3 = uint32(bits(outer if size >= float32(0.625) else inner) | uint32(bits(x) & uint32(0x80000000)))
+    return from_bits(value_3)
 
 
 def _tanh_float64(x: Any) -> Any:
-    size = minimum(abs(x), float64(19.5))
-    square = size * size
+    size = abs(x)
+    square = x * x
     terms = float64(0.13333333333264666) + square * float64(-0.05396825393236103)
     terms_2 = float64(0.021869487599104804) + square * float64(-0.008863221281025083)
     terms_3 = float64(0.0035919912577544615) + square * float64(-0.001454968852227584)
@@ -368,10 +370,12 @@ def _tanh_float64(x: Any) -> Any:
     terms_9 = terms_8 + power_3 * terms_5
     series = float64(-0.33333333333332876) + square * terms_9
     inner = size + size * (square * series)
-    size_plus_size = size + size
-    shifted = size_plus_size * float64(1.4426950408889634) + float64(6755399441055744.0)
+    word = bits(size + size)
+    value = uint64(word if word < uint64(0x4043800000000000) else uint64(0x4043800000000000))
+    from_bits_ = from_bits(value)
+    shifted = from_bits_ * float64(1.4426950408889634) + float64(6755399441055744.0)
     twos = shifted - float64(6755399441055744.0)
-    head = size_plus_size - twos * float64(0.6931471805598903)
+    head = from_bits_ - twos * float64(0.6931471805598903)
     excess = twos * float64(5.497923018708371e-14)
     r = head - excess
     power_4 = r * r
@@ -389,12 +393,12 @@ def _tanh_float64(x: Any) -> Any:
     series_2 = float64(0.5) + r * terms_18
     tail = power_4 * series_2 - excess
     k = bits(shifted)
-    value = uint64(uint64(uint64(uint64(0) - k) + uint64(1023)) << uint64(52))
-    inverse = from_bits(value)
+    value_2 = uint64(uint64(uint64(uint64(0) - k) + uint64(1023)) << uint64(52))
+    inverse = from_bits(value_2)
     quotient = (inverse + inverse) / (float64(1.0) + inverse + (head + tail))
     outer = float64(1.0) - quotient
-    value_2 = uint64(bits(inner if size < float64(0.625) else outer) | uint64(bits(x) & uint64(0x8000000000000000)))
-    return from_bits(value_2)
+    value_3 = uint64(bits(outer if size >= float64(0.625) else inner) | uint64(bits(x) & uint64(0x8000000000000000)))
+    return from_bits(value_3)
 
 
 tanh = lowest.by_precision(_tanh_float32, _tanh_float64)
@@ -741,18 +745,20 @@ pow = lowest.by_precision(_pow_float32, _pow_float64)
 
 def _erf_float32(x: Any) -> Any:
     """The error function: a series near 0, and one for the fourth root of 1 - erf(x) elsewhere."""
-    size = minimum(abs(x), float32(4.0))
-    size_times_size = size * size
-    terms = float32(-0.3761262) + size_times_size * float32(0.112834878)
-    terms_2 = float32(-0.0268489271) + size_times_size * float32(0.00517790951)
-    terms_3 = float32(-0.00079108763) + size_times_size * float32(7.50539693e-05)
-    power_ = size_times_size * size_times_size
+    size = abs(x)
+    x_times_x = x * x
+    terms = float32(-0.3761262) + x_times_x * float32(0.112834878)
+    terms_2 = float32(-0.0268489271) + x_times_x * float32(0.00517790951)
+    terms_3 = float32(-0.00079108763) + x_times_x * float32(7.50539693e-05)
+    power_ = x_times_x * x_times_x
     terms_4 = terms + power_ * terms_2
     power_2 = power_ * power_
     terms_5 = terms_4 + power_2 * terms_3
-    series = float32(0.128379166) + size_times_size * terms_5
+    series = float32(0.128379166) + x_times_x * terms_5
     inner = size + size * series
-    beyond = size - float32(1.0625)
+    word = bits(size)
+    value = uint32(word if word < uint32(0x40800000) else uint32(0x40800000))
+    beyond = from_bits(value) - float32(1.0625)
     terms_6 = float32(-0.414357573) + beyond * float32(0.0138125876)
     terms_7 = float32(0.0493382625) + beyond * float32(-0.00455429405)
     terms_8 = float32(-0.00600711629) + beyond * float32(0.00199304381)
@@ -763,21 +769,21 @@ def _erf_float32(x: Any) -> Any:
     terms_11 = terms_9 + power_4 * terms_10
     series_2 = float32(0.603830934) + beyond * terms_11
     square = series_2 * series_2
-    value = inner if beyond < float32(0.0) else float32(1.0) - square * square
-    value_2 = uint32(bits(value) | uint32(bits(x) & uint32(0x80000000)))
-    return from_bits(value_2)
+    value_2 = float32(1.0) - square * square if size >= float32(1.0625) else inner
+    value_3 = uint32(bits(value_2) | uint32(bits(x) & uint32(0x80000000)))
+    return from_bits(value_3)
 
 
 def _erf_float64(x: Any) -> Any:
-    size = minimum(abs(x), float64(6.0))
-    size_times_size = size * size
-    terms = float64(-0.3761263890318412) + size_times_size * float64(0.11283791670973325)
-    terms_2 = float64(-0.026866170648678103) + size_times_size * float64(0.0052239776613626585)
-    terms_3 = float64(-0.0008548329187815643) + size_times_size * float64(0.0001205541665524073)
-    terms_4 = float64(-1.4927816808426134e-05) + size_times_size * float64(1.6500484239014818e-06)
-    terms_5 = float64(-1.6832050633881532e-07) + size_times_size * float64(1.8627936656824373e-08)
-    terms_6 = float64(-3.246185949606152e-09) + size_times_size * float64(7.124398227245393e-10)
-    power_ = size_times_size * size_times_size
+    size = abs(x)
+    x_times_x = x * x
+    terms = float64(-0.3761263890318412) + x_times_x * float64(0.11283791670973325)
+    terms_2 = float64(-0.026866170648678103) + x_times_x * float64(0.0052239776613626585)
+    terms_3 = float64(-0.0008548329187815643) + x_times_x * float64(0.0001205541665524073)
+    terms_4 = float64(-1.4927816808426134e-05) + x_times_x * float64(1.6500484239014818e-06)
+    terms_5 = float64(-1.6832050633881532e-07) + x_times_x * float64(1.8627936656824373e-08)
+    terms_6 = float64(-3.246185949606152e-09) + x_times_x * float64(7.124398227245393e-10)
+    power_ = x_times_x * x_times_x
     terms_7 = terms + power_ * terms_2
     terms_8 = terms_3 + power_ * terms_4
     terms_9 = terms_5 + power_ * terms_6
@@ -786,9 +792,11 @@ def _erf_float64(x: Any) -> Any:
     terms_11 = terms_9 + power_2 * float64(-8.944482425166939e-11)
     power_3 = power_2 * power_2
     terms_12 = terms_10 + power_3 * terms_11
-    series = float64(0.1283791670955126) + size_times_size * terms_12
+    series = float64(0.1283791670955126) + x_times_x * terms_12
     inner = size + size * series
-    beyond = size - float64(1.0625)
+    word = bits(size)
+    value = uint64(word if word < uint64(0x4018000000000000) else uint64(0x4018000000000000))
+    beyond = from_bits(value) - float64(1.0625)
     terms_13 = float64(-0.4143537914493763) + beyond * float64(0.013751369104872641)
     terms_14 = float64(0.0496941411288788) + beyond * float64(-0.005523897600427408)
     terms_15 = float64(-0.004616262372152905) + beyond * float64(0.0008981361318514394)
@@ -814,9 +822,9 @@ def _erf_float64(x: Any) -> Any:
     terms_31 = terms_30 + power_7 * terms_27
     series_2 = float64(0.6038308978439615) + beyond * terms_31
     square = series_2 * series_2
-    value = inner if beyond < float64(0.0) else float64(1.0) - square * square
-    value_2 = uint64(bits(value) | uint64(bits(x) & uint64(0x8000000000000000)))
-    return from_bits(value_2)
+    value_2 = float64(1.0) - square * square if size >= float64(1.0625) else inner
+    value_3 = uint64(bits(value_2) | uint64(bits(x) & uint64(0x8000000000000000)))
+    return from_bits(value_3)
 
 
 erf = lowest.by_precision(_erf_float32, _erf_float64)

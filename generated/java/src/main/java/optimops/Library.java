@@ -107,7 +107,7 @@ public final class Library {
     new Guard().run(() -> Outcome.of((int) invoke(Handles.WITH_INT, function, count))).check();
   }
 
-  /** {@return the code that runs: "baseline" or "avx2"} */
+  /** {@return the code that runs: "baseline", "avx2" or "avx512"} */
   public static String getInstructionSet() {
     return getText(find("get_instruction_set"));
   }
@@ -115,7 +115,7 @@ public final class Library {
   /**
    * Picks the code that runs. It changes no result.
    *
-   * @param name "baseline" or "avx2".
+   * @param name "baseline", "avx2" or "avx512".
    */
   public static void setInstructionSet(String name) {
     MemorySegment function = find("set_instruction_set");
