@@ -23,6 +23,9 @@ _PEERS: dict[str, tuple[int, Callable[..., torch.Tensor]]] = {
 
 def forward(work: str, _: object, *, op: str, lead: float) -> Iterator[Row]:
     count, peer = _PEERS[op]
+    # Once glibc has freed a block this large, it keeps smaller ones. Otherwise page faults on
+    # fresh results would take longer than the work, for whichever side was unlucky.
+    torch.empty(30 << 20, dtype=torch.uint8)
     generator = torch.Generator().manual_seed(0)
     inputs = [torch.randn(SHAPE, generator=generator) for _ in range(count)]
     ours = getattr(opgen.load(Path(__file__).with_name("specs")), op)
