@@ -8,7 +8,8 @@ BOUNDS = dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "erf", "sigmoid"
 BOUNDS |= {"pow": 3, "floor": 0}
 
 
-def documented():
-    """Each function's worst error in float32, in units in the last place."""
+def documented(dtype):
+    """Each function's worst error, in units in the last place."""
     text = (ROOT / "docs/kernels.md").read_text("utf-8")
-    return {name: float(ulps) for name, ulps in re.findall(r"(?m)^\| `(\w+)` \| ([\d.]+) \|", text)}
+    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\d.]+) \| ([\d.]+) \|", text)
+    return {name: float(single if dtype == "float32" else double) for name, single, double in rows}
