@@ -48,7 +48,7 @@ build: generate ## Compile optimops and install it, with opgen, into the environ
 test: build $(VENV)/.test ## Run the tests that need no torch, CUDA toolkit or GPU
 	$(PYTEST) --numprocesses auto --maxprocesses 4 --dist loadfile
 
-test-all: test test-heavy test-cuda test-mxnet test-platforms test-wrappers ## Run those, then the suites that need heavy tools
+test-all: test test-heavy test-cuda test-offline test-mxnet test-platforms test-wrappers ## Run those, then the suites that need heavy tools
 
 test-exhaustive: ## Run test-all with every sweep whole, in place of a sample
 	OPGEN_TEST_EXHAUSTIVE=1 $(MAKE) test-all

@@ -10,7 +10,7 @@ REHEARSAL := $(VENV)-rehearsal
 
 .PHONY: test-cuda test-gpu bench-gpu cuda-tools offline-wheels test-offline test-oldest-torch
 
-test-cuda: build $(VENV)/.heavy test-offline ## Compile the CUDA kernels and run their PTX, without a GPU
+test-cuda: build $(VENV)/.heavy ## Compile the CUDA kernels and run their PTX, without a GPU
 	$(PYTEST) tests/cuda
 
 test-gpu: build $(VENV)/.heavy ## Run the CUDA tests on a GPU
