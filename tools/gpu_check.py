@@ -43,7 +43,6 @@ def stages(options: argparse.Namespace, site: Path) -> list[Stage]:
     pytest = [PYTHON, "-m", "pytest", "-v", "--tb=short", "-p", "no:cacheprovider"]
     if not options.emulate:
         build.append(["nvidia-smi"])
-        pytest += ["-W", "default"]  # Another package's warning is not to cost the run.
     parallel = [*pytest, "--numprocesses=logical", "--maxprocesses=16", "--dist=loadgroup"]
     bits, hardware = "tests/cuda/test_bits.py", "tests/cuda/test_hardware.py"
     sample = [bits, "tests/cuda/test_hand_written.py", "tests/cuda/test_optimizers.py"]
@@ -57,7 +56,8 @@ def stages(options: argparse.Namespace, site: Path) -> list[Stage]:
         benchmark.append("--rehearse")
     else:
         sample += [hardware, "-k", "not sanitizer"]
-        sanitizer = [Stage("sanitizer", 1, [[*parallel, hardware, "-k", "sanitizer"]])]
+        version = ["compute-sanitizer", "--version"]  # Skipped tests would count as a pass.
+        sanitizer = [Stage("sanitizer", 1, [version, [*parallel, hardware, "-k", "sanitizer"]])]
     return [
         Stage("build", 0.25, build),
         Stage("tests", 0.4, [[*parallel, *sample]]),
@@ -83,6 +83,8 @@ def environment_for(scratch: Path, emulate: bool) -> dict[str, str]:
         "OPGEN_TEST_EXHAUSTIVE": "0",
         "OPGEN_TEST_FAILURES_AT_ONCE": "1",
     }
+    if not emulate:  # Another package's warning is not to cost the run, nor the sanitizer's.
+        environment["PYTEST_ADDOPTS"] = "-W default"
     if nvcc := shutil.which("nvcc"):  # torch does not bring NVVM, but a toolkit has it.
         environment.setdefault("CUDA_HOME", str(Path(nvcc).resolve().parents[1]))
     return environment
