@@ -10,8 +10,9 @@ import opgen
 from tests.hand_written.support import MINE
 
 
-def test_a_launcher_gets_numba_views_and_the_callers_stream(device, monkeypatch):
-    driver.__init__()  # Numba looked for libcuda on import, before the emulator was there.
+def test_a_launcher_gets_numba_views_and_the_callers_stream(device, emulator, monkeypatch):
+    if emulator:  # Numba looked for libcuda on import, before the emulator was there.
+        driver.__init__()
     mine, stream, calls = opgen.load(MINE), device.new_stream(), []
     launchers = import_module(f"{mine.__name__}._impl.launchers")
     for name in ("negate", "copy"):
