@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import opgen
 import optimops
@@ -74,5 +75,13 @@ def device(emulator):
 
 
 @pytest.fixture(scope="session")
-def library_of():
-    return cache(lambda specs: optimops if specs == cases.BUNDLED else opgen.load(specs))
+def library_of(private_cache):
+    @cache
+    def load(specs):
+        if specs == cases.BUNDLED:
+            return optimops
+        # Of the workers that share a cache, one builds the library, with all the cores.
+        with FileLock(private_cache.with_name(f"{specs.name}.lock")):
+            return opgen.load(specs)
+
+    return load
