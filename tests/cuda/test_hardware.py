@@ -90,6 +90,22 @@ def test_optimizers_get_the_cpus_bits_with_weights_on_both_devices(name):
     assert torch.equal(weights[1].cpu(), on_cpu)
 
 
+def test_master_weights_get_the_cpus_bits():
+    """The classes have kernels of their own for these, which no function reaches."""
+    torch.manual_seed(0)
+    on_cpu = torch.randn(5000).bfloat16()
+    weights = [on_cpu, on_cpu.cuda()]
+    optimizer = optimops.torch.AdamW(weights, master_weights=True)
+    for grad in torch.randn(3, 5000).bfloat16():
+        for weight in weights:
+            weight[:100] = 1  # Their masters start again.
+            weight.grad = grad.to(weight.device)
+        optimizer.step()
+    theirs, ours = (optimizer.state[weight]["master"] for weight in weights)
+    assert torch.equal(ours.cpu(), theirs)
+    assert torch.equal(weights[1].cpu(), on_cpu)
+
+
 def test_a_tensor_past_2_to_the_31_elements(device):
     device.require(9 << 30)
     weight, grad = ones(2, 2**31 + 4099, torch.bfloat16)
