@@ -5,15 +5,14 @@ optional tensors. The sample has every pass of every operator at one combination
 tensors and without some.
 """
 
-import os
 from itertools import count, islice
 from random import Random
 
 import pytest
 
 from tests import cases
+from tests.sampling import EXHAUSTIVE
 
-EXHAUSTIVE = os.environ.get("OPGEN_TEST_EXHAUSTIVE") == "1"
 OPERATORS = [
     (specs, op)
     for specs in (cases.BUNDLED, cases.KERNELS)

@@ -25,6 +25,7 @@ ON_BOTH_ARCHITECTURES = ("statistics", "lamb")
 REGISTERS = {
     "adamw": (64, 88, 112),
     "adamw with optional tensors": (80, 80, 96),
+    "adamw_in_class": (96, 96, 104),
     "lamb": (72, 96, 104),
     "lars": (56, 48, 72),
     "lion": (32, 40, 40),
@@ -98,7 +99,7 @@ def assert_keeps_the_rules(package, op, operator, combinations, absent, capabili
         assert not broken, program.name
         usage = re.findall(r"(\d+) bytes (?:stack|spill)", binary.report)
         assert set(usage) == {"0"}, program.name
-        most = most_registers(op.name, program, absent) if is_sweep else BETWEEN_PASSES
+        most = most_registers(operator.name, program, absent) if is_sweep else BETWEEN_PASSES
         registers = int(re.search(r"Used (\d+) registers", binary.report)[1])
         assert registers <= (most if capability == SM_90 else ANY_OTHER), program.name
 
@@ -126,10 +127,9 @@ def test_float32_adamw_takes_64_registers():
     )
 
 
-@pytest.mark.skipif(not sample.EXHAUSTIVE, reason="it needs OPGEN_TEST_EXHAUSTIVE=1")
 def test_the_classes_kernels_for_master_weights_keep_the_rules():
     op, operator = cases.operators(cases.BUNDLED)["adamw"], RULES["AdamW"].op_with_masters
-    assert_keeps_the_rules("optimops", op, operator, op.combinations, frozenset(), SM_90)
+    assert_keeps_the_rules("optimops", op, operator, sample.combinations(op), frozenset(), SM_90)
 
 
 def test_a_kernel_that_ptxas_would_spill_gets_more_registers():
