@@ -174,7 +174,9 @@ class _File:
         except SyntaxError as error:
             span = Span(self._source, (error.lineno or 1) - 1, (error.offset or 1) - 1)
             raise Problem(span, f"syntax error: {error.msg}") from None
-        named = {PYTHON_FIELDS.spell(name): op for name, op in operators.items() if not op.kernel}
+        named = {
+            PYTHON_FIELDS.spell(name): op for name, op in operators.items() if not op.has_kernel
+        }
         for node in module.body:
             if not (isinstance(node, ast.FunctionDef) and (op := named.get(node.name))):
                 continue

@@ -147,10 +147,8 @@ def test_a_huge_power_is_refused(exponent):
 
 
 def test_a_tower_of_powers_is_not_evaluated():
-    assert_refused(
-        f"{KERNEL}  x = 9 ** 9 ** ▸9 ** 9",
-        "the exponent of ** must be an integer literal or an integer parameter in kernel of 'f'",
-    )
+    nodes = read(f"{KERNEL}  x = 9 ** 9 ** 9 ** 9").operators[0].kernel.nodes
+    assert [node.name for node in nodes if node.name] == ["pow", "pow"]
 
 
 @pytest.mark.parametrize("type_", ["int64", "double"])
