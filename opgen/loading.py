@@ -15,6 +15,7 @@ import ninja
 
 from opgen import loaded
 from opgen.commands import cache, output
+from opgen.commands.locks import locked
 from opgen.commands.pipeline import generate_files, read_specs, require_own
 from opgen.diagnostics import OpgenError
 from opgen.model.description import digest, signature_text
@@ -49,7 +50,7 @@ def load(specs: str | os.PathLike[str]) -> ModuleType:
             return module
         cache.clear_abandoned_builds(folder)
         try:
-            entry = cache.find(folder, identity.name) or _build(identity, files, folder)
+            entry = cache.find(folder, identity.name) or _build_once(identity, files, folder)
         except OSError as error:
             raise _unusable(folder, str(error)) from error
         try:
@@ -76,11 +77,17 @@ def _unusable(folder: Path, cause: str) -> OpgenError:
     )
 
 
-def _build(identity: loaded.Identity, files: Mapping[str, str], folder: Path) -> cache.Entry:
-    library = identity.library
+def _build_once(identity: loaded.Identity, files: Mapping[str, str], folder: Path) -> cache.Entry:
+    """Processes that start together, as for training, wait for one of them to compile."""
     for character in _CMAKE_CANNOT_BUILD_UNDER:
         if character in folder.as_posix():
             raise _unusable(folder, f"CMake does not support {character!r} in a path")
+    with locked(folder / f"building-{identity.name}.lock"):
+        return cache.find(folder, identity.name) or _build(identity, files, folder)
+
+
+def _build(identity: loaded.Identity, files: Mapping[str, str], folder: Path) -> cache.Entry:
+    library = identity.library
     with cache.building_folder(folder) as aside:
         source, build = aside / "source", aside / "build"
         output.apply(output.compare(source, files))

@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 import opgen
 import optimops
@@ -76,12 +75,4 @@ def device(emulator):
 
 @pytest.fixture(scope="session")
 def library_of(private_cache):
-    @cache
-    def load(specs):
-        if specs == cases.BUNDLED:
-            return optimops
-        # Of the workers that share a cache, one builds the library, with all the cores.
-        with FileLock(private_cache.with_name(f"{specs.name}.lock")):
-            return opgen.load(specs)
-
-    return load
+    return cache(lambda specs: optimops if specs == cases.BUNDLED else opgen.load(specs))
