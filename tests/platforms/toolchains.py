@@ -142,6 +142,7 @@ def _msvc_toolchain(sdk):
     link_flags = f"/manifest:no /nodefaultlib /libpath:{sdk}"
     return {
         "CMAKE_C_COMPILER": compiler,
+        "CMAKE_C_COMPILER_LAUNCHER": "",  # ccache loses the object files of clang-cl.
         "CMAKE_C_FLAGS": " ".join([*flags, f"/imsvc{sdk}"]),
         "CMAKE_C_STANDARD_LIBRARIES": "crt.lib",
         "CMAKE_LINKER": linker,

@@ -57,7 +57,7 @@ internal static class Behaviour
         byte[] bytes = GC.AllocateArray<byte>(9, pinned: true);
         nint odd = Marshal.UnsafeAddrOfPinnedArrayElement(bytes, 1);
         Step(Tensor.Of(odd, 2, DType.Float32), grad.View(2));
-        Show("odd address", () => BitConverter.ToSingle(bytes, 5));
+        Show("odd address", () => BitConverter.ToSingle(bytes, 5) == -2 ? "-2" : "wrong");
 
         Show("no dtype", () => Tensor.Of(new char[1]));
         Show("null address", () => Tensor.Of(0, 1, DType.Float32));
