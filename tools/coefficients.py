@@ -20,7 +20,7 @@ DIGITS = {32: 24, 64: 53}
 POINTS = 160
 
 TANH_SPLIT = 0.625
-ERF_SPLIT = 1.0625
+ERF_SPLIT = {32: 1.0625, 64: 0.96875}  # The longer series gathers more rounding errors.
 ERF_END = {32: 4.0, 64: 6.0}  # From here on, erf rounds to 1.
 
 
@@ -91,6 +91,7 @@ def constants(bits: int) -> dict[str, tuple[str, list[Real]]]:
     def terms(single: int, double: int) -> int:
         return single if bits == 32 else double
 
+    erf_split = ERF_SPLIT[bits]
     reach = 1.001 * mp.ln2 / 2
     s_squared = (0, 1.001 * (3 - mp.sqrt(8)) ** 2)
     return {
@@ -131,8 +132,8 @@ def constants(bits: int) -> dict[str, tuple[str, list[Real]]]:
             "erf(x) / x - 1, in x**2.",
             fit(
                 bits,
-                terms(7, 14),
-                (0, ERF_SPLIT**2),
+                terms(7, 13),
+                (0, erf_split**2),
                 lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
                 lambda z: 1,
             ),
@@ -142,9 +143,9 @@ def constants(bits: int) -> dict[str, tuple[str, list[Real]]]:
             fit(
                 bits,
                 terms(8, 21),
-                (0, ERF_END[bits] - ERF_SPLIT),
-                lambda t: mp.root(mp.erfc(t + ERF_SPLIT), 4),
-                lambda t: mp.root(mp.erfc(t + ERF_SPLIT), 4) ** 3,
+                (0, ERF_END[bits] - erf_split),
+                lambda t: mp.root(mp.erfc(t + erf_split), 4),
+                lambda t: mp.root(mp.erfc(t + erf_split), 4) ** 3,
             ),
         ),
     }

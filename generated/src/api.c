@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) b46e1b28afeada5f",
+  "(runtime) bafb26ef7027104f",
   "(impl) e3b0c44298fc1c14",
   "adamw ba893089b500bb75",
   "lamb 565c970e0ba1460a",

@@ -67,6 +67,12 @@ def test_the_error_is_within_its_bound(name, dtype):
     assert worst_error(name, dtype) <= BOUNDS[name]
 
 
+def test_erf_is_within_its_bound_where_a_longer_series_is_not():
+    x = 1.053240750182253
+    with mpmath.workprec(100):
+        assert abs(call("erf", np.array([x])).item() - mpmath.erf(x)) <= BOUNDS["erf"] * 2.0**-53
+
+
 @both_precisions
 def test_a_result_that_is_two_places_further_off_is_noticed(dtype):
     assert worst_error("exp", dtype, 20, lambda found: found + 2 * np.spacing(found)) > 2

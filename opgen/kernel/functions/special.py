@@ -18,9 +18,10 @@ def rsqrt(x: Value) -> Value:
 @Function
 def erf(x: Value) -> Value:
     """The error function: a series near 0, and one for the fourth root of 1 - erf(x) elsewhere."""
+    split, end = coefficients.ERF_SPLIT[x.format.bits], coefficients.ERF_END[x.format.bits]
     size = abs(x)
     inner = size + size * polynomial(x * x, coefficients.ERF_NEAR)
-    beyond = at_most(size, coefficients.ERF_END[x.format.bits]) - coefficients.ERF_SPLIT
+    beyond = at_most(size, end) - split
     root = polynomial(beyond, coefficients.ERF_FAR)
     square = root * root
-    return with_sign(select(size >= coefficients.ERF_SPLIT, 1 - square * square, inner), x)
+    return with_sign(select(size >= split, 1 - square * square, inner), x)
