@@ -5,6 +5,7 @@ from textwrap import dedent
 from opgen.kernel.schedule import Pass, schedule
 from opgen.model.graph import Op, unit_of
 from opgen.targets.c.kernel import source
+from opgen.targets.common.scheduled import scheduled
 
 from .support import read
 
@@ -137,3 +138,8 @@ def test_a_power_with_a_parameter_gets_a_loop_of_its_own():
           }
         }
         """)
+
+
+def test_slots_have_distinct_names_in_capitals_whatever_their_variables_are_called():
+    op = operator("a, A, _a, β = eps + 1, eps + 2, eps + 3, eps + 4", "x = x * a * A * _a * β")
+    assert scheduled(op).slots == ["SLOT_A", "SLOT_A_2", "SLOT_A_3", "SLOT_VALUE"]

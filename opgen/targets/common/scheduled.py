@@ -52,4 +52,4 @@ def scheduled(op: Operator) -> Scheduled:
 
 def _constants(prefix: str, names: Iterable[str]) -> list[str]:
     scope = Locals(Reserved(frozenset()))
-    return [f"{prefix}_{scope.fresh(name.strip('_').upper())}" for name in names]
+    return [f"{prefix}_{scope.fresh(name.strip('_').lower()).upper()}" for name in names]
