@@ -15,7 +15,6 @@ from opgen.commands.pipeline import read_specs
 from opgen.commands.verification.cases import (  # noqa: F401
     BOUNDARY_SIZES,
     DATA,
-    SMALL_SIZES,
     array,
     build,
     call,
@@ -28,6 +27,7 @@ from opgen.commands.verification.comparison import evaluated  # noqa: F401
 
 BUNDLED = Path(__file__).parents[1] / "specs"
 KERNELS = Path(__file__).with_name("kernels")
+SMALL_SIZES = tuple(range(1, 131))
 
 
 @cache

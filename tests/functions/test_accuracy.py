@@ -134,3 +134,21 @@ def test_rounding_to_a_format_is_numpys_cast(target):
             limits = [np.array(float(it)).astype(dtype) for it in (info.eps, info.tiny, info.max)]
             wide, expected = x.astype(dtype), x.astype(info.dtype).astype(dtype)
         cases.assert_same_bits(call("round_to", wide, *limits), expected)
+
+
+@pytest.mark.parametrize("target", ["float16", "bfloat16", "float32"])
+def test_a_float64_beside_a_tie_is_rounded_once(target):
+    """Neighbours in the format, from zero to its largest number, and the ties between them."""
+    dtype = np.dtype(cases.numpy_dtype(target))
+    info, word = ml_dtypes.finfo(dtype), f"u{dtype.itemsize}"
+    largest = int(np.array(info.max, dtype).view(word))
+    words = np.linspace(0, largest - 1, 5000).astype(word)
+    below, above = (it.view(dtype).astype(np.float64) for it in (words, words + 1))
+    tie, even = (below + above) / 2, np.where(words % 2, above, below)
+    limits = [np.array(float(it)) for it in (info.eps, info.tiny, info.max)]
+    for x, expected in (
+        (np.nextafter(tie, 0), below),
+        (tie, even),
+        (np.nextafter(tie, inf), above),
+    ):
+        cases.assert_same_bits(call("round_to", x, *limits), expected)

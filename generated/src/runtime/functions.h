@@ -64,15 +64,15 @@ OG_INLINE double og_sign(double x) {
 /** The greatest whole number that is not above x. */
 OG_INLINE float og_floorf(float x) {
   const float abs_x = fabsf(x);
-  const uint32_t value = og_bitsf(abs_x + 8388608.0f - 8388608.0f) | (og_bitsf(x) & 0x80000000u);
-  const float nearest = og_from_bitsf(value);
+  const uint32_t signed_bits = og_bitsf(abs_x + 8388608.0f - 8388608.0f) | (og_bitsf(x) & 0x80000000u);
+  const float nearest = og_from_bitsf(signed_bits);
   return abs_x < 8388608.0f ? (nearest > x ? nearest - 1.0f : nearest) : x;
 }
 
 OG_INLINE double og_floor(double x) {
   const double abs_x = fabs(x);
-  const uint64_t value = og_bits(abs_x + 4503599627370496.0 - 4503599627370496.0) | (og_bits(x) & 0x8000000000000000u);
-  const double nearest = og_from_bits(value);
+  const uint64_t signed_bits = og_bits(abs_x + 4503599627370496.0 - 4503599627370496.0) | (og_bits(x) & 0x8000000000000000u);
+  const double nearest = og_from_bits(signed_bits);
   return abs_x < 4503599627370496.0 ? (nearest > x ? nearest - 1.0 : nearest) : x;
 }
 
@@ -86,13 +86,14 @@ OG_INLINE float og_round_tof(float x, float eps, float tiny, float largest) {
   const uint32_t last_place = og_bitsf(1.0f + step) - 0x3F800000u;
   const float size = fabsf(x);
   const uint32_t bits_size = og_bitsf(size);
-  const uint32_t value = (bits_size & last_place) == 0u ? last_place - 1u : last_place;
-  const uint32_t half = value >> 1u;
+  const bool is_even = (bits_size & last_place) == 0u;
+  const uint32_t half = (is_even ? last_place - 1u : last_place) >> 1u;
   const float normal = og_from_bitsf((bits_size + half) & (0u - last_place));
   const float shift = tiny * (step * 8388608.0f);
   const float rounded = size < tiny ? size + shift - shift : normal;
-  const uint32_t bits = og_bitsf(rounded > largest ? (float)OG_INFINITY : rounded);
-  return x != x ? x : og_from_bitsf(bits | (og_bitsf(x) & 0x80000000u));
+  const float unsigned_ = rounded > largest ? (float)OG_INFINITY : rounded;
+  const uint32_t signed_bits = og_bitsf(unsigned_) | (og_bitsf(x) & 0x80000000u);
+  return x != x ? x : og_from_bitsf(signed_bits);
 }
 
 OG_INLINE double og_round_to(double x, double eps, double tiny, double largest) {
@@ -100,13 +101,14 @@ OG_INLINE double og_round_to(double x, double eps, double tiny, double largest) 
   const uint64_t last_place = og_bits(1.0 + step) - 0x3FF0000000000000u;
   const double size = fabs(x);
   const uint64_t bits_size = og_bits(size);
-  const uint64_t value = (bits_size & last_place) == 0u ? last_place - 1u : last_place;
-  const uint64_t half = value >> 1u;
+  const bool is_even = (bits_size & last_place) == 0u;
+  const uint64_t half = (is_even ? last_place - 1u : last_place) >> 1u;
   const double normal = og_from_bits((bits_size + half) & (0u - last_place));
   const double shift = tiny * (step * 4503599627370496.0);
   const double rounded = size < tiny ? size + shift - shift : normal;
-  const uint64_t value_2 = og_bits(rounded > largest ? OG_INFINITY : rounded) | (og_bits(x) & 0x8000000000000000u);
-  return x != x ? x : og_from_bits(value_2);
+  const double unsigned_ = rounded > largest ? OG_INFINITY : rounded;
+  const uint64_t signed_bits = og_bits(unsigned_) | (og_bits(x) & 0x8000000000000000u);
+  return x != x ? x : og_from_bits(signed_bits);
 }
 
 /** 1 / sqrt(x). */
@@ -274,10 +276,10 @@ OG_INLINE float og_tanhf(float x) {
   const float series = -0.33333284f + square * terms_3;
   const float inner = size + size * (square * series);
   const uint32_t word = og_bitsf(size + size);
-  const float from_bits = og_from_bitsf(word < 0x41980000u ? word : 0x41980000u);
-  const float shifted = from_bits * 1.442695f + 12582912.0f;
+  const float bounded = og_from_bitsf(word < 0x41980000u ? word : 0x41980000u);
+  const float shifted = bounded * 1.442695f + 12582912.0f;
   const float twos = shifted - 12582912.0f;
-  const float head = from_bits - twos * 0.69314575f;
+  const float head = bounded - twos * 0.69314575f;
   const float excess = twos * 1.4286068e-06f;
   const float r = head - excess;
   const float power_2 = r * r;
@@ -289,8 +291,8 @@ OG_INLINE float og_tanhf(float x) {
   const uint32_t k = og_bitsf(shifted);
   const float inverse = og_from_bitsf((0u - k + 127u) << 23u);
   const float outer = 1.0f - (inverse + inverse) / (1.0f + inverse + (head + tail));
-  const uint32_t value = og_bitsf(size >= 0.625f ? outer : inner) | (og_bitsf(x) & 0x80000000u);
-  return og_from_bitsf(value);
+  const uint32_t signed_bits = og_bitsf(size >= 0.625f ? outer : inner) | (og_bitsf(x) & 0x80000000u);
+  return og_from_bitsf(signed_bits);
 }
 
 OG_INLINE double og_tanh(double x) {
@@ -311,10 +313,10 @@ OG_INLINE double og_tanh(double x) {
   const double series = -0.33333333333332876 + square * terms_9;
   const double inner = size + size * (square * series);
   const uint64_t word = og_bits(size + size);
-  const double from_bits = og_from_bits(word < 0x4043800000000000u ? word : 0x4043800000000000u);
-  const double shifted = from_bits * 1.4426950408889634 + 6755399441055744.0;
+  const double bounded = og_from_bits(word < 0x4043800000000000u ? word : 0x4043800000000000u);
+  const double shifted = bounded * 1.4426950408889634 + 6755399441055744.0;
   const double twos = shifted - 6755399441055744.0;
-  const double head = from_bits - twos * 0.6931471805598903;
+  const double head = bounded - twos * 0.6931471805598903;
   const double excess = twos * 5.497923018708371e-14;
   const double r = head - excess;
   const double power_4 = r * r;
@@ -334,8 +336,8 @@ OG_INLINE double og_tanh(double x) {
   const uint64_t k = og_bits(shifted);
   const double inverse = og_from_bits((0u - k + 1023u) << 52u);
   const double outer = 1.0 - (inverse + inverse) / (1.0 + inverse + (head + tail));
-  const uint64_t value = og_bits(size >= 0.625 ? outer : inner) | (og_bits(x) & 0x8000000000000000u);
-  return og_from_bits(value);
+  const uint64_t signed_bits = og_bits(size >= 0.625 ? outer : inner) | (og_bits(x) & 0x8000000000000000u);
+  return og_from_bits(signed_bits);
 }
 
 /** The natural logarithm. */
@@ -527,8 +529,8 @@ OG_INLINE float og_powf(float x, float y) {
   const float half_3 = 0.5f * y;
   const bool is_odd = whole == y && og_floorf(half_3) != half_3;
   const bool has_no_value = (((x < 0.0f && value) && whole != y) || x != x) || y != y;
-  const float from_bits = og_from_bitsf(og_bitsf(unsigned_) | (og_bitsf(x) & 0x80000000u));
-  const float signed_ = is_odd ? from_bits : unsigned_;
+  const uint32_t signed_bits = og_bitsf(unsigned_) | (og_bitsf(x) & 0x80000000u);
+  const float signed_ = is_odd ? og_from_bitsf(signed_bits) : unsigned_;
   return (y == 0.0f || x == 1.0f) ? 1.0f : (has_no_value ? (float)NAN : signed_);
 }
 
@@ -638,8 +640,8 @@ OG_INLINE double og_pow(double x, double y) {
   const double half_3 = 0.5 * y;
   const bool is_odd = whole == y && og_floor(half_3) != half_3;
   const bool has_no_value = (((x < 0.0 && value) && whole != y) || x != x) || y != y;
-  const double from_bits_2 = og_from_bits(og_bits(unsigned_) | (og_bits(x) & 0x8000000000000000u));
-  const double signed_ = is_odd ? from_bits_2 : unsigned_;
+  const uint64_t signed_bits = og_bits(unsigned_) | (og_bits(x) & 0x8000000000000000u);
+  const double signed_ = is_odd ? og_from_bits(signed_bits) : unsigned_;
   return (y == 0.0 || x == 1.0) ? 1.0 : (has_no_value ? (double)NAN : signed_);
 }
 
@@ -669,7 +671,8 @@ OG_INLINE float og_erff(float x) {
   const float series_2 = 0.60383093f + beyond * terms_11;
   const float square = series_2 * series_2;
   const uint32_t bits = og_bitsf(size >= 1.0625f ? 1.0f - square * square : inner);
-  return og_from_bitsf(bits | (og_bitsf(x) & 0x80000000u));
+  const uint32_t signed_bits = bits | (og_bitsf(x) & 0x80000000u);
+  return og_from_bitsf(signed_bits);
 }
 
 OG_INLINE double og_erf(double x) {
@@ -719,8 +722,8 @@ OG_INLINE double og_erf(double x) {
   const double terms_30 = terms_29 + power_7 * terms_26;
   const double series_2 = 0.6427560880400653 + beyond * terms_30;
   const double square = series_2 * series_2;
-  const uint64_t value = og_bits(size >= 0.96875 ? 1.0 - square * square : inner) | (og_bits(x) & 0x8000000000000000u);
-  return og_from_bits(value);
+  const uint64_t signed_bits = og_bits(size >= 0.96875 ? 1.0 - square * square : inner) | (og_bits(x) & 0x8000000000000000u);
+  return og_from_bits(signed_bits);
 }
 
 #endif

@@ -28,7 +28,6 @@ Arguments: TypeAlias = dict[str, Any]
 Combination: TypeAlias = Sequence[Dtype | None]
 Shape: TypeAlias = int | tuple[int, ...]
 
-SMALL_SIZES = tuple(range(1, 131))
 BOUNDARY_SIZES = tuple(edge + step for edge in (LANES, CHUNK, 2 * CHUNK) for step in (-1, 0, 1))
 
 DATA = ("ordinary", "tiny", "special")

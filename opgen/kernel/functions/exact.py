@@ -45,7 +45,8 @@ def sign(x: Value) -> Value:
 
 def with_sign(size: Value, x: Value) -> Value:
     """`size`, which is not negative, with the sign of x."""
-    return from_bits(bits(size) | bits(x) & x.format.encode(-0.0))
+    signed_bits = bits(size) | (bits(x) & x.format.encode(-0.0))
+    return from_bits(signed_bits)
 
 
 def at_most(size: Value, limit: float) -> Value:
@@ -72,9 +73,11 @@ def round_to(x: Value, eps: Value, tiny: Value, largest: Value) -> Value:
     step = max_(eps, own_eps)
     last_place = bits(1 + step) - x.format.encode(1)
     size = abs(x)
-    half = select(bits(size) & last_place == 0, last_place - 1, last_place) >> 1
-    normal = from_bits(bits(size) + half & 0 - last_place)
+    is_even = (bits(size) & last_place) == 0
+    half = select(is_even, last_place - 1, last_place) >> 1  # A tie goes down to an even number.
+    normal = from_bits((bits(size) + half) & (0 - last_place))
     # A sum whose last place is the format's smallest number makes the processor do the rounding.
     shift = tiny * (step * (1 / own_eps))
     rounded = select(size < tiny, size + shift - shift, normal)
-    return select(x != x, x, with_sign(select(rounded > largest, inf, rounded), x))
+    unsigned = select(rounded > largest, inf, rounded)
+    return select(x != x, x, with_sign(unsigned, x))

@@ -36,7 +36,7 @@ def reduce(x: Value, x_low: Value | None = None) -> Reduced:
 
 def power_of_two(k: Value, offset: int = 0) -> Value:
     """2**(k + offset), which must be a normal number."""
-    return from_bits(k + (k.format.bias + offset) << k.format.fraction_bits)
+    return from_bits((k + (k.format.bias + offset)) << k.format.fraction_bits)
 
 
 def scale(x: Value, k: Value) -> Value:
@@ -92,7 +92,8 @@ def tanh(x: Value) -> Value:
     size = abs(x)
     square = x * x
     inner = size + size * (square * polynomial(square, coefficients.TANH))
-    k, head, tail = reduce(at_most(size + size, _negligible(x.format)))
+    bounded = at_most(size + size, _negligible(x.format))
+    k, head, tail = reduce(bounded)
     inverse = power_of_two(0 - k)
     outer = 1 - (inverse + inverse) / (1 + inverse + (head + tail))
     return with_sign(select(size >= coefficients.TANH_SPLIT, outer, inner), x)

@@ -20,10 +20,10 @@ def _split(x: Value) -> tuple[Value, Value]:
     normal = x * select(is_subnormal, 2.0**digits, 1)
     lowest = format_.encode(sqrt(0.5))
     carried = bits(normal) + (format_.encode(1) - lowest)
-    f = from_bits((carried & 2**digits - 1) + lowest) - 1
+    f = from_bits((carried & (2**digits - 1)) + lowest) - 1
     # An integer in the low bits of a large power of two adds itself to that.
     offset = 2.0**digits + format_.bias
-    biased = from_bits(carried >> digits | format_.encode(2.0**digits))
+    biased = from_bits((carried >> digits) | format_.encode(2.0**digits))
     k = biased - select(is_subnormal, offset + digits, offset)
     return k, f
 
@@ -94,6 +94,6 @@ def pow_(x: Value, y: Value) -> Value:
 
     whole, half = floor(y), 0.5 * y
     is_odd = (whole == y) & (floor(half) != half)
-    has_no_value = (x < 0) & (size < inf) & (whole != y) | (x != x) | (y != y)
+    has_no_value = ((x < 0) & (size < inf) & (whole != y)) | (x != x) | (y != y)
     signed = select(is_odd, with_sign(unsigned, x), unsigned)
     return select((y == 0) | (x == 1), 1, select(has_no_value, nan, signed))

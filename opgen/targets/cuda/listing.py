@@ -17,7 +17,7 @@ from opgen.targets.common.listing import Code, Listing, call
 from opgen.targets.common.python_text import docstring
 from opgen.targets.common.scheduled import CONSTANTS, scheduled
 
-# Python's own names stay free: the simulator runs these functions as they are.
+# Not min and max, which a reader would take for Python's: those do not pass NaN on.
 FUNCTION_NAMES = {name: f"{name}imum" if name in ("min", "max") else name for name in FUNCTIONS}
 
 # What language.py offers, in the order in which imports are sorted.

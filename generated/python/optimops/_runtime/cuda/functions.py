@@ -88,16 +88,16 @@ sign = lowest.by_precision(_sign_float32, _sign_float64)
 def _floor_float32(x: Any) -> Any:
     """The greatest whole number that is not above x."""
     abs_x = abs(x)
-    value = uint32(bits(abs_x + float32(8388608.0) - float32(8388608.0)) | uint32(bits(x) & uint32(0x80000000)))
-    nearest = from_bits(value)
+    signed_bits = uint32(bits(abs_x + float32(8388608.0) - float32(8388608.0)) | uint32(bits(x) & uint32(0x80000000)))
+    nearest = from_bits(signed_bits)
     return (nearest - float32(1.0) if nearest > x else nearest) if abs_x < float32(8388608.0) else x
 
 
 def _floor_float64(x: Any) -> Any:
     abs_x = abs(x)
     difference = abs_x + float64(4503599627370496.0) - float64(4503599627370496.0)
-    value = uint64(bits(difference) | uint64(bits(x) & uint64(0x8000000000000000)))
-    nearest = from_bits(value)
+    signed_bits = uint64(bits(difference) | uint64(bits(x) & uint64(0x8000000000000000)))
+    nearest = from_bits(signed_bits)
     return (nearest - float64(1.0) if nearest > x else nearest) if abs_x < float64(4503599627370496.0) else x
 
 
@@ -114,14 +114,16 @@ def _round_to_float32(x: Any, eps: Any, tiny: Any, largest: Any) -> Any:
     last_place = uint32(bits(float32(1.0) + step) - uint32(0x3F800000))
     size = abs(x)
     bits_size = bits(size)
-    value = uint32(uint32(last_place - uint32(1)) if uint32(bits_size & last_place) == uint32(0) else last_place)
+    is_even = uint32(bits_size & last_place) == uint32(0)
+    value = uint32(uint32(last_place - uint32(1)) if is_even else last_place)
     half = uint32(value >> uint32(1))
     value_2 = uint32(uint32(bits_size + half) & uint32(uint32(0) - last_place))
     normal = from_bits(value_2)
     shift = tiny * (step * float32(8388608.0))
     rounded = size + shift - shift if size < tiny else normal
-    value_3 = uint32(bits(float32(inf) if rounded > largest else rounded) | uint32(bits(x) & uint32(0x80000000)))
-    return x if x != x else from_bits(value_3)
+    unsigned = float32(inf) if rounded > largest else rounded
+    signed_bits = uint32(bits(unsigned) | uint32(bits(x) & uint32(0x80000000)))
+    return x if x != x else from_bits(signed_bits)
 
 
 def _round_to_float64(x: Any, eps: Any, tiny: Any, largest: Any) -> Any:
@@ -129,14 +131,16 @@ def _round_to_float64(x: Any, eps: Any, tiny: Any, largest: Any) -> Any:
     last_place = uint64(bits(float64(1.0) + step) - uint64(0x3FF0000000000000))
     size = abs(x)
     bits_size = bits(size)
-    value = uint64(uint64(last_place - uint64(1)) if uint64(bits_size & last_place) == uint64(0) else last_place)
+    is_even = uint64(bits_size & last_place) == uint64(0)
+    value = uint64(uint64(last_place - uint64(1)) if is_even else last_place)
     half = uint64(value >> uint64(1))
     value_2 = uint64(uint64(bits_size + half) & uint64(uint64(0) - last_place))
     normal = from_bits(value_2)
     shift = tiny * (step * float64(4503599627370496.0))
     rounded = size + shift - shift if size < tiny else normal
-    value_3 = uint64(bits(float64(inf) if rounded > largest else rounded) | uint64(bits(x) & uint64(0x8000000000000000)))
-    return x if x != x else from_bits(value_3)
+    unsigned = float64(inf) if rounded > largest else rounded
+    signed_bits = uint64(bits(unsigned) | uint64(bits(x) & uint64(0x8000000000000000)))
+    return x if x != x else from_bits(signed_bits)
 
 
 round_to = lowest.by_precision(_round_to_float32, _round_to_float64)
@@ -332,10 +336,10 @@ def _tanh_float32(x: Any) -> Any:
     inner = size + size * (square * series)
     word = bits(size + size)
     value = uint32(word if word < uint32(0x41980000) else uint32(0x41980000))
-    from_bits_ = from_bits(value)
-    shifted = from_bits_ * float32(1.4426950408889634) + float32(12582912.0)
+    bounded = from_bits(value)
+    shifted = bounded * float32(1.4426950408889634) + float32(12582912.0)
     twos = shifted - float32(12582912.0)
-    head = from_bits_ - twos * float32(0.693145752)
+    head = bounded - twos * float32(0.693145752)
     excess = twos * float32(1.42860677e-06)
     r = head - excess
     power_2 = r * r
@@ -349,8 +353,8 @@ def _tanh_float32(x: Any) -> Any:
     inverse = from_bits(value_2)
     quotient = (inverse + inverse) / (float32(1.0) + inverse + (head + tail))
     outer = float32(1.0) - quotient
-    value_3 = uint32(bits(outer if size >= float32(0.625) else inner) | uint32(bits(x) & uint32(0x80000000)))
-    return from_bits(value_3)
+    signed_bits = uint32(bits(outer if size >= float32(0.625) else inner) | uint32(bits(x) & uint32(0x80000000)))
+    return from_bits(signed_bits)
 
 
 def _tanh_float64(x: Any) -> Any:
@@ -372,10 +376,10 @@ def _tanh_float64(x: Any) -> Any:
     inner = size + size * (square * series)
     word = bits(size + size)
     value = uint64(word if word < uint64(0x4043800000000000) else uint64(0x4043800000000000))
-    from_bits_ = from_bits(value)
-    shifted = from_bits_ * float64(1.4426950408889634) + float64(6755399441055744.0)
+    bounded = from_bits(value)
+    shifted = bounded * float64(1.4426950408889634) + float64(6755399441055744.0)
     twos = shifted - float64(6755399441055744.0)
-    head = from_bits_ - twos * float64(0.6931471805598903)
+    head = bounded - twos * float64(0.6931471805598903)
     excess = twos * float64(5.497923018708371e-14)
     r = head - excess
     power_4 = r * r
@@ -397,8 +401,8 @@ def _tanh_float64(x: Any) -> Any:
     inverse = from_bits(value_2)
     quotient = (inverse + inverse) / (float64(1.0) + inverse + (head + tail))
     outer = float64(1.0) - quotient
-    value_3 = uint64(bits(outer if size >= float64(0.625) else inner) | uint64(bits(x) & uint64(0x8000000000000000)))
-    return from_bits(value_3)
+    signed_bits = uint64(bits(outer if size >= float64(0.625) else inner) | uint64(bits(x) & uint64(0x8000000000000000)))
+    return from_bits(signed_bits)
 
 
 tanh = lowest.by_precision(_tanh_float32, _tanh_float64)
@@ -617,8 +621,8 @@ def _pow_float32(x: Any, y: Any) -> Any:
     is_odd = whole == y and floor(half_3) != half_3
     value_5 = ((x < float32(0.0) and value_4) and whole != y) or x != x
     has_no_value = value_5 or y != y
-    value_6 = uint32(bits(unsigned) | uint32(bits(x) & uint32(0x80000000)))
-    signed = from_bits(value_6) if is_odd else unsigned
+    signed_bits = uint32(bits(unsigned) | uint32(bits(x) & uint32(0x80000000)))
+    signed = from_bits(signed_bits) if is_odd else unsigned
     return float32(1.0) if (y == float32(0.0) or x == float32(1.0)) else (float32(nan) if has_no_value else signed)
 
 
@@ -735,8 +739,8 @@ def _pow_float64(x: Any, y: Any) -> Any:
     is_odd = whole == y and floor(half_3) != half_3
     value_6 = ((x < float64(0.0) and value_5) and whole != y) or x != x
     has_no_value = value_6 or y != y
-    value_7 = uint64(bits(unsigned) | uint64(bits(x) & uint64(0x8000000000000000)))
-    signed = from_bits(value_7) if is_odd else unsigned
+    signed_bits = uint64(bits(unsigned) | uint64(bits(x) & uint64(0x8000000000000000)))
+    signed = from_bits(signed_bits) if is_odd else unsigned
     return float64(1.0) if (y == float64(0.0) or x == float64(1.0)) else (float64(nan) if has_no_value else signed)
 
 
@@ -770,8 +774,8 @@ def _erf_float32(x: Any) -> Any:
     series_2 = float32(0.603830934) + beyond * terms_11
     square = series_2 * series_2
     value_2 = float32(1.0) - square * square if size >= float32(1.0625) else inner
-    value_3 = uint32(bits(value_2) | uint32(bits(x) & uint32(0x80000000)))
-    return from_bits(value_3)
+    signed_bits = uint32(bits(value_2) | uint32(bits(x) & uint32(0x80000000)))
+    return from_bits(signed_bits)
 
 
 def _erf_float64(x: Any) -> Any:
@@ -822,8 +826,8 @@ def _erf_float64(x: Any) -> Any:
     series_2 = float64(0.6427560880400653) + beyond * terms_30
     square = series_2 * series_2
     value_2 = float64(1.0) - square * square if size >= float64(0.96875) else inner
-    value_3 = uint64(bits(value_2) | uint64(bits(x) & uint64(0x8000000000000000)))
-    return from_bits(value_3)
+    signed_bits = uint64(bits(value_2) | uint64(bits(x) & uint64(0x8000000000000000)))
+    return from_bits(signed_bits)
 
 
 erf = lowest.by_precision(_erf_float32, _erf_float64)
