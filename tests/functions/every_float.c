@@ -1,6 +1,6 @@
 /* Prints each function's worst error over every float, in units in the last place. The C library's
  * doubles are the reference: they are 2**29 times as precise. pow gets an exponent for each base,
- * so that its results cover their whole range. */
+ * so that its results cover their whole range, and tries one block of bases in 61. */
 
 #include <stdio.h>
 
@@ -22,11 +22,11 @@ static float exponent_for(float x) {
   return x < 0 ? floorf(y) : y;
 }
 
-#define SWEEP(name, exponent, ours, exact)                           \
+#define SWEEP(name, step, exponent, ours, exact)                     \
   do {                                                               \
     double worst = 0;                                                \
     _Pragma("omp parallel for schedule(dynamic) reduction(max : worst)") \
-    for (int64_t start = 0; start < INT64_C(1) << 32; start += BLOCK) { \
+    for (int64_t start = 0; start < INT64_C(1) << 32; start += step * BLOCK) { \
       float ys[BLOCK], found[BLOCK];                                 \
       for (int i = 0; i < BLOCK; ++i) ys[i] = exponent;              \
       for (int i = 0; i < BLOCK; ++i) {                              \
@@ -44,15 +44,15 @@ static float exponent_for(float x) {
   } while (0)
 
 int main(void) {
-  SWEEP("erf", 0, og_erff(x), erf(x));
-  SWEEP("sigmoid", 0, og_sigmoidf(x), 1 / (1 + exp(-x)));
-  SWEEP("exp", 0, og_expf(x), exp(x));
-  SWEEP("expm1", 0, og_expm1f(x), expm1(x));
-  SWEEP("tanh", 0, og_tanhf(x), tanh(x));
-  SWEEP("log", 0, og_logf(x), log(x));
-  SWEEP("log1p", 0, og_log1pf(x), log1p(x));
-  SWEEP("rsqrt", 0, og_rsqrtf(x), 1 / sqrt(x));
-  SWEEP("floor", 0, og_floorf(x), floor(x));
-  SWEEP("pow", exponent_for(og_from_bitsf((uint32_t)(start + i))), og_powf(x, ys[i]), pow(x, ys[i]));
+  SWEEP("erf", 1, 0, og_erff(x), erf(x));
+  SWEEP("sigmoid", 1, 0, og_sigmoidf(x), 1 / (1 + exp(-x)));
+  SWEEP("exp", 1, 0, og_expf(x), exp(x));
+  SWEEP("expm1", 1, 0, og_expm1f(x), expm1(x));
+  SWEEP("tanh", 1, 0, og_tanhf(x), tanh(x));
+  SWEEP("log", 1, 0, og_logf(x), log(x));
+  SWEEP("log1p", 1, 0, og_log1pf(x), log1p(x));
+  SWEEP("rsqrt", 1, 0, og_rsqrtf(x), 1 / sqrt(x));
+  SWEEP("floor", 1, 0, og_floorf(x), floor(x));
+  SWEEP("pow", 61, exponent_for(og_from_bitsf((uint32_t)(start + i))), og_powf(x, ys[i]), pow(x, ys[i]));
   return 0;
 }

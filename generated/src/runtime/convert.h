@@ -6,6 +6,10 @@
 
 #include "runtime.h"
 
+#define og_narrower OG_PRIVATE(narrower)
+#define og_store_value OG_PRIVATE(store_value)
+#define og_widener OG_PRIVATE(widener)
+
 typedef void og_converter(void *to, const void *from, int64_t count);
 
 /* From `dtype` to `precision`, which is wider and either OG_FLOAT32 or OG_FLOAT64, and back. */

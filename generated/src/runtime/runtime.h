@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "config.h"
+#include "machine.h"
 #include "platform.h"
 #include "symbols.h"
 
@@ -240,18 +241,5 @@ og_text og_device_text(og_device device);
 og_text og_real_text(double value, bool is_float);
 /* Zeroed memory, or NULL with the error set. */
 void *og_allocate(const og_op *op, int64_t count, size_t size);
-
-/* machine.c */
-typedef enum { OG_ISA_BASELINE, OG_ISA_AVX2, OG_ISA_AVX512, OG_ISA_COUNT } og_isa;
-typedef uint64_t og_float_mode;
-
-og_isa og_current_isa(void);
-const char *og_isa_name(void);
-og_status og_set_isa(const char *name);
-int32_t og_thread_count(void);
-og_status og_set_thread_count(int32_t count);
-/* Rounds to nearest, keeps subnormals and masks traps on this thread. Returns the old mode. */
-og_float_mode og_enter_ieee(void);
-void og_leave_ieee(og_float_mode mode);
 
 #endif

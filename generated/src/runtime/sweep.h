@@ -6,6 +6,9 @@
 
 #include "kernel.h"
 
+#define og_scratch_size OG_PRIVATE(scratch_size)
+#define og_sweep OG_PRIVATE(sweep)
+
 typedef struct {
   const og_plan *plan;
   const og_step *step;

@@ -90,8 +90,10 @@ def render(template: str, **view: object) -> str:
     return _environment().get_template(f"{template}.j2").render(view)
 
 
-def copied(folder: str, destination: str, *patterns: str, heading: str = "") -> Iterator[File]:
-    """The runtime's plain files in a template folder. `heading` can put them in a namespace."""
+def copied(
+    folder: str | Path, destination: str, *patterns: str, heading: str = ""
+) -> Iterator[File]:
+    """Plain files of a folder, by default in templates/. `heading` can put them in a namespace."""
 
     def read(path: Path) -> str:
         return heading + path.read_text(encoding="utf-8")

@@ -10,4 +10,5 @@ def _shipped(name: str) -> Path:
 
 
 TEMPLATES = _shipped("templates")
+RUNTIME = Path(__file__).parents[2] / "runtime"
 BUNDLED_SPECS = _shipped("specs")

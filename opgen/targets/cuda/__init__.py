@@ -8,6 +8,7 @@ from functools import partial
 from opgen.model.library import Library, Operator
 from opgen.model.naming import PYTHON_FIELDS
 from opgen.targets.common.base import File, Target, copied
+from opgen.targets.common.resources import RUNTIME
 from opgen.targets.cuda.kernel import source
 from opgen.targets.cuda.listing import functions_module
 from opgen.types.tree import spell
@@ -15,7 +16,7 @@ from opgen.types.tree import spell
 
 def _files(library: Library) -> Iterator[File]:
     package = f"python/{library.name}"
-    yield from copied("cuda/runtime", f"{package}/_runtime/cuda", "*.py")
+    yield from copied(RUNTIME / "cuda", f"{package}/_runtime/cuda", "*.py")
     yield File(f"{package}/_runtime/cuda/functions.py", functions_module)
     yield File(f"{package}/_kernels/__init__.py", str)
     for op in library.with_variants:

@@ -16,6 +16,7 @@ from opgen.model.signature import Access, Field, Param, TensorField
 from opgen.targets import c
 from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, sentences, wrap
 from opgen.targets.common.python_text import docstring, imports_for, literal, tuple_of
+from opgen.targets.common.resources import RUNTIME
 from opgen.targets.python import optimizers
 from opgen.types.registry import DTYPES, Family, Scalar
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, required, spell
@@ -73,8 +74,9 @@ class OperatorView:
 def _files(library: Library) -> Iterator[File]:
     package = f"python/{library.name}"
     yield from copied("python", "src", "bridge.c")
-    yield from copied("python/runtime", f"{package}/_runtime", "*.py")
-    yield File(f"{package}/_runtime/tables.py", partial(_tables, library))
+    tables = File(f"{package}/_runtime/tables.py", partial(_tables, library))
+    for file in copied(RUNTIME, f"{package}/_runtime", "*.py"):
+        yield tables if file.path == tables.path else file
     yield File(f"{package}/_library.py", partial(_descriptors, library))
     yield File(f"{package}/__init__.py", partial(_module, library, "__init__.py"))
     yield File(f"{package}/bind.py", partial(_module, library, "bind.py"))

@@ -13,6 +13,7 @@ from opgen.model.naming import PYTHON_FIELDS, Claim
 from opgen.model.signature import Optimizer, Param, State
 from opgen.targets.common.base import WIDTH, File, copied, render, sentences, wrap
 from opgen.targets.common.python_text import docstring, imports_for, literal, needs_math
+from opgen.targets.common.resources import RUNTIME
 from opgen.types.tree import spell
 
 _CLASSES = PYTHON_FIELDS.plus(
@@ -60,7 +61,7 @@ def _default(param: Param) -> str | None:
 def files(library: Library) -> Iterator[File]:
     if library.optimizers:
         package = f"python/{library.name}"
-        yield from copied("python/optimizers", f"{package}/_runtime/optimizers", "*.py")
+        yield from copied(RUNTIME / "optimizers", f"{package}/_runtime/optimizers", "*.py")
         yield File(f"{package}/_rules.py", partial(_rules, library))
         for module in _MODULES:
             yield File(f"{package}/{module}.py", partial(_module, library, module))

@@ -1,0 +1,30 @@
+/* The state of the machine that a call depends on: instruction set, threads and rounding mode. */
+
+#ifndef OG_MACHINE_H
+#define OG_MACHINE_H
+
+#include <stdint.h>
+
+#include "config.h"
+
+#define og_current_isa OG_PRIVATE(current_isa)
+#define og_enter_ieee OG_PRIVATE(enter_ieee)
+#define og_isa_name OG_PRIVATE(isa_name)
+#define og_leave_ieee OG_PRIVATE(leave_ieee)
+#define og_set_isa OG_PRIVATE(set_isa)
+#define og_set_thread_count OG_PRIVATE(set_thread_count)
+#define og_thread_count OG_PRIVATE(thread_count)
+
+typedef enum { OG_ISA_BASELINE, OG_ISA_AVX2, OG_ISA_AVX512, OG_ISA_COUNT } og_isa;
+typedef uint64_t og_float_mode;
+
+og_isa og_current_isa(void);
+const char *og_isa_name(void);
+og_status og_set_isa(const char *name);
+int32_t og_thread_count(void);
+og_status og_set_thread_count(int32_t count);
+/* Rounds to nearest, keeps subnormals and masks traps on this thread. Returns the old mode. */
+og_float_mode og_enter_ieee(void);
+void og_leave_ieee(og_float_mode mode);
+
+#endif
