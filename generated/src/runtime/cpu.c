@@ -12,8 +12,6 @@
 #include "sweep.h"
 
 enum {
-  /* Below this many elements, waking threads takes longer than the work. */
-  PARALLEL_ELEMENTS = 1 << 16,
   /* Enough that a thread which loses its core does not hold up the rest. */
   TASKS_PER_THREAD = 32
 };
@@ -96,7 +94,7 @@ static void store_results(og_plan *plan) {
 static og_status allocate(const og_plan *plan, workspace *space) {
   const og_kernel *kernel = plan->op->kernel;
   int32_t reductions = 0;
-  *space = (workspace){.threads = plan->elements < PARALLEL_ELEMENTS ? 1 : og_thread_count()};
+  *space = (workspace){.threads = plan->elements < OG_PARALLEL_ELEMENTS ? 1 : og_thread_count()};
   for (int32_t i = 0; i < kernel->step_count; ++i) {
     const size_t size = og_scratch_size(plan, &kernel->steps[i]);
     if (size > space->scratch_size) space->scratch_size = size;

@@ -69,6 +69,9 @@ og_status og_set_isa(const char *name) {
 
 enum { MAX_THREADS = 1024 };
 static int32_t chosen_threads;
+static OG_THREAD_LOCAL int32_t suggested_threads;
+
+void og_suggest_thread_count(int32_t count) { suggested_threads = count; }
 
 #if defined(_OPENMP)
 static int32_t is_forked;
@@ -104,7 +107,9 @@ __attribute__((constructor)) static void watch_forks(void) {
 int32_t og_thread_count(void) {
   if (LOAD(is_forked)) return 1;
   const int32_t chosen = LOAD(chosen_threads);
-  return chosen ? chosen : (int32_t)og_lesser(omp_get_max_threads(), MAX_THREADS);
+  if (chosen) return chosen;
+  const int32_t count = suggested_threads > 0 ? suggested_threads : omp_get_max_threads();
+  return (int32_t)og_lesser(count, MAX_THREADS);
 }
 #else
 int32_t og_thread_count(void) { return 1; }
