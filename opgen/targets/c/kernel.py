@@ -126,7 +126,7 @@ def _pass(op: Operator, step: Pass, name: str) -> Step:
     calls = {
         node.name for node in needed_for(step.outputs, known=set(step.uniforms)) if node.per_element
     }
-    widest = "avx512" if calls & {it.name for it in APPROXIMATIONS} else "avx2"
+    widest = "avx512" if calls & {it.name for it in APPROXIMATIONS} else "avx512"
     suffixes = {"loops": ""}
     if step.optionals:
         suffixes = {"loops": "_with_optionals", "without_optionals": "_without_optionals"}

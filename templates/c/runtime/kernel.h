@@ -49,8 +49,8 @@ static inline og_limits og_format(const og_entry *entry, int32_t tensor) {
 }
 
 /* Goes over `size` elements. `data` has a packed array for each tensor and `lanes` one for each
- * reduction, all of the loop's precision; size is at most OG_LANES. `ahead` lists, for each tensor
- * in use, where a later loop will start. */
+ * reduction, all of the loop's precision; with reductions, size is at most OG_LANES. `ahead` is NULL
+ * or lists, for each tensor in use, where a later loop will start. */
 #define OG_LOOP_PARAMETERS \
   const og_entry *entry, void *const *data, void *const *lanes, const uintptr_t *ahead, int64_t size
 #define OG_LOOP_ARGUMENTS entry, data, lanes, ahead, size
@@ -60,12 +60,20 @@ typedef void og_loop(OG_LOOP_PARAMETERS);
  * memory ahead. A processor's own guesses stop at every page, and at the end of every tensor. */
 OG_INLINE int64_t og_stretch(int64_t start, int64_t size, size_t itemsize, const uintptr_t *ahead,
                              int tensors) {
+  if (!ahead) return size;
   for (int tensor = 0; tensor < tensors; ++tensor) {
     for (size_t line = 0; line < OG_STRETCH_BYTES; line += OG_CACHE_LINE) {
       OG_PREFETCH(ahead[tensor] + (size_t)start * itemsize + line);
     }
   }
   return og_lesser(size, start + (int64_t)(OG_STRETCH_BYTES / itemsize));
+}
+
+/* The same, for a loop whose arrays hold OG_STRETCH_BYTES. */
+OG_INLINE int64_t og_short_stretch(int64_t start, int64_t size, size_t itemsize,
+                                   const uintptr_t *ahead, int tensors) {
+  const int64_t end = og_stretch(start, size, itemsize, ahead, tensors);
+  return og_lesser(end, start + (int64_t)(OG_STRETCH_BYTES / itemsize));
 }
 
 /* Compiles the inline loop `name` for each instruction set up to `widest`, which is avx2 or avx512.

@@ -3,19 +3,7 @@
 #include <string.h>
 
 #include "runtime.h"
-
-#if defined(_OPENMP)
-#include <omp.h>
-#endif
-
-/* Settings are single words that any thread may read while another writes. */
-#if defined(__GNUC__) || defined(__clang__)
-#define LOAD(setting) __atomic_load_n(&(setting), __ATOMIC_RELAXED)
-#define STORE(setting, value) __atomic_store_n(&(setting), value, __ATOMIC_RELAXED)
-#else
-#define LOAD(setting) (*(volatile int32_t *)&(setting))
-#define STORE(setting, value) (*(volatile int32_t *)&(setting) = (value))
-#endif
+#include "threads.h"
 
 /* ---- Instruction sets ---- */
 
@@ -36,7 +24,13 @@ static og_isa best_isa(void) {
 #endif
   return OG_ISA_AVX2;
 }
+
+static bool is_amd(void) {
+  unsigned int a, b, c, d;
+  return __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
+}
 #else
+static bool is_amd(void) { return false; }
 static og_isa best_isa(void) { return OG_ISA_BASELINE; }
 #endif
 
@@ -44,8 +38,14 @@ static const char *const ISA_NAMES[OG_ISA_COUNT] = {"baseline", "avx2", "avx512"
 static int32_t chosen_isa = -1;
 
 og_isa og_current_isa(void) {
-  if (LOAD(chosen_isa) < 0) STORE(chosen_isa, (int32_t)best_isa());
-  return (og_isa)LOAD(chosen_isa);
+  if (OG_LOAD(chosen_isa) < 0) OG_STORE(chosen_isa, (int32_t)best_isa());
+  return (og_isa)OG_LOAD(chosen_isa);
+}
+
+bool og_prefetching_pays(void) {
+  static int32_t answer = -1; /* Kept, since cpuid takes microseconds in a virtual machine. */
+  if (OG_LOAD(answer) < 0) OG_STORE(answer, !is_amd());
+  return OG_LOAD(answer);
 }
 
 const char *og_isa_name(void) { return ISA_NAMES[og_current_isa()]; }
@@ -54,7 +54,7 @@ og_status og_set_isa(const char *name) {
   const int32_t best = (int32_t)best_isa();
   for (int32_t isa = 0; name && isa <= best; ++isa) {
     if (strcmp(name, ISA_NAMES[isa]) == 0) {
-      STORE(chosen_isa, isa);
+      OG_STORE(chosen_isa, isa);
       return OG_OK;
     }
   }
@@ -72,47 +72,13 @@ static OG_THREAD_LOCAL int32_t suggested_threads;
 
 void og_suggest_thread_count(int32_t count) { suggested_threads = count; }
 
-#if defined(_OPENMP)
-static int32_t is_forked;
-
-#if !defined(_WIN32)
-#include <pthread.h>
-#include <stdio.h>
-
-/* A forked child inherits OpenMP's pool but not its threads, and would wait for them for ever. */
-static void note_fork(void) { STORE(is_forked, 1); }
-
-/* The fork may have come before this library was loaded, and after another one made the pool.
- * Linux marks such a process with PF_FORKNOEXEC, in the seventh field after the program's name. */
-static bool was_forked_earlier(void) {
-  enum { PF_FORKNOEXEC = 0x40 };
-  char line[256] = "";
-  FILE *file = fopen("/proc/self/stat", "r");
-  if (!file) return false;
-  line[fread(line, 1, sizeof line - 1, file)] = '\0';
-  fclose(file);
-  const char *name_end = strrchr(line, ')');
-  unsigned int flags = 0;
-  return name_end && sscanf(name_end, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
-         (flags & PF_FORKNOEXEC);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-  if (was_forked_earlier()) note_fork();
-  pthread_atfork(NULL, NULL, note_fork);
-}
-#endif
-
 int32_t og_thread_count(void) {
-  if (LOAD(is_forked)) return 1;
-  const int32_t chosen = LOAD(chosen_threads);
+  if (!og_has_threads()) return 1;
+  const int32_t chosen = OG_LOAD(chosen_threads);
   if (chosen) return chosen;
-  const int32_t count = suggested_threads > 0 ? suggested_threads : omp_get_max_threads();
+  const int32_t count = suggested_threads > 0 ? suggested_threads : og_default_thread_count();
   return (int32_t)og_lesser(count, MAX_THREADS);
 }
-#else
-int32_t og_thread_count(void) { return 1; }
-#endif
 
 og_status og_set_thread_count(int32_t count) {
   if (count < 0 || count > MAX_THREADS) {
@@ -120,7 +86,7 @@ og_status og_set_thread_count(int32_t count) {
                    "count is %d, but must be 1 to %d, or 0 for the default", (int)count,
                    MAX_THREADS);
   }
-  STORE(chosen_threads, count);
+  OG_STORE(chosen_threads, count);
   return OG_OK;
 }
 
