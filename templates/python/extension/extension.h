@@ -1,0 +1,98 @@
+/* The Python package's native module. One call of a Plan reads the tensors, converts the parameters,
+ * checks, plans and runs. What it cannot read, it hands to the operator's Python methods.
+ *
+ * _runtime/extension.py says what Python sees of it. A function here that returns false or NULL has
+ * set a Python exception, unless its comment says otherwise. */
+
+#ifndef OG_EXTENSION_H
+#define OG_EXTENSION_H
+
+/* One build serves Python 3.11 and later. A Python without the GIL has no such ABI. */
+#include <pyconfig.h>
+#if !defined(Py_GIL_DISABLED)
+#define Py_LIMITED_API 0x030B0000
+#endif
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "../runtime/kernel.h"
+#include "../runtime/layout.h"
+
+/* The Python objects that reading needs. Those of a library are NULL until it is introduced. */
+typedef struct {
+  PyObject *make_error, *dtype_name, *grad_fn_name;
+  PyObject *array_type, *array_dtypes;
+  PyObject *tensor_type, *parameter_type, *exchange_capsule;
+  PyObject *is_neg, *untyped_storage, *storage_address, *storage_bytes;
+  PyObject *is_grad_enabled, *increment_version;
+} py_state;
+
+/* Who has described a field's tensors. */
+typedef enum { BY_BUFFER = 1, BY_TORCH = 2, BY_PYTHON = 4 } py_readers;
+
+/* What is remembered of one tensor, from one call to the next. */
+typedef struct {
+  int64_t few_sizes[8], *many_sizes; /* Its shape, then its strides. */
+  const void *object;                /* Only compared: it may be gone. */
+  PyObject *storage;                 /* A weak reference, if that was found large enough. */
+  int64_t storage_bytes;
+} py_record;
+
+typedef struct {
+  PyObject *objects; /* A list, or NULL if the field is absent or has been released. */
+  bool is_present, is_private;
+  int readers;
+  Py_ssize_t count;
+  og_tensor *tensors;
+  py_record *records;
+} py_field;
+
+/* Memory that a parameter points to. */
+typedef struct py_block {
+  struct py_block *next;
+  int64_t values[];
+} py_block;
+
+typedef struct {
+  PyObject ob_base;
+  const py_state *state;
+  const og_op *op;
+  PyObject *slow_path; /* The operator in Python. */
+  PyObject *views;     /* What that has described, or NULL. */
+  bool is_kept, is_planned;
+  int64_t version;
+  char *args;
+  py_field *fields;
+  py_block *blocks;
+  bool *waived;
+  og_plan plan;
+} py_plan;
+
+/* module.c */
+bool py_check(const py_state *state, og_status status);
+
+/* plan.c */
+extern PyType_Spec py_plan_spec;
+PyObject *py_check_overlap(PyObject *module, PyObject *arguments);
+
+/* tensors.c. `value` is what was passed for the field. */
+bool py_read_field(py_plan *self, int32_t field, PyObject *value);
+void py_clear_field(py_field *field);
+PyObject *py_read_capsule(PyObject *module, PyObject *capsule);
+
+/* values.c */
+bool py_write_params(py_plan *self, PyObject *values);
+PyObject *py_read_params(const py_plan *self);
+void py_free_blocks(py_plan *self);
+
+static inline PyObject *py_none(void) { return Py_NewRef(Py_None); }
+
+/* The result of `function(argument)`, which is true or false; or else -1. */
+static inline int py_ask(PyObject *function, PyObject *argument) {
+  PyObject *answer = PyObject_CallFunctionObjArgs(function, argument, NULL);
+  const int truth = answer ? answer == Py_True : -1;
+  Py_XDECREF(answer);
+  return truth;
+}
+
+#endif

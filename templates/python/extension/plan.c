@@ -1,0 +1,362 @@
+/* The Plan type: an operator's arguments and the planner's result, which is kept for as long as the
+ * tensors stay as they are. */
+
+#include "extension.h"
+
+extern const og_op *const OG_PRIVATE(operators)[];
+
+/* ---- Life ---- */
+
+static size_t args_size(const og_op *op) {
+  size_t size = sizeof op->fingerprint;
+  for (int32_t i = 0; i < op->tensor_count; ++i) {
+    size = Py_MAX(size, op->tensors[i].offset + op->tensors[i].type->size);
+  }
+  for (int32_t i = 0; i < op->param_count; ++i) {
+    size = Py_MAX(size, op->params[i].offset + op->params[i].type->size);
+  }
+  return (size + 7) / 8 * 8;
+}
+
+static bool mark_private(py_plan *self, PyObject *fields) {
+  for (Py_ssize_t i = 0; i < PyTuple_Size(fields); ++i) {
+    self->fields[PyLong_AsLong(PyTuple_GetItem(fields, i))].is_private = true;
+  }
+  return !PyErr_Occurred();
+}
+
+static PyObject *plan_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+  (void)keywords;
+  int index, is_kept = 0;
+  PyObject *slow_path, *private_fields = NULL;
+  if (!PyArg_ParseTuple(arguments, "iO|pO!", &index, &slow_path, &is_kept, &PyTuple_Type,
+                        &private_fields)) {
+    return NULL;
+  }
+  py_plan *self = (py_plan *)PyType_GenericAlloc(type, 0);
+  if (!self) return NULL;
+  const og_op *op = self->op = OG_PRIVATE(operators)[index];
+  self->state = PyType_GetModuleState(type);
+  self->slow_path = Py_NewRef(slow_path);
+  self->is_kept = is_kept;
+  const size_t args = args_size(op), fields = (size_t)op->tensor_count * sizeof(py_field);
+  if ((self->args = PyMem_Calloc(1, args + fields + (size_t)op->param_count))) {
+    *(uint64_t *)(void *)self->args = op->fingerprint;
+    self->fields = (py_field *)(void *)(self->args + args);
+    self->waived = (bool *)(self->args + args + fields);
+    if (!private_fields || mark_private(self, private_fields)) return (PyObject *)self;
+  } else {
+    PyErr_NoMemory();
+  }
+  Py_DECREF(self);
+  return NULL;
+}
+
+static void release(py_plan *self) {
+  for (int32_t i = 0; i < self->op->tensor_count; ++i) Py_CLEAR(self->fields[i].objects);
+  Py_CLEAR(self->views);
+}
+
+static void plan_dealloc(py_plan *self) {
+  PyTypeObject *type = Py_TYPE((PyObject *)self);
+  for (int32_t i = 0; self->args && i < self->op->tensor_count; ++i) {
+    py_clear_field(&self->fields[i]);
+  }
+  og_plan_release(&self->plan);
+  py_free_blocks(self);
+  PyMem_Free(self->args);
+  Py_XDECREF(self->views);
+  Py_DECREF(self->slow_path);
+  PyObject_Free(self);
+  Py_DECREF(type);
+}
+
+/* ---- The stages of a call ---- */
+
+static bool is_missing_output(const py_plan *self, int32_t field, PyObject *value) {
+  const og_tensor_field *spec = &self->op->tensors[field];
+  return value == Py_None && spec->access == OG_OUT && spec->type->kind != OG_KIND_OPTIONAL;
+}
+
+/* Reads the fields that were passed, or else has Python allocate the others and reads those. */
+static bool read_fields(py_plan *self, PyObject *tensors, bool missing) {
+  for (int32_t field = 0; field < self->op->tensor_count; ++field) {
+    PyObject *value = PySequence_GetItem(tensors, field);
+    if (!value) return false;
+    const bool is_due = is_missing_output(self, field, value) == missing;
+    if (is_due && missing) {
+      Py_DECREF(value);
+      value = PyObject_CallMethod(self->slow_path, "allocate", "iO", field, self);
+    }
+    const bool is_done = !is_due || (value && py_read_field(self, field, value));
+    Py_XDECREF(value);
+    if (!is_done) return false;
+  }
+  return true;
+}
+
+static bool set_tensors(py_plan *self, PyObject *tensors) {
+  release(self);
+  if (!read_fields(self, tensors, false) || !read_fields(self, tensors, true)) return false;
+  if (self->is_planned) return true;
+  og_plan_release(&self->plan);
+  ++self->version;
+  return self->is_planned = py_check(self->state, og_plan_tensors(&self->plan, self->op, self->args));
+}
+
+/* Converts the parameters. They are checked when the plan runs, unless `check` does so before. */
+static bool set_params(py_plan *self, PyObject *values) {
+  self->plan.unbounded = self->waived;
+  return py_write_params(self, values);
+}
+
+static bool run_on_cpu(py_plan *self) {
+  if (self->plan.elements >= OG_PARALLEL_ELEMENTS || !self->op->kernel) {
+    PyObject *count = PyObject_CallMethod(self->slow_path, "suggested_threads", NULL);
+    if (!count) return false;
+    og_suggest_thread_count((int32_t)PyLong_AsLong(count));
+    Py_DECREF(count);
+  }
+  PyThreadState *thread = PyEval_SaveThread();
+  const og_status status = og_plan_run(&self->plan);
+  PyEval_RestoreThread(thread);
+  return py_check(self->state, status);
+}
+
+/* 1 if autograd may have computed one of the tensors, 0 if not, and -1 on an error. */
+static int has_activation(const py_plan *self) {
+  int is_recording = -1;
+  for (const py_field *it = self->fields; it < self->fields + self->op->tensor_count; ++it) {
+    if (!(it->readers & BY_TORCH) || it->is_private) continue;
+    if (is_recording < 0) is_recording = py_ask(self->state->is_grad_enabled, NULL);
+    if (is_recording <= 0) return is_recording;
+    for (Py_ssize_t entry = 0; entry < it->count; ++entry) {
+      PyObject *tensor = PyList_GetItem(it->objects, entry);
+      PyObject *node = PyObject_GetAttr(tensor, self->state->grad_fn_name);
+      Py_XDECREF(node);
+      if (node != Py_None) return node ? 1 : -1;
+    }
+  }
+  return 0;
+}
+
+static bool is_plain(const py_plan *self) {
+  for (int32_t i = 0; i < self->op->tensor_count; ++i) {
+    const int readers = self->fields[i].readers;
+    if (readers && readers != BY_BUFFER && readers != BY_TORCH) return false;
+  }
+  return self->plan.device.type == OG_CPU;
+}
+
+static bool note_writes(const py_plan *self) {
+  for (int32_t i = 0; i < self->op->tensor_count; ++i) {
+    const py_field *it = &self->fields[i];
+    if (it->readers != BY_TORCH || it->is_private || self->op->tensors[i].access == OG_IN) continue;
+    if (py_ask(self->state->increment_version, it->objects) < 0) return false;
+  }
+  return true;
+}
+
+static PyObject *value_of(const py_plan *self, int32_t field) {
+  PyObject *objects = self->fields[field].objects;
+  if (!objects) return py_none();
+  const og_type *type = self->op->tensors[field].type;
+  const bool is_list = (type->kind == OG_KIND_OPTIONAL ? type->item : type)->kind == OG_KIND_TUPLE;
+  return Py_NewRef(is_list ? objects : PyList_GetItem(objects, 0));
+}
+
+/* None, the one output, or a tuple of several. */
+static PyObject *plan_outputs(py_plan *self, PyObject *unused) {
+  (void)unused;
+  Py_ssize_t count = 0;
+  int32_t last = 0;
+  for (int32_t i = 0; i < self->op->tensor_count; ++i) {
+    if (self->op->tensors[i].access == OG_OUT) ++count, last = i;
+  }
+  if (count < 2) return count ? value_of(self, last) : py_none();
+  PyObject *tuple = PyTuple_New(count);
+  for (int32_t i = last; tuple && i >= 0; --i) {
+    if (self->op->tensors[i].access == OG_OUT) PyTuple_SetItem(tuple, --count, value_of(self, i));
+  }
+  return tuple;
+}
+
+static PyObject *plan_run_if_plain(py_plan *self, PyObject *unused) {
+  const int declines = is_plain(self) ? has_activation(self) : 1;
+  if (declines) return declines > 0 ? Py_NewRef(Py_NotImplemented) : NULL;
+  return run_on_cpu(self) && note_writes(self) ? plan_outputs(self, unused) : NULL;
+}
+
+static PyObject *plan_call(py_plan *self, PyObject *const *arguments, Py_ssize_t count) {
+  if (count != 2) return PyErr_BadArgument(), NULL;
+  const bool is_ready = set_tensors(self, arguments[0]) && set_params(self, arguments[1]);
+  return is_ready ? plan_run_if_plain(self, NULL) : NULL;
+}
+
+/* ---- The stages one by one ---- */
+
+static PyObject *done(bool succeeded) { return succeeded ? py_none() : NULL; }
+
+static PyObject *plan_set_tensors(py_plan *self, PyObject *it) { return done(set_tensors(self, it)); }
+
+static PyObject *plan_set_params(py_plan *self, PyObject *it) { return done(set_params(self, it)); }
+
+static PyObject *plan_waive_bounds(py_plan *self, PyObject *param) {
+  const long index = PyLong_AsLong(param);
+  if (index >= 0) self->waived[index] = true;
+  return done(index >= 0);
+}
+
+static PyObject *plan_check(py_plan *self, PyObject *unused) {
+  (void)unused;
+  return done(py_check(self->state, og_plan_params(&self->plan)));
+}
+
+static PyObject *plan_run_on_cpu(py_plan *self, PyObject *unused) {
+  (void)unused;
+  return done(run_on_cpu(self));
+}
+
+static PyObject *plan_release(py_plan *self, PyObject *unused) {
+  (void)unused;
+  release(self);
+  return py_none();
+}
+
+PyObject *py_check_overlap(PyObject *module, PyObject *arguments) {
+  PyObject *plans, *numbers;
+  if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &plans, &PyList_Type, &numbers)) return NULL;
+  const Py_ssize_t count = PyList_Size(plans);
+  const og_plan **planned = PyMem_Calloc((size_t)count, sizeof *planned);
+  const int64_t **names = PyMem_Calloc((size_t)count, sizeof *names);
+  if (!planned || !names) PyErr_NoMemory();
+  for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); ++i) {
+    planned[i] = &((py_plan *)PyList_GetItem(plans, i))->plan;
+    names[i] = (const void *)PyBytes_AsString(PyList_GetItem(numbers, i));
+  }
+  const bool is_disjoint = !PyErr_Occurred() && py_check(PyModule_GetState(module),
+                                                         og_check_overlap_among(planned, names, count));
+  PyMem_Free(planned);
+  PyMem_Free(names);
+  return done(is_disjoint);
+}
+
+/* ---- What was given ---- */
+
+static PyObject *plan_objects(py_plan *self, PyObject *field) {
+  const long index = PyLong_AsLong(field);
+  if (index < 0) return NULL;
+  return Py_NewRef(self->fields[index].objects ? self->fields[index].objects : Py_None);
+}
+
+static PyObject *plan_views(py_plan *self, PyObject *unused) {
+  (void)unused;
+  return self->views ? Py_NewRef(self->views) : PyList_New(0);
+}
+
+/* Of each field that has been read, a byte for each tensor and then OG_ANY_DTYPE. */
+static PyObject *plan_dtypes(py_plan *self, PyObject *unused) {
+  (void)unused;
+  const py_field *end = self->fields + self->op->tensor_count;
+  Py_ssize_t count = 0;
+  for (const py_field *it = self->fields; it < end; ++it) count += (it->objects ? it->count : 0) + 1;
+  PyObject *bytes = PyBytes_FromStringAndSize(NULL, count);
+  char *next = bytes ? PyBytes_AsString(bytes) : NULL;
+  for (const py_field *it = self->fields; next && it < end; ++it) {
+    for (Py_ssize_t i = 0; it->objects && i < it->count; ++i) {
+      *next++ = (char)og_dtype_of(&it->tensors[i]);
+    }
+    *next++ = OG_ANY_DTYPE;
+  }
+  return bytes;
+}
+
+static PyObject *plan_params(py_plan *self, PyObject *unused) {
+  (void)unused;
+  return py_read_params(self);
+}
+
+/* ---- What was planned ---- */
+
+static PyObject *columns(const py_plan *self, int64_t first, int64_t count) {
+  const size_t width = (size_t)count * sizeof(int64_t);
+  PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)((size_t)self->plan.rows * width));
+  for (int64_t row = 0; bytes && row < self->plan.rows; ++row) {
+    memcpy(PyBytes_AsString(bytes) + (size_t)row * width, og_row(&self->plan, row) + first, width);
+  }
+  return bytes;
+}
+
+static PyObject *slots(const og_plan *plan) {
+  const size_t bytes = (size_t)(plan->rows * plan->slot_count) * sizeof(double);
+  return PyBytes_FromStringAndSize((const char *)plan->slots, (Py_ssize_t)bytes);
+}
+
+/* Whether the planned parameters make the kernel take a total, or else a reduction. */
+static PyObject *needs(const og_plan *plan, bool total) {
+  const og_kernel *kernel = plan->op->kernel;
+  bool found = false;
+  for (int32_t i = 0; kernel && i < kernel->step_count && !found; ++i) {
+    const og_step *step = &kernel->steps[i];
+    found = (total ? step->term != NULL : step->reduction_count > 0) && og_plan_needs(plan, step);
+  }
+  return PyBool_FromLong(found);
+}
+
+/* Defines a method without arguments, or an attribute's getter. */
+#define QUERY(name, expression)                               \
+  static PyObject *plan_##name(py_plan *self, void *unused) { \
+    (void)unused;                                             \
+    return expression;                                        \
+  }
+
+QUERY(entries, PyLong_FromLongLong(self->plan.entries))
+QUERY(device, Py_BuildValue("ii", self->plan.device.type, self->plan.device.id))
+QUERY(version, PyLong_FromLongLong(self->version))
+QUERY(sizes, columns(self, OG_SIZE, 1))
+QUERY(first_chunks, columns(self, OG_FIRST_CHUNK, 1))
+QUERY(combinations, columns(self, OG_COMBINATION, 1))
+QUERY(addresses, columns(self, OG_ADDRESSES, self->op->tensor_count))
+QUERY(slots, slots(&self->plan))
+QUERY(takes_reduction, needs(&self->plan, false))
+QUERY(takes_total, needs(&self->plan, true))
+
+#define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))plan_##name, flags, NULL}
+#define ATTRIBUTE(name) {#name, (getter)plan_##name, NULL, NULL, NULL}
+
+static PyMethodDef METHODS[] = {
+    METHOD(call, METH_FASTCALL),
+    METHOD(set_tensors, METH_O),
+    METHOD(set_params, METH_O),
+    METHOD(waive_bounds, METH_O),
+    METHOD(check, METH_NOARGS),
+    METHOD(run_if_plain, METH_NOARGS),
+    METHOD(run_on_cpu, METH_NOARGS),
+    METHOD(outputs, METH_NOARGS),
+    METHOD(release, METH_NOARGS),
+    METHOD(objects, METH_O),
+    METHOD(views, METH_NOARGS),
+    METHOD(dtypes, METH_NOARGS),
+    METHOD(params, METH_NOARGS),
+    METHOD(sizes, METH_NOARGS),
+    METHOD(first_chunks, METH_NOARGS),
+    METHOD(combinations, METH_NOARGS),
+    METHOD(addresses, METH_NOARGS),
+    METHOD(slots, METH_NOARGS),
+    {NULL, NULL, 0, NULL},
+};
+
+static PyGetSetDef ATTRIBUTES[] = {
+    ATTRIBUTE(entries),         ATTRIBUTE(device),      ATTRIBUTE(version),
+    ATTRIBUTE(takes_reduction), ATTRIBUTE(takes_total), {NULL, NULL, NULL, NULL, NULL},
+};
+
+static PyType_Slot SLOTS[] = {
+    {Py_tp_new, (void *)plan_new},
+    {Py_tp_dealloc, (void *)plan_dealloc},
+    {Py_tp_methods, METHODS},
+    {Py_tp_getset, ATTRIBUTES},
+    {0, NULL},
+};
+
+PyType_Spec py_plan_spec = {"_native.Plan", sizeof(py_plan), 0, Py_TPFLAGS_DEFAULT, SLOTS};
