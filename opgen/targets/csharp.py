@@ -10,10 +10,11 @@ from opgen.model.description import notes
 from opgen.model.library import Library, Operator
 from opgen.model.naming import Claim, Reserved, pascal_case
 from opgen.model.signature import Field, TensorField
+from opgen.targets.c import layout, structs
 from opgen.targets.c.header import STATUSES
 from opgen.targets.common import managed
 from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, wrap
-from opgen.types.registry import DTYPES, Family, Scalar
+from opgen.types.registry import DTYPES, SCALARS, Family, Scalar
 from opgen.types.tree import Enum, List, Optional, Shape, Tensor, Tuple, Type, required
 
 _KEYWORDS = """
@@ -34,6 +35,14 @@ _TYPES = """
     NativeSpan NativeString NativeTensor OperatingSystem OperationStatus PerEntry ReadOnlyMemory
     ReadOnlySpan StructLayout
 """
+_IRREGULAR_DTYPES = {"bfloat16": "BFloat16"}
+_NUMBERS: dict[structs.CType, str] = {
+    structs.UINT8: "byte",
+    structs.UINT16: "ushort",
+    structs.INT32: "int",
+    structs.INT64: "long",
+    structs.UINT64: "ulong",
+}
 _DOC_WIDTH = WIDTH - len("    /// ")
 
 
@@ -105,9 +114,10 @@ def _files(library: Library) -> Iterator[File]:
     yield from copied("csharp/runtime", "csharp/Runtime", "*.cs", heading=f"namespace {name};\n\n")
     constants = {
         "statuses": [pascal_case(status.lower()) for status in STATUSES],
-        "dtypes": {pascal_case(it).replace("Bfloat", "BFloat"): row for it, row in DTYPES.items()},
+        "dtypes": {_IRREGULAR_DTYPES.get(it, pascal_case(it)): row for it, row in DTYPES.items()},
     }
     yield File("csharp/Runtime/Tables.cs", partial(render, "csharp/Tables.cs", **view | constants))
+    yield File("csharp/Runtime/NativeTypes.cs", partial(_native_types, library))
     yield File("csharp/Operators.cs", partial(_operators, library))
     view["assembly_version"] = _assembly_version(library.version)
     yield File(f"csharp/{name}.csproj", partial(render, "csharp/project.csproj", **view))
@@ -116,6 +126,25 @@ def _files(library: Library) -> Iterator[File]:
 def _assembly_version(version: str) -> str:
     """Four numbers of 16 bits, of which .NET keeps the highest for itself."""
     return ".".join(str(min(int(part), 65534)) for part in f"{version}.0.0.0".split(".")[:4])
+
+
+def _native_types(library: Library) -> str:
+    def declaration(member: structs.Member) -> str:
+        type_ = "nint" if isinstance(member.type, structs.Pointer) else types[member.type]
+        return f"{type_} {pascal_case(member.name)}"
+
+    item, tensor = structs.Struct("T", "", ()), structs.tensor(library)
+    types = _NUMBERS | {item: item.name}
+    generic = structs.span("NativeSpan"), structs.optional("NativeOptional", item)
+    return render(
+        "csharp/NativeTypes.cs",
+        **managed.tables(library),
+        namespace=namespace(library),
+        bool=types[structs.c_type(library, SCALARS["bool"])],
+        generic={struct.name: map(declaration, struct.members) for struct in generic},
+        tensor={declaration(it): at for it, at in layout.flattened(tensor, layout.BITS_64)},
+        tensor_size=layout.layout_of(tensor, layout.BITS_64).size,
+    )
 
 
 def _operators(library: Library) -> str:

@@ -13,10 +13,12 @@ from opgen.model.description import notes
 from opgen.model.library import Library, Operator
 from opgen.model.naming import Claim, Reserved, camel_case, pascal_case
 from opgen.model.signature import Field
+from opgen.targets import java_structs
+from opgen.targets.c import structs
 from opgen.targets.common import managed
 from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, sentences, wrap
 from opgen.types.registry import DTYPES, SCALARS, Dtype, Scalar
-from opgen.types.tree import Enum, List, Optional, Shape, Tensor, Tuple, Type, innermost, required
+from opgen.types.tree import List, Shape, Tuple, innermost, required
 
 _KEYWORDS = Reserved(frozenset()).plus(
     """
@@ -33,7 +35,7 @@ _PACKAGES = _KEYWORDS.plus("java javax jdk sun")
 # A generated type's name has two words or more, so only such types can be hidden: the runtime's,
 # and those of java.lang that it uses. What it imports by name cannot be.
 _TYPES = "AutoCloseable DType HeapCopies PerEntry SuppressWarnings ThreadLocal"
-_FROM_TABLES = ("Codecs", "DType", "Names", "PerEntry", "Status", "Tensor")
+_FROM_TABLES = ("Codecs", "DType", "Names", "PerEntry", "Status", "Structs", "Tensor")
 _RUNTIME = ("Call", "Codec", "Guard", "HeapCopies", "Layout", "Library", "Operators")
 _MOST_WORDS = 255
 
@@ -105,8 +107,10 @@ def _files(library: Library) -> Iterator[File]:
     tables = managed.tables(library)
     yield File("java/pom.xml", partial(render, "java/pom.xml", package=name, **tables))
     yield from copied("java/runtime", folder, "*.java", heading=f"package {name};\n\n")
+    tables |= _registry_view()
+    tables |= {"codecs": java_structs.codecs(library), "records": [*java_structs.records(library)]}
     for class_ in _FROM_TABLES:
-        yield source(class_, class_, None, **tables, **_registry_view())
+        yield source(class_, class_, None, **tables)
     yield File(f"{folder}/Operators.java", partial(_operators, library))
     for op in library.operators:
         dialect = Java(op)
@@ -127,9 +131,6 @@ def _registry_view() -> dict[str, object]:
     return {
         "arrays": arrays,
         "primitives": {plain: boxed for plain, boxed in forms if plain != boxed},
-        "codecs": {
-            it.name.upper(): f"{it.family.name.lower()}({it.bits or ''})" for it in SCALARS.values()
-        },
     }
 
 
@@ -165,14 +166,21 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
         declared = [f"{type_} {name}" for type_, name, _ in parameters]
         return Method(_comment(doc, 2), f"public static void {dialect.method()}", declared, body)
 
-    settings, offsets, scope = [], {}, dialect.scope()
-    for field, position in entry.offsets.items():
-        offsets[offset := scope.fresh(f"{dialect.name(field)}Offset")] = position
-        value = f"{options}." * managed.is_omittable(field) + dialect.name(field)
-        start = f'{call}.set({offset}, "{field.name}",'
-        end = f"{_codec(field, field.type)}, {value});"
+    settings: list[str] = []
+    offsets, scope = {}, dialect.scope()
+
+    def set_member(name: str, variable: str, position: int, codec: str, value: str) -> None:
+        offsets[offset := scope.fresh(f"{variable}Offset")] = position
+        start, end = f'{call}.set({offset}, "{name}",', f"Codecs.{codec}, {value});"
         fits = len(f"      {start} {end}") <= WIDTH
-        settings += [f"{start} {end}"] if fits else [start, f"    {end}"]
+        settings.extend([f"{start} {end}"] if fits else [start, f"    {end}"])
+
+    name = structs.FINGERPRINT.name
+    set_member(name, name, entry.fingerprint_offset, "UINT64", f"{entry.fingerprint}L")
+    for field, position in entry.offsets.items():
+        variable, codec = dialect.name(field), java_structs.codec(field, field.type)
+        value = f"{options}." * managed.is_omittable(field) + variable
+        set_member(field.name, variable, position, codec, value)
     passed = ", ".join([*map(dialect.name, fields), f"new {dialect.helper()}()"])
     forwarding = wrap(f"{dialect.method()}({passed});", WIDTH - 4, hanging="    ")
     return OperatorView(
@@ -242,23 +250,6 @@ def _setters(dialect: Java, field: Field) -> Iterator[Method]:
 def _type(dialect: Java, field: Field) -> str:
     item = managed.entry_type(field)
     return dialect.per_entry(field, item) if item else dialect.spell(field, field.type)
-
-
-def _codec(field: Field, type_: Type) -> str:
-    """The runtime object that writes a value of this type into C's memory."""
-    match type_:
-        case Optional(item):
-            return f"{_codec(field, item)}.optional()"
-        case Tuple(item) if field.per_entry and type_ == required(field.type):
-            return f"{_codec(field, item)}.perEntry()"
-        case Tuple() | Shape() | List():
-            return f"{_codec(field, type_.item)}.sequence()"
-        case Tensor():
-            return f"Codecs.{'WRITTEN' if managed.is_written(field) else 'READ'}"
-        case Enum():
-            return "Codecs.ENUM"
-        case Scalar(name):
-            return f"Codecs.{name.upper()}"
 
 
 def _description(field: Field) -> str:

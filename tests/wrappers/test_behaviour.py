@@ -78,6 +78,7 @@ IN_ONE = {
     },
     "java": {
         "direct buffer": "0.0 -1.0",
+        "read-only pieces": "0 wrong, both outcomes true",
         "byte-swapped": "{bad}: the buffer is byte-swapped: give it order(ByteOrder.nativeOrder()) "
         "before filling it",
         "wrong width": "{bad}: elements of 16 bits cannot be FLOAT32",

@@ -10,12 +10,11 @@ from opgen.kernel.order import CHUNK, LANES
 from opgen.model.description import digest, signature_text
 from opgen.model.library import Library, Operator
 from opgen.spec.fields import MAX_RANK
-from opgen.targets.c import descriptors, hand_written, header, layout, names
+from opgen.targets.c import descriptors, hand_written, header, layout, names, structs
 from opgen.targets.c.kernel import source
 from opgen.targets.c.listing import functions_header
 from opgen.targets.common.base import File, Target, copied, once, render
 from opgen.types.registry import DTYPES
-from opgen.types.tree import Optional, Tensor, Type, spell
 from opgen.version import __version__
 
 
@@ -67,7 +66,7 @@ def _header(library: Library) -> str:
         doc=names.doc_comment(f"{library.name} {library.version}\n\n{library.doc}".strip()),
         statuses=header.STATUSES,
         dtypes=DTYPES.values(),
-        structs=header.composite_structs(library),
+        **header.shared_structs(library),
         operators=[header.operator_view(library, op) for op in library.operators],
     )
 
@@ -84,26 +83,8 @@ def _api(library: Library) -> str:
 
 
 def _abi(library: Library) -> str:
-    def struct(name: str, members: list[str], layouts: list[layout.Layout]) -> dict[str, object]:
-        sizes, *offsets = (
-            ", ".join(map(str, column))
-            for column in zip(*((it.size, *it.offsets) for it in layouts), strict=True)
-        )
-        return {"name": name, "size": sizes, "offsets": dict(zip(members, offsets, strict=True))}
-
-    def of_type(name: str, members: str, type_: Type) -> dict[str, object]:
-        return struct(name, members.split(), [layout.layout_of(type_, abi) for abi in layout.ABIS])
-
-    tensor = "data device ndim dtype shape strides byte_offset"
-    structs = [of_type(f"{prefix}_tensor", tensor, Tensor(None)) for prefix in (library.name, "og")]
-    for type_ in names.composites(library):
-        members = "present value" if isinstance(type_, Optional) else "data size"
-        structs.append(of_type(spell(type_, "c", library.name), members, type_))
-    for op in library.operators:
-        layouts = [layout.arguments_layout(op, abi) for abi in layout.ABIS]
-        fields = ["fingerprint", *map(names.member, op.fields)]
-        structs.append(struct(names.struct(library, op), fields, layouts))
-    return render("c/abi.c", **_basics(library), structs=structs)
+    view = {"cpu": structs.CPU, "structs": layout.assertions(library)}
+    return render("c/abi.c", **_basics(library), **view)
 
 
 @once

@@ -10,10 +10,10 @@ from opgen.model.library import Library, Operator
 from opgen.model.naming import Claim
 from opgen.model.signature import Field, Param, TensorField, Value
 from opgen.spec.implementations import c_function
-from opgen.targets.c import names
+from opgen.targets.c import names, structs
 from opgen.targets.common.base import once, sentences
 from opgen.types.registry import DTYPES, Family, Scalar
-from opgen.types.tree import Enum, List, Optional, Shape, Tensor, Tuple, Type, innermost, spell
+from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, innermost, spell
 
 STATUSES = {
     "OK": "Success.",
@@ -68,34 +68,43 @@ class OperatorView:
 
 
 def composite_structs(library: Library) -> Iterator[Struct]:
-    for type_ in names.composites(library):
-        if isinstance(type_, Optional):
-            doc = "A value that counts only if `present` is not 0."
-            members = ["int32_t present", names.declare(library, type_.item, "value")]
-        else:
-            doc = "`size` items at `data`."
-            members = [names.declare(library, type_.item, "*data", constant=True), "int64_t size"]
-        yield Struct(spell(type_, "c", library.name), names.doc_comment(doc), members)
+    for struct in structs.composites(library):
+        members = [member.declaration for member in struct.members]
+        yield Struct(struct.name, names.doc_comment(struct.doc), members)
+
+
+def shared_structs(library: Library) -> dict[str, object]:
+    """What the header declares for all operators."""
+    return {
+        "device": structs.device(library),
+        "data_type": structs.data_type(library),
+        "tensor": structs.tensor(library),
+        "composites": structs.composites(library),
+        "fingerprint": structs.FINGERPRINT,
+        "cpu": structs.CPU,
+        "every_entry": structs.EVERY_ENTRY,
+    }
 
 
 @once
 def operator_view(library: Library, op: Operator) -> OperatorView:
     arrays: dict[str, str] = {}
+    struct = structs.arguments(library, op)
     members = [
         Member(
-            name=names.member(field),
+            name=member.name,
             doc=names.doc_comment(_field_doc(field), indent=2),
-            declaration=names.declare(library, field.type, names.member(field)),
+            declaration=member.declaration,
             initial=_Initializer(library, op, field, arrays).of_field(),
         )
-        for field in op.fields
+        for field, member in zip(op.fields, struct.members[1:], strict=True)
     ]
     returns = f"Returns 0, or a status that {library.name}_last_error() explains."
     return OperatorView(
         name=op.name,
         doc=names.doc_comment("\n\n".join([*notes(op), returns])),
         function=names.function(library, op),
-        struct=names.struct(library, op),
+        struct=struct.name,
         init_macro=names.macro(library, op.name, "args_init"),
         fingerprint=f"UINT64_C(0x{fingerprint(op):016x})",
         members=members,
@@ -147,18 +156,11 @@ class _Initializer:
         match type_:
             case Scalar(family=Family.FLOATING):
                 return f"({type_.spelling.c}){names.macro(self.library, 'nan')}"
-            case Scalar(family=Family.TEXT):
-                return "NULL"
-            case Scalar():
-                return "0"
             case Enum():
                 return "-1"
             case Optional(item):
                 return f"{{0, {self._unset(item)}}}"
-            case Tuple() | Shape() | List():
-                return "{NULL, 0}"
-            case Tensor():
-                return "{NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}"
+        return _zero(structs.c_type(self.library, type_))
 
     def _literal(self, value: Value, type_: Type) -> str:
         match type_, value:
@@ -182,6 +184,12 @@ class _Initializer:
         declaration = names.declare(self.library, item, f"{name}[]", constant=True)
         self.arrays[name] = f"{declaration} = {{{literals}}}"
         return name
+
+
+def _zero(type_: structs.CType) -> str:
+    if isinstance(type_, structs.Struct):
+        return f"{{{', '.join(_zero(member.type) for member in type_.members)}}}"
+    return "NULL" if isinstance(type_, structs.Pointer) else "0"
 
 
 def claims(library: Library) -> Iterator[Claim]:

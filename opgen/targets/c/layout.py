@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from opgen.model.library import Operator
-from opgen.types.registry import Scalar
-from opgen.types.tree import Enum, Optional, Tensor, Type
+from opgen.model.library import Library
+from opgen.targets.c import structs
+from opgen.targets.c.structs import CType, Member, Number, Struct
 
 
 @dataclass(frozen=True)
@@ -28,33 +28,68 @@ class Layout:
     offsets: tuple[int, ...] = ()
 
 
-def layout_of(type_: Type, abi: Abi) -> Layout:
-    pointer, int32, int64 = (_number(size, abi) for size in (abi.pointer, 4, 8))
-    match type_:
-        case Scalar(bits=bits):
-            return _number(bits // 8, abi) if bits else pointer
-        case Enum():
-            return int32
-        case Optional(item):
-            return _struct([int32, layout_of(item, abi)])
-        case Tensor():
-            device = _struct([int32, int32])
-            return _struct([pointer, device, int32, Layout(4, 2), pointer, pointer, int64])
-    return _struct([pointer, int64])
-
-
-def arguments_layout(op: Operator, abi: Abi) -> Layout:
-    """The fingerprint, then the fields."""
-    return _struct([_number(8, abi), *(layout_of(field.type, abi) for field in op.fields)])
-
-
-def _number(size: int, abi: Abi) -> Layout:
-    return Layout(size, min(size, abi.widest_alignment))
-
-
-def _struct(members: Iterable[Layout]) -> Layout:
+def layout_of(type_: CType, abi: Abi) -> Layout:
+    if not isinstance(type_, Struct):
+        size = type_.size if isinstance(type_, Number) else abi.pointer
+        return Layout(size, min(size, abi.widest_alignment))
     offsets, end, alignment = [], 0, 1
-    for member in members:
+    for member in (layout_of(it.type, abi) for it in type_.members):
         offsets.append(end + -end % member.alignment)
         end, alignment = offsets[-1] + member.size, max(alignment, member.alignment)
     return Layout(end + -end % alignment, alignment, tuple(offsets))
+
+
+def placed(struct: Struct, abi: Abi) -> Iterator[tuple[Member, int]]:
+    """Each member with its offset."""
+    return zip(struct.members, layout_of(struct, abi).offsets, strict=True)
+
+
+def flattened(struct: Struct, abi: Abi) -> Iterator[tuple[Member, int]]:
+    """The same, with the members of an inner struct in its place."""
+    for member, offset in placed(struct, abi):
+        if isinstance(member.type, Struct):
+            yield from ((inner, offset + at) for inner, at in flattened(member.type, abi))
+        else:
+            yield member, offset
+
+
+@dataclass(frozen=True)
+class Assertions:
+    """What abi.c requires of one struct. Each tuple has a number for each of `ABIS`."""
+
+    name: str
+    size: tuple[int, ...]
+    offsets: dict[str, tuple[int, ...]]
+    widths: dict[str, tuple[int, ...]]
+
+
+def assertions(library: Library) -> Iterator[Assertions]:
+    device, data_type = structs.device(library), structs.data_type(library)
+    tensor = structs.tensor(library)
+    calls = (structs.arguments(library, op) for op in library.operators)
+    for struct in (device, data_type, tensor, *structs.composites(library), *calls):
+        yield _assertions(struct, with_widths=False)
+
+    # The runtime declares these by hand, and padding could hide a member of the wrong width.
+    members = tuple(replace(it, name=it.name.removeprefix("device_")) for it in device.members)
+    for struct in (
+        replace(device, name="og_device", members=members),
+        replace(data_type, name="og_dlpack_dtype"),
+        replace(tensor, name="og_tensor"),
+        structs.span("og_span"),
+    ):
+        yield _assertions(struct, with_widths=True)
+
+
+def _assertions(struct: Struct, with_widths: bool) -> Assertions:
+    def sizes(type_: CType) -> tuple[int, ...]:
+        return tuple(layout_of(type_, abi).size for abi in ABIS)
+
+    layouts = [layout_of(struct, abi) for abi in ABIS]
+    offsets = zip(*(it.offsets for it in layouts), strict=True)
+    return Assertions(
+        name=struct.name,
+        size=tuple(it.size for it in layouts),
+        offsets={it.name: at for it, at in zip(struct.members, offsets, strict=True)},
+        widths={it.name: sizes(it.type) for it in struct.members if with_widths},
+    )

@@ -18,7 +18,7 @@ from opgen.model.description import constraints, fingerprint, shortest, value_te
 from opgen.model.library import Library, Operator
 from opgen.model.naming import Claim, Locals, Reserved, camel_case, pascal_case
 from opgen.model.signature import Access, Field, Param, TensorField, Value
-from opgen.targets.c import header, layout, names
+from opgen.targets.c import header, layout, names, structs
 from opgen.targets.common.base import once, sentences, wrap
 from opgen.types.registry import DTYPES, Family, Scalar
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, innermost, required, spell
@@ -34,15 +34,19 @@ class EntryPoint:
     function: str
     fingerprint: str
     size: int
+    fingerprint_offset: int
     offsets: dict[Field, int]
 
 
 @once
 def entry_point(library: Library, op: Operator) -> EntryPoint:
-    struct = layout.arguments_layout(op, layout.BITS_64)
-    offsets = dict(zip(op.fields, struct.offsets[1:], strict=True))
+    struct = layout.layout_of(structs.arguments(library, op), layout.BITS_64)
     return EntryPoint(
-        names.function(library, op), f"0x{fingerprint(op):016X}", struct.size, offsets
+        function=names.function(library, op),
+        fingerprint=f"0x{fingerprint(op):016X}",
+        size=struct.size,
+        fingerprint_offset=struct.offsets[0],
+        offsets=dict(zip(op.fields, struct.offsets[1:], strict=True)),
     )
 
 
@@ -54,6 +58,8 @@ def tables(library: Library) -> dict[str, object]:
         "version": library.version,
         "statuses": header.STATUSES,
         "dtypes": DTYPES.values(),
+        "cpu": structs.CPU,
+        "every_entry": structs.EVERY_ENTRY,
     }
 
 

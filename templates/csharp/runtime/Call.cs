@@ -9,8 +9,6 @@ using System.Text.Unicode;
 /// <remarks>It checks only what C cannot see. The C library checks the rest.</remarks>
 internal sealed unsafe class Call(string op) : IDisposable
 {
-    private const int Cpu = 1;
-    private const long EveryEntry = -1;
     private const long BlockWords = 512;
 
     private readonly List<nint> _blocks = [];
@@ -55,13 +53,15 @@ internal sealed unsafe class Call(string op) : IDisposable
         return new NativeTensor
         {
             Data = (nint)((byte*)_pins[^1].Pointer + (tensor.Offset * (bits / 8))),
-            DeviceType = Cpu,
-            Rank = tensor.Shape.Length,
+            DeviceType = NativeTensor.Cpu,
+            DeviceId = 0,
+            Ndim = tensor.Shape.Length,
             Code = code,
             Bits = bits,
             Lanes = 1,
             Shape = Sequence(tensor.Shape).Data,
             Strides = tensor.Strides is null ? 0 : Sequence(tensor.Strides).Data,
+            ByteOffset = 0,
         };
     }
 
@@ -74,7 +74,7 @@ internal sealed unsafe class Call(string op) : IDisposable
     {
         T* data = Allocate<T>(items.Length);
         items.CopyTo(new Span<T>(data, items.Length));
-        return new((nint)data, items.Length);
+        return new(Data: (nint)data, Size: items.Length);
     }
 
     public NativeSpan<TNative> Sequence<T, TNative>(ReadOnlySpan<T> items, Func<T, TNative> convert)
@@ -89,7 +89,7 @@ internal sealed unsafe class Call(string op) : IDisposable
         }
 
         _indices.RemoveAt(_indices.Count - 1);
-        return new((nint)data, items.Length);
+        return new(Data: (nint)data, Size: items.Length);
     }
 
     public NativeSpan<T> Sequence<T>(T[] items)
@@ -100,15 +100,15 @@ internal sealed unsafe class Call(string op) : IDisposable
         Sequence(new ReadOnlySpan<T>(NotNull(items, "a sequence")), convert);
 
     public NativeOptional<T> Optional<T>(T? value)
-        where T : unmanaged => value is { } given ? new(1, given) : default;
+        where T : unmanaged => value is { } given ? Present(given) : default;
 
     public NativeOptional<TNative> Optional<T, TNative>(T? value, Func<T, TNative> convert)
         where T : struct
-        where TNative : unmanaged => value is { } given ? new(1, convert(given)) : default;
+        where TNative : unmanaged => value is { } given ? Present(convert(given)) : default;
 
     public NativeOptional<TNative> Optional<T, TNative>(T? value, Func<T, TNative> convert)
         where T : class
-        where TNative : unmanaged => value is null ? default : new(1, convert(value));
+        where TNative : unmanaged => value is null ? default : Present(convert(value));
 
     public NativeSpan<T> Entries<T>(PerEntry<T> entries)
         where T : unmanaged => Entries(entries, value => value);
@@ -121,9 +121,13 @@ internal sealed unsafe class Call(string op) : IDisposable
             throw Null("a value or a sequence");
         }
 
-        return entries.ServesAll
-            ? Sequence<TNative>(new[] { convert(entries.Values[0]) }) with { Size = EveryEntry }
-            : Sequence(entries.Values, convert);
+        if (!entries.ServesAll)
+        {
+            return Sequence(entries.Values, convert);
+        }
+
+        var one = Sequence<TNative>(new[] { convert(entries.Values[0]) });
+        return one with { Size = NativeSpan.EveryEntry };
     }
 
     public NativeOptional<NativeSpan<T>> OptionalEntries<T>(PerEntry<T> entries)
@@ -132,7 +136,7 @@ internal sealed unsafe class Call(string op) : IDisposable
     public NativeOptional<NativeSpan<TNative>> OptionalEntries<T, TNative>(
         PerEntry<T> entries, Func<T, TNative> convert)
         where TNative : unmanaged =>
-        entries.HasValues ? new(1, Entries(entries, convert)) : default;
+        entries.HasValues ? Present(Entries(entries, convert)) : default;
 
     public void Run<TArgs>(string function, TArgs args)
         where TArgs : unmanaged =>
@@ -143,6 +147,9 @@ internal sealed unsafe class Call(string op) : IDisposable
         _blocks.ForEach(address => NativeMemory.Free((void*)address));
         _pins.ForEach(pin => pin.Dispose());
     }
+
+    private static NativeOptional<T> Present<T>(T value)
+        where T : unmanaged => new(Present: 1, Value: value);
 
     /// <summary>Cuts zeroed pieces from blocks, since a call may need thousands.</summary>
     private T* Allocate<T>(long count)

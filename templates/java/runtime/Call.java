@@ -23,15 +23,14 @@ final class Call implements AutoCloseable {
 
   /** For a function that takes no struct. */
   Call(String function) {
-    this(function, 0, Long.BYTES);
+    this(function, 0);
   }
 
-  Call(String op, long fingerprint, long size) {
+  Call(String op, long size) {
     Library.require64Bits();
     this.op = op;
     arena = Arena.ofConfined();
     struct = allocate(size, Long.BYTES);
-    struct.set(JAVA_LONG, 0, fingerprint);
   }
 
   void set(long offset, String name, Codec codec, Object value) {
@@ -58,8 +57,8 @@ final class Call implements AutoCloseable {
     outcome.check();
   }
 
-  /** Sees to it that a struct's first member points to the tensor's span during the call. */
-  void lend(Tensor tensor, boolean isWritten, MemorySegment pointer) {
+  /** Sees to it that a tensor's struct points to its span during the call. */
+  void lend(Tensor tensor, boolean isWritten, MemorySegment to) {
     MemorySegment span = tensor.span;
     if (isWritten && span.isReadOnly()) {
       throw refusal("is written, but is read-only");
@@ -72,9 +71,9 @@ final class Call implements AutoCloseable {
     }
     if (span.isNative()) {
       guard.keep(span);
-      pointer.set(JAVA_LONG, 0, span.address());
+      Structs.TENSOR.setData(to, span.address());
     } else {
-      copies.add(tensor, isWritten, pointer);
+      copies.add(tensor, isWritten, to);
     }
   }
 

@@ -1,10 +1,8 @@
 import static java.lang.foreign.ValueLayout.ADDRESS;
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
-import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.lang.foreign.MemorySegment;
@@ -17,8 +15,8 @@ import java.util.List;
  * @param expected What a message calls a value of the type; null if null is one.
  */
 record Codec(int size, int alignment, String expected, Codec.Writer writer) {
-  private static final int CPU = 1;
-  private static final long EVERY_ENTRY = -1;
+  private static final Structs.Tensor TENSOR = Structs.TENSOR;
+  private static final Structs.Span SPAN = Structs.SPAN;
 
   interface Writer {
     /** Fills memory that starts out as zeros. */
@@ -58,13 +56,14 @@ record Codec(int size, int alignment, String expected, Codec.Writer writer) {
     return number(bits, "a number", bits == Float.SIZE ? single : wide);
   }
 
-  static Codec ordinal() {
+  static Codec ordinal(int bits) {
     Writer writer = (_, to, value) -> put(to, ((Enum<?>) value).ordinal());
-    return number(Integer.SIZE, "a constant", writer);
+    return number(bits, "a constant", writer);
   }
 
   static Codec text() {
-    return new Codec(8, 8, "a string", (call, to, value) -> {
+    int size = (int) ADDRESS.byteSize();
+    return new Codec(size, size, "a string", (call, to, value) -> {
       String text = (String) value;
       if (text.indexOf('\0') >= 0) {
         throw call.refusal("holds a NUL character, which would end it in C");
@@ -76,47 +75,44 @@ record Codec(int size, int alignment, String expected, Codec.Writer writer) {
     });
   }
 
-  /** DLPack's DLTensor. */
   static Codec tensor(boolean isWritten) {
-    return new Codec(48, 8, "a tensor", (call, to, value) -> {
+    return new Codec(TENSOR.bytes(), TENSOR.alignment(), "a tensor", (call, to, value) -> {
       Tensor tensor = (Tensor) value;
       long[] shape = tensor.layout.shape();
       long[] strides = tensor.layout.strides();
       call.lend(tensor, isWritten, to);
-      to.set(JAVA_INT, 8, CPU);
-      to.set(JAVA_INT, 16, shape.length);
-      to.set(JAVA_BYTE, 20, (byte) tensor.dtype().code);
-      to.set(JAVA_BYTE, 21, (byte) tensor.dtype().bits);
-      to.set(JAVA_SHORT, 22, (short) 1);
-      to.set(JAVA_LONG, 24, call.copyOf(shape));
-      to.set(JAVA_LONG, 32, strides == null ? 0 : call.copyOf(strides));
-      to.set(JAVA_LONG, 40, tensor.layout.origin() * tensor.dtype().byteSize());
+      TENSOR.setDeviceType(to, Structs.CPU);
+      TENSOR.setNdim(to, shape.length);
+      TENSOR.setCode(to, (byte) tensor.dtype().code);
+      TENSOR.setBits(to, (byte) tensor.dtype().bits);
+      TENSOR.setLanes(to, (short) 1);
+      TENSOR.setShape(to, call.copyOf(shape));
+      TENSOR.setStrides(to, strides == null ? 0 : call.copyOf(strides));
+      TENSOR.setByteOffset(to, tensor.layout.origin() * tensor.dtype().byteSize());
     });
   }
 
-  /** A flag, then the value. */
-  Codec optional() {
-    int both = Math.max(alignment, Integer.BYTES);
-    return new Codec(both + Math.ceilDiv(size, both) * both, both, null, (call, to, value) -> {
+  Codec optional(Structs.Optional struct) {
+    return new Codec(struct.bytes(), struct.alignment(), null, (call, to, value) -> {
       if (!isNull(value)) {
-        to.set(JAVA_INT, 0, 1);
-        write(call, to.asSlice(both, size), value);
+        struct.setPresent(to, 1);
+        write(call, to.asSlice(struct.value(), size), value);
       }
     });
   }
 
-  /** A pointer and a length, from an array or a list. */
+  /** A span, from an array or a list. */
   Codec sequence() {
-    return new Codec(16, 8, "a sequence", this::writeSequence);
+    return new Codec(SPAN.bytes(), SPAN.alignment(), "a sequence", this::writeSequence);
   }
 
   Codec perEntry() {
-    return new Codec(16, 8, "a value or a sequence", (call, to, value) -> {
+    return new Codec(SPAN.bytes(), SPAN.alignment(), "a value or a sequence", (call, to, value) -> {
       PerEntry<?> entries = (PerEntry<?>) value;
       if (entries.servesAll) {
         MemorySegment one = call.allocator().allocate(size, alignment);
         write(call, one, entries.values);
-        point(to, one, EVERY_ENTRY);
+        point(to, one, Structs.EVERY_ENTRY);
       } else {
         writeSequence(call, to, entries.values);
       }
@@ -138,8 +134,8 @@ record Codec(int size, int alignment, String expected, Codec.Writer writer) {
   }
 
   private static void point(MemorySegment to, MemorySegment items, long length) {
-    to.set(ADDRESS, 0, items);
-    to.set(JAVA_LONG, 8, length);
+    SPAN.setData(to, items.address());
+    SPAN.setSize(to, length);
   }
 
   private static boolean isNull(Object value) {

@@ -1,12 +1,14 @@
-import static java.lang.foreign.ValueLayout.ADDRESS;
-
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableSet;
+import java.util.TreeSet;
+import java.util.function.Consumer;
 
 /**
  * Native copies of a call's tensors that lie on the Java heap.
@@ -14,7 +16,7 @@ import java.util.Map;
  * <p>Tensors that overlap share one copy, so that the C library sees the overlap and judges it.
  */
 final class HeapCopies {
-  private record Loan(Tensor tensor, MemorySegment span, boolean isWritten, MemorySegment pointer) {
+  private record Loan(Tensor tensor, MemorySegment span, boolean isWritten, MemorySegment struct) {
     /** On the heap, an address is the offset in the array. */
     long start() {
       return span.address();
@@ -23,19 +25,25 @@ final class HeapCopies {
     long end() {
       return start() + span.byteSize();
     }
+
+    Object array() {
+      return span.heapBase().orElseThrow();
+    }
   }
 
   private final List<Loan> loans = new ArrayList<>();
   private final List<Runnable> writeBacks = new ArrayList<>();
 
-  void add(Tensor tensor, boolean isWritten, MemorySegment pointer) {
-    loans.add(new Loan(tensor, tensor.span, isWritten, pointer));
+  void add(Tensor tensor, boolean isWritten, MemorySegment struct) {
+    loans.add(new Loan(tensor, tensor.span, isWritten, struct));
   }
 
   void copyIn(Arena arena) {
     Map<Object, List<Loan>> byArray = new IdentityHashMap<>();
+    Map<MemorySegment, Object> hidden = hiddenArrays();
     for (Loan loan : loans) {
-      byArray.computeIfAbsent(arrayOf(loan), _ -> new ArrayList<>()).add(loan);
+      Object array = loan.span.heapBase().orElseGet(() -> hidden.getOrDefault(loan.span, loan));
+      byArray.computeIfAbsent(array, _ -> new ArrayList<>()).add(loan);
     }
     for (List<Loan> group : byArray.values()) {
       group.sort(Comparator.comparingLong(Loan::start));
@@ -58,7 +66,7 @@ final class HeapCopies {
     MemorySegment shared = arena.allocate(end - start, Long.BYTES);
     for (Loan loan : overlapping) {
       MemorySegment copy = shared.asSlice(loan.start() - start, loan.span.byteSize());
-      loan.pointer.set(ADDRESS, 0, copy.copyFrom(loan.span));
+      Structs.TENSOR.setData(loan.struct, copy.copyFrom(loan.span).address());
       if (loan.isWritten) {
         int byteSize = loan.tensor.dtype().byteSize();
         writeBacks.add(() -> loan.tensor.layout.copy(copy, loan.span, byteSize));
@@ -66,12 +74,51 @@ final class HeapCopies {
     }
   }
 
-  /** A read-only segment hides its array. That matters only if a written one overlaps it. */
-  private Object arrayOf(Loan loan) {
-    return loan.span.heapBase().orElseGet(() -> loans.stream()
-        .filter(other -> other.isWritten && other.span.asOverlappingSlice(loan.span).isPresent())
-        .findAny()
-        .flatMap(other -> other.span.heapBase())
-        .orElse(loan));
+  /**
+   * A read-only segment hides its array, which matters only if a written one overlaps it. Then one
+   * of the two starts inside the other, and segments are equal if they start at the same place. So
+   * each looks up its own places at the offsets where the other kind start: usually one, and never
+   * more than it has bytes to copy.
+   *
+   * @return The array of each read-only span that a written one overlaps.
+   */
+  private Map<MemorySegment, Object> hiddenArrays() {
+    List<Loan> hidden = loans.stream().filter(it -> it.span.heapBase().isEmpty()).toList();
+    if (hidden.isEmpty()) {
+      return Map.of();
+    }
+    List<Loan> written = loans.stream().filter(Loan::isWritten).toList();
+    Starts hiddenStarts = new Starts(hidden);
+    Starts writtenStarts = new Starts(written);
+    Map<MemorySegment, Object> arrays = new HashMap<>();
+    for (Loan loan : written) {
+      hiddenStarts.forEachInside(loan, other -> arrays.put(other.span, loan.array()));
+    }
+    for (Loan loan : hidden) {
+      writtenStarts.forEachInside(loan, other -> arrays.put(loan.span, other.array()));
+    }
+    return arrays;
+  }
+
+  /** Loans by where they start. One stands for all that start at the same place. */
+  private static final class Starts {
+    private final Map<MemorySegment, Loan> byPlace = new HashMap<>();
+    private final NavigableSet<Long> offsets = new TreeSet<>();
+
+    Starts(List<Loan> loans) {
+      for (Loan loan : loans) {
+        byPlace.put(loan.span, loan);
+        offsets.add(loan.start());
+      }
+    }
+
+    void forEachInside(Loan outer, Consumer<Loan> action) {
+      for (long offset : offsets.subSet(outer.start(), outer.end())) {
+        Loan inner = byPlace.get(outer.span.asSlice(offset - outer.start()));
+        if (inner != null) {
+          action.accept(inner);
+        }
+      }
+    }
   }
 }

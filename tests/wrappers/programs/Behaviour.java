@@ -9,6 +9,7 @@ import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Random;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -20,6 +21,7 @@ final class Behaviour {
   public static void main(String[] args) {
     views();
     buffers();
+    readOnlyOverlaps();
     arguments();
     threads();
     duringACall(1);
@@ -98,6 +100,54 @@ final class Behaviour {
     show("own thread", () -> step(confined, one, 1));
     arena.close();
     show("closed", () -> step(confined, one, 1));
+  }
+
+  private record Piece(int array, int start, int end) {
+    static Piece random(Random random, int length) {
+      int start = random.nextInt(24 - length + 1);
+      return new Piece(random.nextInt(3), start, start + length);
+    }
+
+    boolean overlaps(Piece other) {
+      return array == other.array && Math.max(start, other.start) < Math.min(end, other.end);
+    }
+
+    FloatBuffer in(float[][] arrays) {
+      return FloatBuffer.wrap(arrays[array], start, end - start);
+    }
+  }
+
+  /** Random pieces of three arrays. A call is refused just if a weight overlaps another piece. */
+  private static void readOnlyOverlaps() {
+    var random = new Random(1);
+    int[] outcomes = new int[2];
+    int wrong = 0;
+    for (int round = 0; round < 3000; round++) {
+      float[][] arrays = new float[3][24];
+      Arrays.stream(arrays).forEach(array -> Arrays.fill(array, 1));
+      float[][] expected = Arrays.stream(arrays).map(float[]::clone).toArray(float[][]::new);
+      int[] lengths = random.ints(random.nextInt(1, 4), 0, 12).toArray();
+      var weights = Arrays.stream(lengths).mapToObj(it -> Piece.random(random, it)).toList();
+      var grads = Arrays.stream(lengths).mapToObj(it -> Piece.random(random, it)).toList();
+      boolean overlaps = weights.stream().anyMatch(weight -> Stream.of(weights, grads)
+          .flatMap(List::stream).anyMatch(other -> other != weight && other.overlaps(weight)));
+      if (!overlaps) {
+        weights.forEach(it -> Arrays.fill(expected[it.array], it.start, it.end, -1));
+      }
+      boolean refused = false;
+      try {
+        Operators.multiSgdUpdate(
+            weights.stream().map(it -> Tensor.of(it.in(arrays))).toList(),
+            grads.stream().map(it -> Tensor.of(it.in(arrays).asReadOnlyBuffer())).toList(),
+            PerEntry.all(2f), PerEntry.all(0f));
+      } catch (IllegalArgumentException error) {
+        refused = error.getMessage().contains("overlaps");
+      }
+      outcomes[refused ? 1 : 0]++;
+      wrong += refused == overlaps && Arrays.deepEquals(arrays, expected) ? 0 : 1;
+    }
+    String result = wrong + " wrong, both outcomes " + (Math.min(outcomes[0], outcomes[1]) > 500);
+    Program.value("read-only pieces", () -> result);
   }
 
   private static void arguments() {
