@@ -118,13 +118,13 @@ static const og_tensor_field og_tensors_of_adamw[] = {
    .offset = offsetof(optimops_adamw_args, max_exp_avg_sqs),
    .access = OG_INOUT,
    .extent = OG_PER_ELEMENT,
-   .when = &og_params_of_adamw[6 /* amsgrad */]},
+   .given_if = &og_params_of_adamw[6 /* amsgrad */]},
   {.name = "masters",
    .type = &og_type_optional_tensor_list,
    .offset = offsetof(optimops_adamw_args, masters),
    .access = OG_INOUT,
    .extent = OG_PER_ELEMENT,
-   .when = &og_params_of_adamw[7 /* master_weights */]},
+   .given_if = &og_params_of_adamw[7 /* master_weights */]},
 };
 
 static const uint8_t og_dtypes_of_adamw[] = {
@@ -954,7 +954,7 @@ static const og_tensor_field og_tensors_of_sgd[] = {
    .offset = offsetof(optimops_sgd_args, momentum_buffers),
    .access = OG_INOUT,
    .extent = OG_PER_ELEMENT,
-   .when = &og_params_of_sgd[3 /* momentum */]},
+   .given_if = &og_params_of_sgd[3 /* momentum */]},
 };
 
 static const uint8_t og_dtypes_of_sgd[] = {
@@ -1002,7 +1002,7 @@ int32_t optimops_sgd(const optimops_sgd_args *args) {
   return (int32_t)og_call(&og_op_sgd, args);
 }
 
-/* ---- adamw_in_class, which only the optimizer classes run ---- */
+/* ---- adamw_in_class, a variant with no entry point of its own ---- */
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamw_in_class);
 
@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 8401e0d5e40f4a1c",
+  "(runtime) a8b3c483f00a8056",
   "(impl) e3b0c44298fc1c14",
   "adamw ba893089b500bb75",
   "lamb 565c970e0ba1460a",

@@ -4,7 +4,20 @@
 #ifndef OG_LAYOUT_H
 #define OG_LAYOUT_H
 
-#include "runtime.h"
+#include "call.h"
+
+#define og_bytes_of OG_PRIVATE(bytes_of)
+#define og_fits_in_memory OG_PRIVATE(fits_in_memory)
+#define og_gather OG_PRIVATE(gather)
+#define og_index_order OG_PRIVATE(index_order)
+#define og_is_dense OG_PRIVATE(is_dense)
+#define og_memory_order OG_PRIVATE(memory_order)
+#define og_overlaps_itself OG_PRIVATE(overlaps_itself)
+#define og_same_shape OG_PRIVATE(same_shape)
+#define og_same_view OG_PRIVATE(same_view)
+#define og_scatter OG_PRIVATE(scatter)
+#define og_size OG_PRIVATE(size)
+#define og_stride OG_PRIVATE(stride)
 
 /* A tensor's axes that are longer than 1, outermost first. */
 typedef struct {

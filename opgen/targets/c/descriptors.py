@@ -93,7 +93,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
             yield f".like = &og_tensors_of_{op.name}[{op.positions[field.like]} /* {field.like} */]"
         if switch := op.switches.get(field):
             position = op.positions[switch.name]
-            yield f".when = &og_params_of_{op.name}[{position} /* {switch.name} */]"
+            yield f".given_if = &og_params_of_{op.name}[{position} /* {switch.name} */]"
 
     def param(field: Param) -> Iterator[str]:
         if field.per_entry:

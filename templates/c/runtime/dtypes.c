@@ -1,6 +1,4 @@
-/* Finds the dtype combination of each entry, or says why there is none. */
-
-#include "runtime.h"
+#include "dtypes.h"
 
 static const struct {
   const char *name;
@@ -22,10 +20,9 @@ og_dtype og_dtype_of(const og_tensor *tensor) {
 og_status og_check_dtype(const og_plan *plan, int32_t field, int64_t entry) {
   const og_tensor *tensor = og_tensor_at(plan, field, entry);
   if (og_dtype_of(tensor) != OG_ANY_DTYPE) return OG_OK;
-  return og_fail(OG_BAD_TYPE, plan->op->name,
-                 "%s has an unsupported dtype: DLPack code %d, %d bits, %d lanes",
-                 og_tensor_name(plan, field, entry).text, tensor->dtype.code, tensor->dtype.bits,
-                 tensor->dtype.lanes);
+  return og_fail_naming(OG_BAD_TYPE, plan->op->name, OG_NAMES(og_tensor_name(plan, field, entry)),
+                        "@ has an unsupported dtype: DLPack code %d, %d bits, %d lanes",
+                        tensor->dtype.code, tensor->dtype.bits, tensor->dtype.lanes);
 }
 
 /* Inputs are judged before outputs, whose dtype a wrapper may have picked to suit them. */
@@ -59,8 +56,8 @@ static uint32_t allowed(const og_plan *plan, int64_t entry, int32_t field, int32
 static og_status refuse(const og_plan *plan, int64_t entry, int32_t field) {
   const og_op *op = plan->op;
   const og_dtype given = og_dtype_of(og_tensor_at(plan, field, entry));
-  og_fail(OG_BAD_TYPE, op->name, "%s has dtype %s, but must have dtype",
-          og_tensor_name(plan, field, entry).text, DTYPES[given].name);
+  og_fail_naming(OG_BAD_TYPE, op->name, OG_NAMES(og_tensor_name(plan, field, entry)),
+                 "@ has dtype %s, but must have dtype", DTYPES[given].name);
   const uint32_t choices = allowed(plan, entry, field, turn_of(op, field));
   const char *separator = " ";
   for (int dtype = 0; dtype < OG_ANY_DTYPE; ++dtype) {
@@ -74,8 +71,8 @@ static og_status refuse(const og_plan *plan, int64_t entry, int32_t field) {
   for (int32_t turn = 0; turn < turn_of(op, field); ++turn) {
     if (allowed(plan, entry, field, turn) == allowed(plan, entry, field, turn + 1)) continue;
     const int32_t cause = turn % op->tensor_count;
-    og_append("%s %s has dtype %s", separator, og_tensor_name(plan, cause, entry).text,
-              DTYPES[og_dtype_of(og_tensor_at(plan, cause, entry))].name);
+    og_append_naming(OG_NAMES(og_tensor_name(plan, cause, entry)), "%s @ has dtype %s", separator,
+                     DTYPES[og_dtype_of(og_tensor_at(plan, cause, entry))].name);
     separator = " and";
   }
   return OG_BAD_TYPE;

@@ -1,5 +1,6 @@
-/* The per-thread error message, and the pieces it is made of. The text is the same on every
- * platform and in every locale. */
+/* The text is the same on every platform and in every locale. */
+
+#include "errors.h"
 
 #include <fenv.h>
 #include <stdarg.h>
@@ -7,9 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime.h"
+enum { MESSAGE_SIZE = 4096, MAX_MENTIONS = 2 * OG_MAX_KERNEL_TENSORS };
 
-static OG_THREAD_LOCAL char message[4096];
+static OG_THREAD_LOCAL char message[MESSAGE_SIZE];
+static OG_THREAD_LOCAL og_mention mentioned[MAX_MENTIONS];
+static OG_THREAD_LOCAL int32_t mention_count;
 
 #define APPEND_ARGUMENTS(buffer, format)                                  \
   do {                                                                    \
@@ -22,14 +25,77 @@ static OG_THREAD_LOCAL char message[4096];
 
 void og_append(const char *format, ...) { APPEND_ARGUMENTS(message, format); }
 
-og_status og_fail(og_status status, const char *op, const char *format, ...) {
+static void start_message(const char *op) {
   message[0] = '\0';
+  mention_count = 0;
   og_append("%s: ", op);
+}
+
+og_status og_fail(og_status status, const char *op, const char *format, ...) {
+  start_message(op);
   APPEND_ARGUMENTS(message, format);
   return status;
 }
 
+/* The length that the message would have with this appended. */
+static int32_t length_with(const char *format, va_list arguments) {
+  va_list copy;
+  va_copy(copy, arguments);
+  const int added = vsnprintf(NULL, 0, format, copy);
+  va_end(copy);
+  return (int32_t)strlen(message) + added;
+}
+
+OG_PRINTF(2) static void extend(char text[MESSAGE_SIZE], const char *format, ...) {
+  const size_t used = strlen(text);
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text + used, MESSAGE_SIZE - used, format, arguments);
+  va_end(arguments);
+}
+
+/* Writes the names into the format, where they are safe: a name is an identifier, with no %. */
+static void append_naming(const og_name *name, const char *format, va_list arguments) {
+  char named[MESSAGE_SIZE] = "";
+  for (const char *at; (at = strchr(format, '@')) != NULL; format = at + 1, ++name) {
+    extend(named, "%.*s", (int)(at - format), format);
+    const int32_t start = length_with(named, arguments);
+    extend(named, "%s", name->text);
+    if (name->entry >= 0) extend(named, "[%lld]", (long long)name->entry);
+    const int32_t end = length_with(named, arguments);
+    if (end < MESSAGE_SIZE && mention_count < MAX_MENTIONS) {
+      mentioned[mention_count++] =
+          (og_mention){start, end, name->is_param, name->field, name->entry};
+    }
+  }
+  extend(named, "%s", format);
+  const size_t used = strlen(message);
+  vsnprintf(message + used, MESSAGE_SIZE - used, named, arguments);
+}
+
+void og_append_naming(const og_name *names, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  append_naming(names, format, arguments);
+  va_end(arguments);
+}
+
+og_status og_fail_naming(og_status status, const char *op, const og_name *names, const char *format,
+                         ...) {
+  start_message(op);
+  va_list arguments;
+  va_start(arguments, format);
+  append_naming(names, format, arguments);
+  va_end(arguments);
+  return status;
+}
+
 const char *og_last_error(void) { return message; }
+
+int32_t og_last_mentions(const og_mention **mentions) {
+  *mentions = mentioned;
+  return mention_count;
+}
 
 void *og_allocate(const og_op *op, int64_t count, size_t size) {
   const bool fits = (uint64_t)count < (uint64_t)PTRDIFF_MAX / (size + 1);
@@ -40,13 +106,6 @@ void *og_allocate(const og_op *op, int64_t count, size_t size) {
 
 OG_PRINTF(2) static void add(og_text *out, const char *format, ...) {
   APPEND_ARGUMENTS(out->text, format);
-}
-
-og_text og_tensor_name(const og_plan *plan, int32_t field, int64_t entry) {
-  og_text out = {""};
-  add(&out, "%s", plan->op->tensors[field].name);
-  if (og_tensors_of(plan, field).is_list) add(&out, "[%lld]", (long long)entry);
-  return out;
 }
 
 og_text og_shape_text(const og_tensor *tensor) {

@@ -1,4 +1,4 @@
-/* Calls an author's function, and turns its failure into the library's error. */
+#include "hand_written.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "layout.h"
+#include "machine.h"
 
 /* Apart from the thread's message, which a call that succeeds must leave alone. */
 static OG_THREAD_LOCAL char reason[2048];

@@ -51,9 +51,8 @@ bool og_same_shape(const og_tensor *a, const og_tensor *b) {
 }
 
 bool og_same_view(const og_tensor *a, const og_tensor *b) {
-  if (og_address(a) != og_address(b) || og_dtype_of(a) != og_dtype_of(b) || !og_same_shape(a, b)) {
-    return false;
-  }
+  const bool same_dtype = a->dtype.code == b->dtype.code && a->dtype.bits == b->dtype.bits;
+  if (og_address(a) != og_address(b) || !same_dtype || !og_same_shape(a, b)) return false;
   for (int32_t axis = 0; axis < a->ndim; ++axis) {
     if (a->shape[axis] > 1 && og_stride(a, axis) != og_stride(b, axis)) return false;
   }

@@ -1,4 +1,4 @@
-/* Refuses a call in which a written tensor shares bytes with another argument. */
+#include "overlap.h"
 
 #include <stdlib.h>
 
@@ -42,9 +42,10 @@ static bool is_written(const og_plan *plan, const claim *tensor) {
 static og_status refuse(const og_plan *plan, const claim *a, const claim *b) {
   const bool blame_a = is_written(plan, a) && (!is_written(plan, b) || by_argument(a, b) > 0);
   const claim *written = blame_a ? a : b, *other = blame_a ? b : a;
-  return og_fail(OG_BAD_VALUE, plan->op->name, "%s is written, but overlaps %s in memory",
-                 og_tensor_name(plan, written->field, written->entry).text,
-                 og_tensor_name(plan, other->field, other->entry).text);
+  const og_name names[] = {og_tensor_name(plan, written->field, written->entry),
+                           og_tensor_name(plan, other->field, other->entry)};
+  return og_fail_naming(OG_BAD_VALUE, plan->op->name, names,
+                        "@ is written, but overlaps @ in memory");
 }
 
 static og_status sweep(const og_plan *plan, const claim *claims, size_t count) {

@@ -1,4 +1,4 @@
-/* Checks parameters against their descriptions, and reads them for kernels. */
+#include "params.h"
 
 #include "kernel.h"
 
@@ -6,18 +6,25 @@
 typedef struct path {
   const struct path *outer;
   int64_t index;
+  bool is_entry;
 } path;
-
-static void append_indices(const path *at) {
-  if (!at) return;
-  append_indices(at->outer);
-  og_append("[%lld]", (long long)at->index);
-}
 
 /* Starts a message with the value's name. */
 static void blame(const og_plan *plan, const og_param_field *field, const path *at) {
-  og_fail(OG_BAD_VALUE, plan->op->name, "%s", field->name);
-  append_indices(at);
+  if (at && !at->is_entry) {
+    blame(plan, field, at->outer);
+    og_append("[%lld]", (long long)at->index);
+    return;
+  }
+  og_name name = og_param_name(plan, field);
+  if (at) name.entry = at->index;
+  og_fail_naming(OG_BAD_VALUE, plan->op->name, &name, "@");
+}
+
+/* Whether `type` is the tuple that has a value for each entry. Such a value may be a tuple too. */
+static bool is_by_entry(const og_param_field *field, const og_type *type) {
+  const og_type *outer = field->type->kind == OG_KIND_OPTIONAL ? field->type->item : field->type;
+  return field->per_entry && type == outer;
 }
 
 static og_number read_number(const og_type *type, const void *value) {
@@ -70,9 +77,7 @@ static og_status check_number(const og_plan *plan, const og_param_field *field, 
 
 static og_status check_length(const og_plan *plan, const og_param_field *field, const path *at,
                               const og_type *type, og_span tuple) {
-  /* A value that serves every entry has no index either, and may itself be a tuple. */
-  const og_type *outer = field->type->kind == OG_KIND_OPTIONAL ? field->type->item : field->type;
-  const bool per_entry = type == outer && field->per_entry;
+  const bool per_entry = is_by_entry(field, type);
   const int64_t expected = per_entry ? plan->entries : !at && field->length ? field->length : -1;
   const bool serves_all = per_entry && tuple.size == OG_EVERY_ENTRY;
   const bool length_is_right =
@@ -101,7 +106,8 @@ static og_status check_value(const og_plan *plan, const og_param_field *field, c
     const og_span tuple = *(const og_span *)(const void *)value;
     OG_TRY(check_length(plan, field, at, type, tuple));
     if (tuple.size == OG_EVERY_ENTRY) return check_value(plan, field, at, type->item, tuple.data);
-    for (path member = {at, 0}; member.index < tuple.size; ++member.index) {
+    for (path member = {at, 0, is_by_entry(field, type)}; member.index < tuple.size;
+         ++member.index) {
       const char *item = (const char *)tuple.data + (size_t)member.index * type->item->size;
       OG_TRY(check_value(plan, field, &member, type->item, item));
     }
@@ -116,16 +122,17 @@ static og_status check_value(const og_plan *plan, const og_param_field *field, c
   return check_number(plan, field, at, type, read_number(type, value));
 }
 
-static og_status check_state(const og_plan *plan, int32_t field) {
-  const og_op *op = plan->op;
-  const og_tensor_field *state = &op->tensors[field];
+/* Of a tensor that is to be given exactly when a parameter is not zero, in any entry. */
+static og_status check_given_if(const og_plan *plan, int32_t field) {
+  const og_name condition = og_param_name(plan, plan->op->tensors[field].given_if);
   bool wanted = false;
   for (og_entry entry = {plan, 0, NULL}; entry.index < plan->entries && !wanted; ++entry.index) {
-    wanted = og_param(&entry, (int32_t)(state->when - op->params), 0) != 0;
+    wanted = og_param(&entry, condition.field, 0) != 0;
   }
   if (plan->entries == 0 || wanted != og_is_absent(plan, field)) return OG_OK;
-  return og_fail(OG_BAD_VALUE, op->name, "%s is %s, but %s is %s", state->when->name,
-                 wanted ? "on" : "off", state->name, wanted ? "not given" : "given");
+  return og_fail_naming(OG_BAD_VALUE, plan->op->name,
+                        OG_NAMES(condition, og_field_name(plan, field)),
+                        wanted ? "@ is on, but @ is not given" : "@ is off, but @ is given");
 }
 
 og_status og_check_params(const og_plan *plan) {
@@ -134,7 +141,7 @@ og_status og_check_params(const og_plan *plan) {
     OG_TRY(check_value(plan, field, NULL, field->type, (const char *)plan->args + field->offset));
   }
   for (int32_t field = 0; field < plan->op->tensor_count; ++field) {
-    if (plan->op->tensors[field].when) OG_TRY(check_state(plan, field));
+    if (plan->op->tensors[field].given_if) OG_TRY(check_given_if(plan, field));
   }
   return OG_OK;
 }

@@ -1,10 +1,12 @@
-/* The planner, for both devices. Tensors and parameters are planned apart, so that a wrapper can
- * keep the tensors' plan from one call to the next. */
+#include "plan.h"
 
 #include <stdlib.h>
 
+#include "hand_written.h"
 #include "kernel.h"
 #include "layout.h"
+#include "params.h"
+#include "tensors.h"
 
 static og_status check_fingerprint(const og_op *op, const void *args) {
   if (!args) return og_fail(OG_BAD_VALUE, op->name, "the arguments are null");
@@ -41,10 +43,10 @@ static og_status fill_row(og_plan *plan, int64_t entry) {
     if (op->tensors[field].extent != OG_PER_ELEMENT || og_is_dense(tensor, &order)) continue;
     row[OG_SCATTERED] |= (int64_t)1 << field;
     if (plan->device.type == OG_CUDA) {
-      og_fail(OG_BAD_VALUE, op->name, "%s is strided, but on cuda it must be dense",
-              og_tensor_name(plan, field, entry).text);
-      if (field != leader)
-        og_append(", in the layout of %s", og_tensor_name(plan, leader, entry).text);
+      const og_name names[] = {og_tensor_name(plan, field, entry),
+                               og_tensor_name(plan, leader, entry)};
+      og_fail_naming(OG_BAD_VALUE, op->name, names, "@ is strided, but on cuda it must be dense");
+      if (field != leader) og_append_naming(names + 1, ", in the layout of @");
       return OG_BAD_VALUE;
     }
   }

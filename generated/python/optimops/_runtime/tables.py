@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "8401e0d5e40f4a1c",
+    "(runtime)": "a8b3c483f00a8056",
     "(impl)": "e3b0c44298fc1c14",
     "adamw": "ba893089b500bb75",
     "lamb": "565c970e0ba1460a",

@@ -1,0 +1,113 @@
+/* One call of an operator: how to read its arguments, and the plan that is made of them. */
+
+#ifndef OG_CALL_H
+#define OG_CALL_H
+
+#include "errors.h"
+
+/* The columns of a plan's table. One address per tensor field starts at OG_ADDRESSES. */
+enum {
+  OG_SIZE,
+  OG_FIRST_CHUNK,
+  OG_COMBINATION,
+  OG_SCATTERED, /* A bit for each tensor that is not dense in the entry's memory order. */
+  OG_ADDRESSES
+};
+
+typedef struct {
+  int64_t entries;
+  int64_t rows; /* At least one, so that per-call results exist when there are no entries. */
+  int64_t columns, slot_count;
+  int64_t *table; /* rows x columns */
+  double *slots;  /* rows x slot_count */
+  og_device device;
+  int64_t elements, chunks;
+  const og_op *op;
+  const void *args;
+  /* NULL, or for each parameter whether the caller waives its bounds. Only a real number's can be.
+   */
+  const bool *unbounded;
+} og_plan;
+
+static inline int64_t *og_row(const og_plan *plan, int64_t entry) {
+  return plan->table + entry * plan->columns;
+}
+
+static inline og_dtype og_row_dtype(const og_plan *plan, int64_t entry, int32_t tensor) {
+  const og_op *op = plan->op;
+  return (og_dtype)
+      op->combinations[og_row(plan, entry)[OG_COMBINATION] * op->tensor_count + tensor];
+}
+
+static inline void *og_row_address(const og_plan *plan, int64_t entry, int32_t tensor) {
+  return (void *)(uintptr_t)og_row(plan, entry)[OG_ADDRESSES + tensor];
+}
+
+static inline int64_t og_lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static inline int64_t og_chunks_in(int64_t size) { return (size + OG_CHUNK - 1) / OG_CHUNK; }
+
+/* A kernel's first required per-element tensor, which sets an entry's shape and memory order. */
+static inline int32_t og_leading_field(const og_op *op) {
+  int32_t field = 0;
+  for (; field < op->tensor_count; ++field) {
+    const og_tensor_field *it = &op->tensors[field];
+    if (it->extent == OG_PER_ELEMENT && it->type->kind != OG_KIND_OPTIONAL) break;
+  }
+  return field;
+}
+
+/* The tensors that were given for a field. */
+typedef struct {
+  const og_tensor *data;
+  int64_t size;
+  bool present, is_list;
+} og_tensors;
+
+static inline og_tensors og_tensors_of(const og_plan *plan, int32_t field) {
+  const og_type *type = plan->op->tensors[field].type;
+  const char *value = (const char *)plan->args + plan->op->tensors[field].offset;
+  og_tensors tensors = {NULL, 0, true, false};
+  if (type->kind == OG_KIND_OPTIONAL) {
+    tensors.present = *(const int32_t *)(const void *)value != 0;
+    value += type->value_offset;
+    type = type->item;
+  }
+  tensors.is_list = type->kind == OG_KIND_TUPLE;
+  if (tensors.present) {
+    const og_span single = {value, 1};
+    const og_span span = tensors.is_list ? *(const og_span *)(const void *)value : single;
+    tensors.data = span.data;
+    tensors.size = span.size;
+  }
+  return tensors;
+}
+
+/* The field's tensor that serves the entry, or NULL. */
+static inline const og_tensor *og_tensor_at(const og_plan *plan, int32_t field, int64_t entry) {
+  const og_tensors tensors = og_tensors_of(plan, field);
+  return !tensors.is_list ? tensors.data : entry < tensors.size ? &tensors.data[entry] : NULL;
+}
+
+static inline bool og_is_absent(const og_plan *plan, int32_t field) {
+  return plan->op->tensors[field].type->kind == OG_KIND_OPTIONAL &&
+         !og_tensors_of(plan, field).present;
+}
+
+/* ---- What messages call the arguments ---- */
+
+static inline og_name og_field_name(const og_plan *plan, int32_t field) {
+  return (og_name){plan->op->tensors[field].name, false, field, -1};
+}
+
+static inline og_name og_tensor_name(const og_plan *plan, int32_t field, int64_t entry) {
+  og_name name = og_field_name(plan, field);
+  if (og_tensors_of(plan, field).is_list) name.entry = entry;
+  return name;
+}
+
+static inline og_name og_param_name(const og_plan *plan, const og_param_field *field) {
+  return (og_name){field->name, true, (int32_t)(field - plan->op->params), -1};
+}
+
+#endif
