@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) a8b3c483f00a8056",
+  "(runtime) 4995ab7cb7f0e73a",
   "(impl) e3b0c44298fc1c14",
   "adamw ba893089b500bb75",
   "lamb 565c970e0ba1460a",
