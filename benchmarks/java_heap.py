@@ -24,8 +24,8 @@ def seconds(toolchains: Path, counts: Sequence[int]) -> list[float]:
         sources = GENERATED / "java/src/main/java"
         _run(toolchains / "bin/javac", "-sourcepath", sources, "-d", folder, PROGRAM)
         library = f"-Doptimops.library={Path(folder, 'liboptimops.so')}"
-        java = [toolchains / "bin/java", "--enable-native-access=ALL-UNNAMED", library]
-        times = _run(*java, "-cp", folder, PROGRAM.stem, *map(str, counts))
+        options = ["--enable-native-access=ALL-UNNAMED", library, "-cp", folder]
+        times = _run(toolchains / "bin/java", *options, PROGRAM.stem, *map(str, counts))
     return [float(line) for line in times.splitlines()]
 
 

@@ -19,8 +19,8 @@ final class ReadOnly {
     List<Runnable> steps = Arrays.stream(args).map(it -> step(Integer.parseInt(it))).toList();
     long[] best = new long[steps.size()];
     Arrays.fill(best, Long.MAX_VALUE);
-    long begun = System.nanoTime();
-    for (int round = 0; round < MOST_ROUNDS && System.nanoTime() - begun < PATIENCE_NANOS; round++) {
+    long deadline = System.nanoTime() + PATIENCE_NANOS;
+    for (int round = 0; round < MOST_ROUNDS && System.nanoTime() - deadline < 0; round++) {
       for (int index = 0; index < best.length; index++) {
         long start = System.nanoTime();
         steps.get(index).run();
