@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cffi
-
 from opgen.diagnostics import OpgenError
 
 _FUNCTIONS = {
@@ -64,6 +62,8 @@ class _Api:
         if not path.is_file():
             problem = "this is a folder" if path.is_dir() else "no such file"
             raise OpgenError(f"{path}: {problem}; name libmxnet.so, libmxnet.dylib or libmxnet.dll")
+        import cffi  # Only here, so that the other commands run without it.
+
         self._path = path
         self._ffi = cffi.FFI()
         self._ffi.cdef("\n".join(text.format(name) for name, text in _FUNCTIONS.items()))

@@ -1,11 +1,15 @@
 """Whatever state the cache is in, a kernel is the one that its source compiles to."""
 
 import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from optimops._library import OPERATORS
 from optimops._runtime.cuda import compiler
-from optimops._runtime.cuda.programs import Program
+from optimops._runtime.cuda.programs import Program, programs_of
 
 BINARY = compiler.Binary("symbol", "ptx", b"cubin", "report")
 
@@ -18,9 +22,9 @@ def compilations(tmp_path, monkeypatch):
     monkeypatch.setattr(compiler, "compile_program", lambda *_: made.append(1) or BINARY)
     (tmp_path / "kernel.py").touch()
 
-    def ask():
+    def ask(program=None):
         made.clear()
-        program = Program("name", tmp_path / "kernel.py", 1, None)
+        program = program or Program("name", [tmp_path / "kernel.py"], 1, None)
         assert compiler.cached_binary(program, (9, 0)) == BINARY
         return len(made)
 
@@ -54,6 +58,15 @@ def test_an_entry_that_cannot_be_replaced_leaves_no_other_file(compilations, tmp
     path.unlink()
     path.mkdir()
     assert (compilations(), list(tmp_path.glob("cuda/*"))) == (1, [path])
+
+
+@pytest.mark.parametrize("name", ["multi_sum_sq_kernel.py", "functions.py"])
+def test_a_change_to_any_generated_source_compiles_again(compilations, tmp_path, name):
+    real = programs_of(OPERATORS["multi_sum_sq"]).results
+    program = replace(real, sources=[Path(shutil.copy(it, tmp_path)) for it in real.sources])
+    assert [compilations(program), compilations(program)] == [1, 0]
+    (tmp_path / name).write_text("# Changed.")
+    assert compilations(program) == 1
 
 
 def test_a_deleted_source_only_costs_time(compilations, tmp_path):

@@ -308,7 +308,7 @@ def test_an_output_that_no_library_can_allocate_must_be_passed(device):
 def test_kernels_are_cached_on_disk_by_content(tmp_path, monkeypatch):
     real = programs_of(OPERATORS["multi_sum_sq"]).results
     source, made, compile_program = tmp_path / "kernel.py", [], compiler.compile_program
-    program = Program(real.name, source, real.threads, real.make)
+    program = Program(real.name, [source], real.threads, real.make)
     monkeypatch.setattr(
         compiler, "compile_program", lambda *it: made.append(1) or compile_program(*it)
     )

@@ -144,7 +144,7 @@ def probe(element):
 
     step = language.Pass(loop, reads=[0], writes=[0])
     return Program(
-        "probe", None, 128, lambda: sweep.sweep(step, ["float32"], np.float32, entry_finder(1, 0))
+        "probe", [], 128, lambda: sweep.sweep(step, ["float32"], np.float32, entry_finder(1, 0))
     )
 
 

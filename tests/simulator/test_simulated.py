@@ -36,10 +36,10 @@ def assert_bounds(library, monkeypatch, arrays):
         regions.append(((made := workspace(gpu, size)).address, size))
         return made
 
-    def checked_memory(address, name, count):
-        size = count * np.dtype(name).itemsize
+    def checked_memory(address, item, count):
+        size = count * np.dtype(item).itemsize
         assert any(start <= address <= start + room - size for start, room in regions)
-        return memory(address, name, count)
+        return memory(address, item, count)
 
     monkeypatch.setattr(simulator.Gpu, "workspace", noted_workspace)
     monkeypatch.setattr(simulator, "memory", checked_memory)

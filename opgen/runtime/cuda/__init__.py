@@ -5,21 +5,32 @@ NUMBA_ENABLE_CUDASIM=1 the simulator stands in for both, and all else runs uncha
 """
 
 from collections.abc import Callable
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
+from .interfaces import Primitives
 from .requirements import advice, load_numba_cuda
+
+if TYPE_CHECKING:
+    from . import driver, simulator
+
+
+def _back_end() -> "tuple[Primitives, Callable[[int], driver.Gpu | simulator.Gpu]]":
+    if SIMULATED:
+        from . import simulator
+
+        return simulator, simulator.Gpu
+    load_numba_cuda()
+    from . import driver, primitives
+
+    return primitives, driver.Gpu
+
 
 try:
     from numba import config
 
     SIMULATED = bool(config.ENABLE_CUDASIM)
-    if not SIMULATED:
-        load_numba_cuda()
-    lowest: Any = import_module(".simulator" if SIMULATED else ".primitives", __name__)
-    Gpu: Any = (lowest if SIMULATED else import_module(".driver", __name__)).Gpu
+    lowest, Gpu = _back_end()
 except ImportError as error:
     raise ImportError(advice(error)) from error
 
-device: Callable[[Callable[..., Any]], Any] = lowest.device
-each = lowest.each
+device, each = lowest.device, lowest.each

@@ -1,12 +1,12 @@
 """The small kernels between and after the passes, which keep their results on the GPU."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from numba import cuda
 
 from ..tables import CHUNK
 from . import device, each, lowest
+from .aliases import Address, Entry, EntryFinder, Main, Number, Reduction, Values
 from .folding import FOLD_THREADS, sequence_folder
 from .formats import value_storer
 from .language import Kernel, Pass, Total
@@ -15,13 +15,13 @@ from .table import FIRST_CHUNK, SIZE, address_of, double, dtype_of, set_double, 
 block_index, thread_index = lowest.block_index, lowest.thread_index
 
 
-def gather(step: Pass, entry_at: Any) -> Callable[..., None]:
+def gather(step: Pass, entry_at: EntryFinder) -> Main:
     """A block for each entry folds its chunks' results into its slots."""
 
-    def gatherer(kind: str, target: int) -> Callable[..., None]:
+    def gatherer(kind: Reduction, target: int) -> Callable[[int, Entry, Address, int], None]:
         fold = sequence_folder(kind, double)
 
-        def gather_one(i: int, entry: Any, partials: int, chunks: int) -> None:
+        def gather_one(i: int, entry: Entry, partials: Address, chunks: int) -> None:
             first = partials + 8 * (i * chunks + word(entry[0], FIRST_CHUNK))
             result = fold(first, (word(entry[0], SIZE) + CHUNK - 1) // CHUNK)
             if thread_index() == 0:
@@ -31,18 +31,22 @@ def gather(step: Pass, entry_at: Any) -> Callable[..., None]:
 
     gather_all = each([gatherer(kind, target) for kind, target in step.reductions])
 
-    def kernel(table: int, slots: int, partials: int, chunks: int) -> None:
+    def kernel(table: Address, slots: Address, partials: Address, chunks: int) -> None:
         gather_all(entry_at(table, slots, block_index()), partials, chunks)
 
     return kernel
 
 
-def total(step: Total, entry_at: Any) -> Callable[..., None]:
+def total(step: Total, entry_at: EntryFinder) -> Main:
     """One block adds up the entries' terms, and tells every entry the sum."""
     term, target = step.term, step.slot
-    fold = sequence_folder("sum", device(lambda plan, i: term(entry_at(plan[0], plan[1], i))))
 
-    def kernel(table: int, slots: int, entries: int) -> None:
+    def term_at(tables: tuple[Address, Address], index: int) -> Number:
+        return term(entry_at(tables[0], tables[1], index))
+
+    fold = sequence_folder("sum", device(term_at))
+
+    def kernel(table: Address, slots: Address, entries: int) -> None:
         result = fold((table, slots), entries)
         for index in range(thread_index(), max(entries, 1), FOLD_THREADS):
             set_double(entry_at(table, slots, index)[1], target, result)
@@ -51,19 +55,21 @@ def total(step: Total, entry_at: Any) -> Callable[..., None]:
 
 
 def results(
-    source: Kernel, dtypes: Sequence[Sequence[str]], per_call: Sequence[bool], entry_at: Any
-) -> Callable[..., None]:
+    source: Kernel, dtypes: Sequence[Sequence[str]], per_call: Sequence[bool], entry_at: EntryFinder
+) -> Main:
     """One block computes all results before it stores any, since one may be another's input."""
-    finish: Any = source.finish
-    first = source.slot_count - len(source.results)
-    keep = each(
-        [lambda i, entry, values: set_double(entry[1], first + i, values[i])] * len(source.results)
-    )
+    finish, first = source.finish, source.slot_count - len(source.results)
+    assert finish is not None
 
-    def storer(tensor: int) -> Callable[..., None]:
+    def keep_one(i: int, entry: Entry, values: Values) -> None:
+        set_double(entry[1], first + i, values[i])
+
+    keep = each([keep_one] * len(source.results))
+
+    def storer(tensor: int) -> Callable[[int, Entry, int, int], None]:
         store, once = value_storer(*dtypes[tensor]), per_call[tensor]
 
-        def store_one(i: int, entry: Any, index: int, entries: int) -> None:
+        def store_one(i: int, entry: Entry, index: int, entries: int) -> None:
             if index < (1 if once else entries) and address_of(entry, tensor):
                 store(address_of(entry, tensor), dtype_of(entry, tensor), slot(entry, first + i))
 
@@ -71,7 +77,7 @@ def results(
 
     store_all = each([storer(tensor) for tensor in source.results])
 
-    def kernel(table: int, slots: int, entries: int) -> None:
+    def kernel(table: Address, slots: Address, entries: int) -> None:
         for index in range(thread_index(), max(entries, 1), FOLD_THREADS):
             entry = entry_at(table, slots, index)
             keep(entry, finish(entry))

@@ -26,7 +26,7 @@ from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import nvrtc, nvvm
 from numba.cuda.cudadrv.error import NvvmSupportError
 
-from .programs import Program
+from .interfaces import Program
 from .requirements import advice
 
 _ANY_CAPABILITY = (7, 5)  # Numba asks for one, but nothing that it lowers here depends on it.
@@ -108,7 +108,8 @@ def _text(linker: int, name: str) -> str:
 def cached_binary(program: Program, capability: tuple[int, int]) -> Binary:
     try:
         content = f"{_toolchain()} {capability} {program.name}".encode()
-        key = hashlib.sha256(content + program.source.read_bytes()).hexdigest()
+        generated = b"".join(path.read_bytes() for path in program.sources)
+        key = hashlib.sha256(content + generated).hexdigest()
     except OSError:  # The sources of `opgen.load` are in the cache, which may have been deleted.
         return compile_program(program, capability)
     folder = Path(os.environ.get("OPGEN_CACHE_DIR") or platformdirs.user_cache_dir("opgen"), "cuda")
@@ -135,7 +136,7 @@ def _checksum(fields: list[str]) -> str:
 
 @cache
 def _toolchain() -> str:
-    """Everything but the generated file that has a say in the code."""
+    """Everything but the generated files that has a say in the code."""
     here = Path(__file__).parent
     sources = [here.parent / "tables.py", *sorted(here.glob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -9,29 +9,34 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TypeVar, TypeVarTuple
 
 from cuda.bindings import driver as cu
 
 from ..refusals import Refusal
 from ..tables import LIBRARY
+from .aliases import Address
+from .interfaces import Program
 
-if TYPE_CHECKING:
-    from .programs import Program
+_Value = TypeVar("_Value")
+_Arguments = TypeVarTuple("_Arguments")
 
 _Result = cu.CUresult
 _NO_TIMING = int(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
 _SMALLEST_BUFFER = 4096
 
 
-def _checked(answer: tuple[Any, ...]) -> Any:
+def _checked(answer: tuple[cu.CUresult, _Value]) -> _Value:
+    """The value in the driver's answer. An answer that has none is only a status."""
     if answer[0] != _Result.CUDA_SUCCESS:
         kind = MemoryError if answer[0] == _Result.CUDA_ERROR_OUT_OF_MEMORY else RuntimeError
         raise kind(f"{LIBRARY}: the CUDA driver reports {answer[0].name}")
     return answer[-1]
 
 
-def _allocating(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
+def _allocating(
+    function: Callable[[*_Arguments], tuple[cu.CUresult, _Value]], *arguments: *_Arguments
+) -> _Value:
     """Calls a function that takes GPU memory, of which torch may be caching all that is free."""
     answer = function(*arguments)
     if answer[0] == _Result.CUDA_ERROR_OUT_OF_MEMORY and (torch := sys.modules.get("torch")):
@@ -51,7 +56,7 @@ def _initialize() -> None:
         ) from error
 
 
-def ordinal_of(address: int) -> int:
+def ordinal_of(address: Address) -> int:
     """The GPU that an address belongs to."""
     _initialize()
     answer = cu.cuPointerGetAttribute(
@@ -64,9 +69,9 @@ def ordinal_of(address: int) -> int:
 
 @dataclass(frozen=True)
 class _Buffer:
-    address: int
-    last_use: Any
-    """An event, recorded after the last work that touches the buffer."""
+    address: Address
+    last_use: cu.CUevent
+    """Recorded after the last work that touches the buffer."""
 
 
 class Workspace:
@@ -96,8 +101,8 @@ class Gpu:
         self._context = _checked(cu.cuDevicePrimaryCtxRetain(device))
         self._lock = threading.RLock()  # Hand-written code may call other operators.
         self._stream = 0
-        self._meeting: Any = None
-        self._kernels: dict[Program, Any] = {}
+        self._meeting: cu.CUevent | None = None
+        self._kernels: dict[Program, cu.CUfunction] = {}
         # Both by size and stream, oldest first.
         self._workspaces: dict[tuple[int, int], deque[_Buffer]] = defaultdict(deque)
         self._staging: dict[tuple[int, int], deque[_Buffer]] = defaultdict(deque)
@@ -143,7 +148,7 @@ class Gpu:
         finally:
             _checked(cu.cuEventRecord(workspace.last_use, self._stream))
 
-    def upload(self, address: int, data: bytes) -> None:
+    def upload(self, address: Address, data: bytes) -> None:
         """Copies through pinned memory, since a copy from any other may wait for the stream."""
         size = _rounded(len(data))
         pool = self._staging[size, self._stream]
@@ -154,7 +159,7 @@ class Gpu:
         _checked(cu.cuEventRecord(buffer.last_use, self._stream))
         pool.append(buffer)
 
-    def load(self, program: "Program") -> Any:
+    def load(self, program: Program) -> cu.CUfunction:
         if program not in self._kernels:
             from .compiler import cached_binary
 
@@ -164,7 +169,9 @@ class Gpu:
             self._kernels[program] = kernel
         return self._kernels[program]
 
-    def launch(self, kernel: Any, blocks: int, threads: int, arguments: Sequence[int]) -> None:
+    def launch(
+        self, kernel: cu.CUfunction, blocks: int, threads: int, arguments: Sequence[int]
+    ) -> None:
         packed = tuple(arguments), (ctypes.c_int64,) * len(arguments)
         _checked(cu.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, self._stream, packed, 0))
 
@@ -173,7 +180,7 @@ def _rounded(size: int) -> int:
     return max(1 << (size - 1).bit_length(), _SMALLEST_BUFFER)
 
 
-def _new_buffer(address: Any) -> _Buffer:
+def _new_buffer(address: cu.CUdeviceptr | int) -> _Buffer:
     return _Buffer(int(address), _checked(cu.cuEventCreate(_NO_TIMING)))
 
 

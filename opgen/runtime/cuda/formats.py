@@ -1,16 +1,17 @@
 """Values between memory and registers, rounded as arithmetic.h rounds them."""
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy import float32, float64, uint16
 
 from ..tables import DTYPES
 from . import device, each, lowest
+from .aliases import Address, Number, Numbers, Real
 
 reader, writer = lowest.reader, lowest.writer
-bits_of, from_bits = lowest.bits_of, lowest.from_bits
+bits_of, from_bits = lowest.float32_bits, lowest.float32_from_bits
 from_float16, _to_float16 = lowest.from_float16, lowest.to_float16
 
 CODES = {name: code for code, name in enumerate(DTYPES)}
@@ -21,8 +22,12 @@ def itemsize(dtype: str) -> int:
     return DTYPES[dtype][1] // 8
 
 
+def _stored_as(dtype: str) -> type[np.generic]:
+    return np.dtype(_STORED_AS.get(dtype, dtype)).type
+
+
 @device
-def _odd_float(x: Any) -> Any:
+def _odd_float(x: Number) -> float32:
     """x rounded to odd: rounding that again, to 16 bits, equals rounding x once."""
     nearest = float32(x)
     if nearest < x or nearest > x:
@@ -31,43 +36,43 @@ def _odd_float(x: Any) -> Any:
 
 
 @device
-def to_float16(x: Any) -> Any:
+def to_float16(x: Number) -> uint16:
     return _to_float16(_odd_float(x))
 
 
 @device
-def to_bfloat16(x: Any) -> Any:
+def to_bfloat16(x: Number) -> uint16:
     # In integers, since the instruction for it is missing before sm_80.
     bits = bits_of(_odd_float(x))
     return uint16(0x7FC0 if x != x else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
 
 
 @device
-def from_bfloat16(bits: Any) -> Any:
-    return from_bits(np.uint32(bits) << 16)
+def from_bfloat16(bits: uint16) -> float32:
+    return from_bits(int(bits) << 16)
 
 
 @cache
-def loader(dtype: str, real: Any, count: int) -> Any:
+def loader(dtype: str, real: Real, count: int) -> Callable[[Address], Numbers]:
     """`load(address)` gives `count` values of `dtype`, each as a `real`."""
-    read = reader(_STORED_AS.get(dtype, dtype), count)
+    read = reader(_stored_as(dtype), count)
     decode = {"float16": from_float16, "bfloat16": from_bfloat16}.get(dtype, real)
     widen = each([lambda index, stored: real(decode(stored[index]))] * count)
     return device(lambda address: widen(read(address)))
 
 
 @cache
-def storer(dtype: str, count: int) -> Any:
+def storer(dtype: str, count: int) -> Callable[[Address, Numbers], None]:
     """`store(address, values)` rounds `count` values to `dtype`."""
-    name = _STORED_AS.get(dtype, dtype)
-    write = writer(name, count)
-    encode = {"float16": to_float16, "bfloat16": to_bfloat16}.get(dtype, getattr(np, name))
+    item = _stored_as(dtype)
+    write = writer(item, count)
+    encode = {"float16": to_float16, "bfloat16": to_bfloat16}.get(dtype, item)
     narrow = each([lambda index, values: encode(values[index])] * count)
     return device(lambda address, values: write(address, narrow(values)))
 
 
 @cache
-def value_loader(*dtypes: str) -> Any:
+def value_loader(*dtypes: str) -> Callable[[Address, int], Number]:
     """`load(address, code)` gives one value as a double. `code` names one of `dtypes`."""
     load, first = loader(dtypes[0], float64, 1), CODES[dtypes[0]]
     if len(dtypes) == 1:
@@ -77,7 +82,7 @@ def value_loader(*dtypes: str) -> Any:
 
 
 @cache
-def value_storer(*dtypes: str) -> Any:
+def value_storer(*dtypes: str) -> Callable[[Address, int, Number], None]:
     """`store(address, code, value)` is the reverse of `value_loader`'s function."""
     store, first = storer(dtypes[0], 1), CODES[dtypes[0]]
     if len(dtypes) == 1:

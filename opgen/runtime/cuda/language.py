@@ -1,26 +1,34 @@
-"""What a generated kernel is written in, beside the functions of functions.py."""
+"""What a generated kernel is written in, beside the functions of _kernels/functions.py."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf, nan
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from numpy import float32, float64, uint64
 
-from . import device, formats, lowest
+from . import device, lowest
+from .aliases import Condition, Entry, Number, Real, Reduction, Values
 from .table import scalars, set_slot, slot
 
-__all__ = ["device", "float64", "inf", "nan", "scalars", "set_slot", "slot"]
+__all__ = [
+    "Entry",
+    "Number",
+    "Real",
+    "Values",
+    "device",
+    "float64",
+    "inf",
+    "nan",
+    "scalars",
+    "set_slot",
+    "slot",
+]
 
-Entry: TypeAlias = Any
-Number: TypeAlias = Any
-Values: TypeAlias = tuple[Any, ...]
-Real: TypeAlias = Callable[[Any], Any]
-"""The type in which an entry's elements are computed: float32 or float64."""
 Loop: TypeAlias = tuple[Callable[[Entry], Values], Callable[[Values, Values], Values]]
 """`uniforms(entry)`, and `element(uniform, values)`, which gives the stores, then the terms."""
 
-sqrt = lowest.sqrt
+sqrt, _float32_bits = lowest.sqrt, lowest.float32_bits
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,8 @@ class Pass:
     """Takes the Real, then whether each of the tensors in `guards` is given."""
     reads: Sequence[int] = ()
     writes: Sequence[int] = ()
-    reductions: Sequence[tuple[str, int]] = ()
-    """Each one's kind, "sum" or "amax", and the slot that its result goes to."""
+    reductions: Sequence[tuple[Reduction, int]] = ()
+    """Each one's kind, and the slot that its result goes to."""
     guards: Sequence[int] = ()
     needed_slot: int | None = None
     """The host's slot that says whether it runs."""
@@ -57,9 +65,9 @@ class Kernel:
 
 
 @device
-def flag(condition: Any) -> Any:
+def flag(condition: Condition) -> bool:
     """The condition, settled. The compiler would move a comparison of doubles into the loop."""
-    return formats.bits_of(float32(condition)) != 0
+    return _float32_bits(float32(condition)) != 0
 
 
 @device

@@ -1,75 +1,90 @@
-"""All that kernels need from below Python, as Numba intrinsics. simulator.py has their twins."""
+"""All that kernels need from below Python, as Numba intrinsics. interfaces.py describes them."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import cuda
 from numba.cuda import cgutils, types
-from numba.cuda.compiler import compile_cuda
+from numba.cuda.compiler import CUDACompileResult, compile_cuda
 from numba.cuda.extending import intrinsic
+from numba.cuda.target import CUDATargetContext as Context
+from numba.cuda.typing.templates import Signature
 
-Function: TypeAlias = Callable[..., Any]
+from .aliases import Address, Bits, Number
+from .interfaces import Arguments, Item, Result
+
+Definition: TypeAlias = tuple[types.Type, Callable[..., ir.Value]]
+"""A result's type, and `emit(context, builder, *values)`, which computes it."""
 
 _GLOBAL_MEMORY = 1
 _I16, _I32 = ir.IntType(16), ir.IntType(32)
 
-sqrt = math.sqrt
+sqrt: Callable[[Number], Any] = math.sqrt
+"""In a kernel, this keeps its argument's precision."""
 
 
 @cache
-def _compiled(function: Function, arguments: tuple[Any, ...]) -> Any:
+def _compiled(
+    function: Callable[..., object], arguments: tuple[types.Type, ...]
+) -> CUDACompileResult:
     # Only LLVM IR comes of this, and none that depends on the architecture named here.
     return compile_cuda(function, None, arguments, forceinline=True, cc=(7, 5))
 
 
-def _primitive(define: Callable[..., tuple[Any, Function]]) -> Any:
-    """`define(*types)` gives the result's type, and `emit(context, builder, *values)`."""
+def _primitive(define: Callable[..., Definition]) -> Callable[[*Arguments], Result]:
+    """A device function, which `define(*types)` defines for the types of its arguments."""
 
-    def typer(typing: Any, *arguments: Any) -> Any:
+    def typer(typing: object, *arguments: types.Type) -> tuple[Signature, Callable[..., ir.Value]]:
         result, emit = define(*arguments)
 
-        def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        def lower(
+            context: Context,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            packed: Sequence[ir.Value],
+        ) -> ir.Value:
             return emit(context, builder, *cgutils.unpack_tuple(builder, packed[0]))
 
         return result(types.StarArgTuple.from_types(arguments)), lower
 
-    return intrinsic(typer)
+    primitive: Callable[[*Arguments], Result] = intrinsic(typer)
+    return primitive
 
 
-def _call(context: Any, builder: Any, callee: Any, values: Sequence[Any]) -> Any:
+def _call(
+    context: Context, builder: ir.IRBuilder, callee: CUDACompileResult, values: Sequence[ir.Value]
+) -> ir.Value:
     context.add_linking_libs([callee.library])
     return context.call_internal(builder, callee.fndesc, callee.signature, values)
 
 
-def device(function: Function) -> Any:
-    """A function that kernels can call. Unlike `cuda.jit`, this compiles without a GPU."""
+def device(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
+    """Unlike `cuda.jit`, this compiles without a GPU."""
     return by_precision(function, function)
 
 
-def by_precision(float32: Function, float64: Function) -> Any:
-    """A device function that is one of two, by the type of its first argument."""
-
-    def define(*arguments: Any) -> tuple[Any, Function]:
+def by_precision(
+    float32: Callable[[*Arguments], Result], float64: Callable[[*Arguments], Result]
+) -> Callable[[*Arguments], Result]:
+    def define(*arguments: types.Type) -> Definition:
         callee = _compiled(float32 if arguments[:1] == (types.float32,) else float64, arguments)
         return callee.signature.return_type, lambda c, b, *values: _call(c, b, callee, values)
 
     return _primitive(define)
 
 
-def each(functions: Sequence[Function]) -> Any:
-    """A device function that gives `(functions[0](0, *args), functions[1](1, *args), ...)`.
-
-    This is a loop that is sure to be unrolled, so that tuples stay in registers.
-    """
-
-    def define(*arguments: Any) -> tuple[Any, Function]:
+def each(
+    functions: Sequence[Callable[[int, *Arguments], Result]],
+) -> Callable[[*Arguments], tuple[Result, ...]]:
+    def define(*arguments: types.Type) -> Definition:
         callees = [_compiled(function, (types.int64, *arguments)) for function in functions]
         result = types.Tuple([callee.signature.return_type for callee in callees])
 
-        def emit(context: Any, builder: Any, *values: Any) -> Any:
+        def emit(context: Context, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
             items = [
                 _call(context, builder, callee, [ir.IntType(64)(index), *values])
                 for index, callee in enumerate(callees)
@@ -81,7 +96,9 @@ def each(functions: Sequence[Function]) -> Any:
     return _primitive(define)
 
 
-def _access(context: Any, builder: Any, address: Any, item: Any, count: int) -> tuple[Any, int]:
+def _access(
+    context: Context, builder: ir.IRBuilder, address: ir.Value, item: types.Type, count: int
+) -> tuple[ir.Value, int]:
     """A pointer for one access to `count` items, and how many of them share each of its members.
 
     NVVM would split a vector of 16-bit values, so those travel in pairs.
@@ -92,12 +109,17 @@ def _access(context: Any, builder: Any, address: Any, item: Any, count: int) -> 
     return builder.inttoptr(address, whole.as_pointer(_GLOBAL_MEMORY)), packing
 
 
-@cache
-def reader(name: str, count: int) -> Any:
-    """`read(address)` loads a tuple of `count` values in one access, aligned to its size."""
-    item = getattr(types, name)
+def reader(item: type[Item], count: int) -> Callable[[Address], tuple[Item, ...]]:
+    return _reader(getattr(types, np.dtype(item).name), count)
 
-    def emit(context: Any, builder: Any, address: Any) -> Any:
+
+def writer(item: type[Item], count: int) -> Callable[[Address, tuple[Item, ...]], None]:
+    return _writer(getattr(types, np.dtype(item).name), count)
+
+
+@cache
+def _reader(item: types.Type, count: int) -> Callable[[Address], tuple[Item, ...]]:
+    def emit(context: Context, builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
         pointer, packing = _access(context, builder, address, item, count)
         whole = builder.load(pointer, align=item.bitwidth // 8 * count)
         items = [whole]
@@ -111,11 +133,10 @@ def reader(name: str, count: int) -> Any:
 
 
 @cache
-def writer(name: str, count: int) -> Any:
-    """`write(address, values)` is the reverse of `read`."""
-    item = getattr(types, name)
-
-    def emit(context: Any, builder: Any, address: Any, values: Any) -> Any:
+def _writer(item: types.Type, count: int) -> Callable[[Address, tuple[Item, ...]], None]:
+    def emit(
+        context: Context, builder: ir.IRBuilder, address: ir.Value, values: ir.Value
+    ) -> ir.Value:
         pointer, packing = _access(context, builder, address, item, count)
         items = cgutils.unpack_tuple(builder, values)
         if packing == 2:
@@ -133,9 +154,11 @@ def writer(name: str, count: int) -> Any:
     return _primitive(lambda address, values: (types.none, emit))
 
 
-def _instruction(result: Any, argument: Any, text: str, registers: str) -> Any:
-    def define(given: Any) -> tuple[Any, Function]:
-        def emit(context: Any, builder: Any, value: Any) -> Any:
+def _instruction(
+    result: types.Type, argument: types.Type, text: str, registers: str
+) -> Callable[..., Any]:
+    def define(given: types.Type) -> Definition:
+        def emit(context: Context, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
             value = context.cast(builder, value, given, argument)
             kind = ir.FunctionType(context.get_value_type(result), [value.type])
             return builder.asm(kind, f"{text} $0, $1;", registers, [value], side_effect=False)
@@ -145,17 +168,17 @@ def _instruction(result: Any, argument: Any, text: str, registers: str) -> Any:
     return _primitive(define)
 
 
-def _bit_cast(given: Any) -> tuple[Any, Function]:
+def _bit_cast(given: types.Type) -> Definition:
     result = getattr(
         types, ("uint" if given in types.real_domain else "float") + str(given.bitwidth)
     )
     return result, lambda context, builder, x: builder.bitcast(x, context.get_value_type(result))
 
 
-bit_cast = _primitive(_bit_cast)
-"""From a float to an unsigned integer of its size, or back."""
-bits_of = _instruction(types.uint32, types.float32, "mov.b32", "=r,f")
-from_bits = _instruction(types.float32, types.uint32, "mov.b32", "=f,r")
+bits: Callable[[Number], Bits] = _primitive(_bit_cast)
+from_bits: Callable[[Bits], Number] = _primitive(_bit_cast)
+float32_bits = _instruction(types.uint32, types.float32, "mov.b32", "=r,f")
+float32_from_bits = _instruction(types.float32, types.uint32, "mov.b32", "=f,r")
 from_float16 = _instruction(types.float32, types.uint16, "cvt.f32.f16", "=f,h")
 to_float16 = _instruction(types.uint16, types.float32, "cvt.rn.f16.f32", "=h,f")
 

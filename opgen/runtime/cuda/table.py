@@ -4,18 +4,18 @@ A row holds the entry's size and first chunk, then each tensor's address and dty
 knows an `entry` by the addresses of its two rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import device, lowest
+from .aliases import Address, Condition, Entry, EntryFinder, Number
 from .formats import CODES, value_loader
 
-_read_word, _read_slot = lowest.reader("int64", 1), lowest.reader("float64", 1)
-_write_slot = lowest.writer("float64", 1)
+_read_word, _read_slot = lowest.reader(np.int64, 1), lowest.reader(np.float64, 1)
+_write_slot = lowest.writer(np.float64, 1)
 
 SIZE, FIRST_CHUNK, _TENSORS = range(3)
 COMBINATION, _PLAN_ADDRESSES = 2, 4  # Columns of the planner's table; see runtime.h.
@@ -33,52 +33,51 @@ def device_rows(
 
 
 @cache
-def entry_finder(tensor_count: int, slot_count: int) -> Any:
-    """`entry_at(table, slots, index)`"""
+def entry_finder(tensor_count: int, slot_count: int) -> EntryFinder:
     row_bytes, slot_bytes = 8 * (_TENSORS + 2 * tensor_count), 8 * slot_count
     return device(lambda table, slots, i: (table + i * row_bytes, slots + i * slot_bytes))
 
 
 @device
-def word(address: int, index: int) -> Any:
-    return _read_word(address + 8 * index)[0]
+def word(address: Address, index: int) -> int:
+    return int(_read_word(address + 8 * index)[0])
 
 
 @device
-def double(address: int, index: int) -> Any:
+def double(address: Address, index: int) -> Number:
     return _read_slot(address + 8 * index)[0]
 
 
 @device
-def set_double(address: int, index: int, value: Any) -> None:
+def set_double(address: Address, index: int, value: Number | Condition) -> None:
     _write_slot(address + 8 * index, (np.float64(value),))
 
 
 @device
-def slot(entry: Any, index: int) -> Any:
+def slot(entry: Entry, index: int) -> Number:
     return double(entry[1], index)
 
 
 @device
-def set_slot(entry: Any, index: int, value: Any) -> None:
+def set_slot(entry: Entry, index: int, value: Number | Condition) -> None:
     set_double(entry[1], index, value)
 
 
 @device
-def address_of(entry: Any, tensor: int) -> Any:
+def address_of(entry: Entry, tensor: int) -> Address:
     return word(entry[0], _TENSORS + 2 * tensor)
 
 
 @device
-def dtype_of(entry: Any, tensor: int) -> Any:
+def dtype_of(entry: Entry, tensor: int) -> int:
     return word(entry[0], _TENSORS + 2 * tensor + 1)
 
 
-def scalars(tensor: int, *dtypes: str) -> Any:
+def scalars(tensor: int, *dtypes: str) -> Callable[[Entry], Number]:
     """`read(entry)` gives the entry's value of a per-entry or per-call tensor."""
     load = value_loader(*dtypes)
 
-    def read(entry: Any) -> Any:
+    def read(entry: Entry) -> Number:
         address = address_of(entry, tensor)  # Zero if it is absent or there are no entries.
         return load(address, dtype_of(entry, tensor)) if address else np.float64(0)
 

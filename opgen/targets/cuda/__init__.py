@@ -17,8 +17,8 @@ from opgen.types.tree import spell
 def _files(library: Library) -> Iterator[File]:
     package = f"python/{library.name}"
     yield from copied(RUNTIME / "cuda", f"{package}/_runtime/cuda", "*.py")
-    yield File(f"{package}/_runtime/cuda/functions.py", functions_module)
     yield File(f"{package}/_kernels/__init__.py", str)
+    yield File(f"{package}/_kernels/functions.py", functions_module)
     for op in library.with_variants:
         if op.has_kernel:
             yield File(f"{package}/_kernels/{op.name}_kernel.py", partial(source, op), op.origin)

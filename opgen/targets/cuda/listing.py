@@ -90,6 +90,7 @@ def functions_module() -> str:
                     "parameters": [listing.declare(it) for it in body.parameters],
                     "statements": listing.compute([body.result]),
                     "result": listing.code(body.result),
+                    "is_condition": body.result.is_condition,
                 }
             )
         doc = docstring(wrap(function.doc, WIDTH - 10), 4)

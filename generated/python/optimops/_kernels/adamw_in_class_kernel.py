@@ -25,11 +25,6 @@
         master = w
 """
 
-from .._runtime.cuda.functions import (
-    maximum,
-    minimum,
-    round_to,
-)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -43,6 +38,11 @@ from .._runtime.cuda.language import (
     float64,
     slot,
     sqrt,
+)
+from .functions import (
+    maximum,
+    minimum,
+    round_to,
 )
 
 TENSOR_WEIGHTS = 0

@@ -25,10 +25,6 @@
         master = w
 """
 
-from .._runtime.cuda.functions import (
-    maximum,
-    minimum,
-)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -42,6 +38,10 @@ from .._runtime.cuda.language import (
     float64,
     slot,
     sqrt,
+)
+from .functions import (
+    maximum,
+    minimum,
 )
 
 TENSOR_WEIGHTS = 0

@@ -7,9 +7,6 @@
     exp_avg = beta2 * exp_avg + (1 - beta2) * g
 """
 
-from .._runtime.cuda.functions import (
-    sign,
-)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -19,6 +16,9 @@ from .._runtime.cuda.language import (
     Values,
     device,
     slot,
+)
+from .functions import (
+    sign,
 )
 
 TENSOR_WEIGHTS = 0

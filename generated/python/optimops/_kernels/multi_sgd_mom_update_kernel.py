@@ -9,9 +9,6 @@
     w += mom
 """
 
-from .._runtime.cuda.functions import (
-    clip,
-)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -22,6 +19,9 @@ from .._runtime.cuda.language import (
     device,
     flag,
     slot,
+)
+from .functions import (
+    clip,
 )
 
 TENSOR_WEIGHTS = 0

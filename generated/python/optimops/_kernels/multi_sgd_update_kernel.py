@@ -8,9 +8,6 @@
     w -= lr * wd * w + step
 """
 
-from .._runtime.cuda.functions import (
-    clip,
-)
 from .._runtime.cuda.language import (
     Entry,
     Kernel,
@@ -21,6 +18,9 @@ from .._runtime.cuda.language import (
     device,
     flag,
     slot,
+)
+from .functions import (
+    clip,
 )
 
 TENSOR_WEIGHTS = 0

@@ -4,27 +4,42 @@
 from collections.abc import Callable
 from functools import cache
 from math import inf
-from typing import Any
+from typing import TypeVar
 
 from numba import cuda
 from numpy import float64
+from numpy.typing import NDArray
 
 from ..tables import LANES
 from . import device, each, lowest
-from .functions import maximum
+from .aliases import Number, Numbers, Real, Reduction
 
 thread_index = lowest.thread_index
+
+_Source = TypeVar("_Source")
 
 _WARP = 32
 _DOUBLES_PER_THREAD = 4
 FOLD_THREADS = LANES // _DOUBLES_PER_THREAD
 
-COMBINE = {"sum": device(lambda a, b: a + b), "amax": maximum}
-IDENTITY = {"sum": 0.0, "amax": -inf}
+
+@device
+def _sum(a: Number, b: Number) -> Number:
+    return a + b
+
+
+@device
+def _greater(a: Number, b: Number) -> Number:
+    """The kernel language's `max`: a if they are equal, and NaN is passed on."""
+    return b if b != b else (b if b > a else a)
+
+
+COMBINE: dict[Reduction, Callable[[Number, Number], Number]] = {"sum": _sum, "amax": _greater}
+IDENTITY: dict[Reduction, float] = {"sum": 0.0, "amax": -inf}
 
 
 @cache
-def _halving(kind: str, count: int) -> Any:
+def _halving(kind: Reduction, count: int) -> Callable[[Numbers], Number]:
     """`fold(values)` joins a tuple's upper half to its lower half until one value is left."""
     if count == 1:
         return device(lambda values: values[0])
@@ -34,7 +49,7 @@ def _halving(kind: str, count: int) -> Any:
 
 
 @cache
-def lane_folder(kind: str, real: Any, width: int) -> Any:
+def lane_folder(kind: Reduction, real: Real, width: int) -> Callable[[Numbers], Number]:
     """`fold(lanes)`, called by all threads of a block with `width` lanes each, gives the result.
 
     Halving never joins lanes whose numbers differ modulo 32 until only 32 are left. So one warp
@@ -46,7 +61,7 @@ def lane_folder(kind: str, real: Any, width: int) -> Any:
     row = each([lambda i, shared: shared[i]] * _WARP)
     fold_column, fold_row = _halving(kind, depth), _halving(kind, _WARP)
 
-    def fold(lanes: Any) -> Any:
+    def fold(lanes: Numbers) -> Number:
         every_lane = cuda.shared.array(LANES, real)
         last_lanes = cuda.shared.array(_WARP, real)
         thread = thread_index()
@@ -61,17 +76,19 @@ def lane_folder(kind: str, real: Any, width: int) -> Any:
 
 
 @device
-def _put(array: Any, index: int, value: Any) -> None:
+def _put(array: NDArray[Number], index: int, value: Number) -> None:
     array[index] = value
 
 
-def sequence_folder(kind: str, value_at: Callable[[Any, int], Any]) -> Any:
+def sequence_folder(
+    kind: Reduction, value_at: Callable[[_Source, int], Number]
+) -> Callable[[_Source, int], Number]:
     """`fold(source, count)` folds the doubles `value_at(source, i)` with FOLD_THREADS threads."""
     combine, identity = COMBINE[kind], IDENTITY[kind]
     fold_lanes = lane_folder(kind, float64, _DOUBLES_PER_THREAD)
 
-    def lane(j: int, source: Any, count: int) -> Any:
-        result = float64(identity)
+    def lane(j: int, source: _Source, count: int) -> Number:
+        result: Number = float64(identity)
         for index in range(thread_index() * _DOUBLES_PER_THREAD + j, count, LANES):
             result = combine(result, value_at(source, index))
         return result

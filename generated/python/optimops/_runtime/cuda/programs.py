@@ -2,41 +2,39 @@
 """The GPU kernels that an operator needs, each named and made only when it is not cached."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from numpy import float32, float64
 
-from ..calls import Operator
-from ..native import PACKAGE
 from ..tables import LANES
 from . import between, sweep
+from .aliases import Main
 from .folding import FOLD_THREADS
+from .interfaces import Program
 from .language import Kernel, Pass
 from .table import entry_finder
 
+if TYPE_CHECKING:
+    from ..calls import Operator
 
-@dataclass(frozen=True, eq=False)
-class Program:
-    name: str
-    source: Path
-    """The generated file, which with the name and the runtime decides the code."""
-    threads: int
-    make: Callable[[], Callable[..., None]]
+__all__ = ["Program", "programs_of"]
 
 
 class Programs:
     """All programs of one operator, for the calls that lack the tensors numbered `absent`."""
 
-    def __init__(self, op: Operator, absent: frozenset[int] = frozenset()) -> None:
-        module = import_module(f"{PACKAGE}._kernels.{op.name}_kernel")
+    def __init__(self, op: "Operator", absent: frozenset[int] = frozenset()) -> None:
+        module = import_module(f"..._kernels.{op.name}_kernel", __package__)
         kernel: Kernel = module.KERNEL
+        source = Path(str(module.__file__))
+        sources = source, source.with_name("functions.py")
         entry_at = entry_finder(len(op.tensors), kernel.slot_count)
 
-        def program(name: str, make: Callable[[], Callable[..., None]], threads: int) -> Program:
-            return Program(f"{op.name}_{name}", Path(str(module.__file__)), threads, make)
+        def program(name: str, make: Callable[[], Main], threads: int) -> Program:
+            return Program(f"{op.name}_{name}", sources, threads, make)
 
         self.steps = kernel.steps
         self.combinations = [tuple(map(str, row)) for row in op.combinations]

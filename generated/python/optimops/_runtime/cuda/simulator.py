@@ -5,61 +5,80 @@ import ctypes
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numba import cuda
+from numpy.typing import NDArray
 
-Function: TypeAlias = Callable[..., Any]
+from .aliases import Address, Bits, Number
+from .interfaces import Arguments, Item, Program, Result
 
-sqrt = np.sqrt
+if TYPE_CHECKING:
+    from numba.cuda.simulator.kernel import FakeCUDAKernel
+
+sqrt: Callable[[Number], Number] = np.sqrt
 
 
-def device(function: Function) -> Any:
+def device(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
     # The simulator gives `cuda` its in-kernel meaning. That is slow, so only where it is used.
-    return cuda.jit(function, device=True) if "cuda" in function.__code__.co_names else function
+    if "cuda" in function.__code__.co_names:
+        function = cuda.jit(function, device=True)
+    return function
 
 
-def by_precision(float32: Function, float64: Function) -> Function:
-    return lambda *arguments: (float32 if arguments[0].itemsize == 4 else float64)(*arguments)
+def by_precision(
+    float32: Callable[[*Arguments], Result], float64: Callable[[*Arguments], Result]
+) -> Callable[[*Arguments], Result]:
+    return lambda *arguments: (float32 if _is_float32(*arguments) else float64)(*arguments)
 
 
-def bit_cast(x: Any) -> Any:
-    return x.view(f"{'u' if x.dtype.kind == 'f' else 'f'}{x.itemsize}")
+def _is_float32(*arguments: object) -> bool:
+    return isinstance(arguments[0], np.float32)
 
 
-def each(functions: Sequence[Function]) -> Function:
+def each(
+    functions: Sequence[Callable[[int, *Arguments], Result]],
+) -> Callable[[*Arguments], tuple[Result, ...]]:
     return lambda *arguments: tuple(f(index, *arguments) for index, f in enumerate(functions))
 
 
-def memory(address: int, name: str, count: int) -> Any:
+def memory(address: Address, item: type[Item], count: int) -> NDArray[Item]:
     """The values at an address, which must be aligned as a GPU requires."""
-    size = np.dtype(name).itemsize * count
+    size = np.dtype(item).itemsize * count
     assert address % size == 0, f"misaligned access to {size} bytes at {address:#x}"
-    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(int(address))), name)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), item)
 
 
-def reader(name: str, count: int) -> Function:
-    return lambda address: tuple(memory(address, name, count))
+def reader(item: type[Item], count: int) -> Callable[[Address], tuple[Item, ...]]:
+    return lambda address: tuple(memory(address, item, count))
 
 
-def writer(name: str, count: int) -> Function:
-    return lambda address, values: np.copyto(memory(address, name, count), values, "no")
+def writer(item: type[Item], count: int) -> Callable[[Address, tuple[Item, ...]], None]:
+    return lambda address, values: np.copyto(memory(address, item, count), values, "no")
 
 
-def bits_of(x: Any) -> int:
+def bits(x: Number) -> Bits:
+    return x.view(np.uint32) if x.itemsize == 4 else x.view(np.uint64)
+
+
+def from_bits(bits: Bits) -> Number:
+    return bits.view(np.float32) if bits.itemsize == 4 else bits.view(np.float64)
+
+
+def float32_bits(x: np.float32) -> int:
     return int(x.view(np.uint32))
 
 
-def from_bits(bits: int) -> Any:
+def float32_from_bits(bits: int) -> np.float32:
     return np.uint32(bits).view(np.float32)
 
 
-def from_float16(bits: Any) -> Any:
+def from_float16(bits: np.uint16) -> np.float32:
     return np.float32(bits.view(np.float16))
 
 
-def to_float16(x: Any) -> Any:
+def to_float16(x: np.float32) -> np.uint16:
     return np.float16(x).view(np.uint16)
 
 
@@ -90,10 +109,10 @@ class Gpu:
     def using(self, workspace: Workspace) -> AbstractContextManager[object]:
         return np.errstate(all="ignore")
 
-    def upload(self, address: int, data: bytes) -> None:
+    def upload(self, address: Address, data: bytes) -> None:
         ctypes.memmove(address, data, len(data))
 
-    def load(self, program: Any) -> Any:
+    def load(self, program: Program) -> "FakeCUDAKernel":
         function = program.make()
 
         def kernel(*arguments: int) -> None:
@@ -103,5 +122,7 @@ class Gpu:
         function = device(function)
         return cuda.jit(kernel)
 
-    def launch(self, kernel: Any, blocks: int, threads: int, arguments: Sequence[int]) -> None:
+    def launch(
+        self, kernel: "FakeCUDAKernel", blocks: int, threads: int, arguments: Sequence[int]
+    ) -> None:
         kernel[blocks, threads](*arguments)

@@ -7,10 +7,11 @@ block takes LANES. So a thread meets exactly the elements of its own lanes of a 
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import TypeAlias
 
 from ..tables import CHUNK, LANES
 from . import device, each, lowest
+from .aliases import Address, Entry, EntryFinder, Main, Number, Numbers, Real, Reduction, Values
 from .folding import COMBINE, IDENTITY, lane_folder
 from .formats import itemsize, loader, storer
 from .language import Pass
@@ -18,10 +19,19 @@ from .table import FIRST_CHUNK, SIZE, address_of, set_double, word
 
 block_index, thread_index = lowest.block_index, lowest.thread_index
 
-Dtypes = Sequence[str | None]
+Dtypes: TypeAlias = Sequence[str | None]
 """Each per-element tensor's dtype; None for absent tensors and the others."""
-Operands = Sequence[tuple[int, str | None]]
+Operands: TypeAlias = Sequence[tuple[int, str | None]]
 """The number and dtype of each tensor that a pass reads, then of each that it writes."""
+Addresses: TypeAlias = tuple[Address, ...]
+"""Where the block's chunk of each operand starts."""
+Lanes: TypeAlias = tuple[Numbers, ...]
+"""For each reduction, the thread's lanes."""
+Outputs: TypeAlias = tuple[Values, ...]
+"""For each element of a group, what is stored and then the reductions' terms."""
+Element: TypeAlias = Callable[[Values, Values], Values]
+Group: TypeAlias = Callable[[Values, Addresses, int, int, Lanes], Lanes]
+Rest: TypeAlias = Callable[[Values, Addresses, int, int, int, Lanes], Lanes]
 
 
 def group_width(step: Pass, dtypes: Dtypes) -> int:
@@ -29,7 +39,7 @@ def group_width(step: Pass, dtypes: Dtypes) -> int:
     return 16 // max((itemsize(dtype) for dtype in used if dtype), default=4)
 
 
-def sweep(step: Pass, dtypes: Dtypes, real: Any, entry_at: Any) -> Callable[..., None]:
+def sweep(step: Pass, dtypes: Dtypes, real: Real, entry_at: EntryFinder) -> Main:
     width = group_width(step, dtypes)
     uniforms, element = step.loop(real, *(dtypes[tensor] is not None for tensor in step.guards))
     operands = [(tensor, dtypes[tensor]) for tensor in (*step.reads, *step.writes)]
@@ -41,7 +51,9 @@ def sweep(step: Pass, dtypes: Dtypes, real: Any, entry_at: Any) -> Callable[...,
     clear = each([_clearer(kind, real, width) for kind, _ in step.reductions])
     reduce = each([_reducer(kind, real, width) for kind, _ in step.reductions])
 
-    def kernel(table: int, slots: int, partials: int, chunks: int, jobs: int, count: int) -> None:
+    def kernel(
+        table: Address, slots: Address, partials: Address, chunks: int, jobs: Address, count: int
+    ) -> None:
         index, chunk = _find_job(jobs, count, block_index())
         entry = entry_at(table, slots, index)
         size = min(word(entry[0], SIZE) - chunk * CHUNK, CHUNK)
@@ -60,11 +72,13 @@ def sweep(step: Pass, dtypes: Dtypes, real: Any, entry_at: Any) -> Callable[...,
     return kernel
 
 
-def _single_rest(step: Pass, operands: Operands, element: Any, real: Any, width: int) -> Any:
+def _single_rest(step: Pass, operands: Operands, element: Element, real: Real, width: int) -> Rest:
     """What whole groups leave, an element to a thread. That takes the fewest registers."""
     single, threads = _group(step, operands, element, real, 1, whole=True), LANES // width
 
-    def rest(uniform: Any, addresses: Any, _: int, grouped: int, size: int, lanes: Any) -> Any:
+    def rest(
+        uniform: Values, addresses: Addresses, _: int, grouped: int, size: int, lanes: Lanes
+    ) -> Lanes:
         offset = grouped + thread_index()
         while offset < size:
             single(uniform, addresses, offset, 1, lanes)
@@ -74,11 +88,13 @@ def _single_rest(step: Pass, operands: Operands, element: Any, real: Any, width:
     return device(rest)
 
 
-def _masked_rest(step: Pass, operands: Operands, element: Any, real: Any, width: int) -> Any:
+def _masked_rest(step: Pass, operands: Operands, element: Element, real: Real, width: int) -> Rest:
     """The same for a pass with reductions, whose elements must stay with their lanes' thread."""
     group = _group(step, operands, element, real, width, whole=False)
 
-    def rest(uniform: Any, addresses: Any, offset: int, _: int, size: int, lanes: Any) -> Any:
+    def rest(
+        uniform: Values, addresses: Addresses, offset: int, _: int, size: int, lanes: Lanes
+    ) -> Lanes:
         while offset < size:
             lanes = group(uniform, addresses, offset, size - offset, lanes)
             offset += LANES
@@ -88,7 +104,7 @@ def _masked_rest(step: Pass, operands: Operands, element: Any, real: Any, width:
 
 
 @device
-def _find_job(jobs: int, count: int, block: int) -> tuple[int, int]:
+def _find_job(jobs: Address, count: int, block: int) -> tuple[int, int]:
     """The block's entry and its chunk of that. A job is an entry's first block, then its index."""
     low, high = 0, count
     while high - low > 1:
@@ -101,13 +117,13 @@ def _find_job(jobs: int, count: int, block: int) -> tuple[int, int]:
 
 
 @cache
-def _locator(tensor: int, dtype: str | None) -> Callable[..., Any]:
+def _locator(tensor: int, dtype: str | None) -> Callable[[int, Entry, int], Address]:
     size = itemsize(dtype) if dtype else 0
     return lambda _, entry, start: address_of(entry, tensor) + start * size
 
 
 @cache
-def _alignment_test(dtypes: tuple[str | None, ...], width: int) -> Any:
+def _alignment_test(dtypes: tuple[str | None, ...], width: int) -> Callable[[Addresses], bool]:
     if not dtypes:
         return device(lambda addresses: True)
     others = _alignment_test(dtypes[:-1], width)
@@ -117,7 +133,9 @@ def _alignment_test(dtypes: tuple[str | None, ...], width: int) -> Any:
     return device(lambda addresses: (addresses[last] & mask == 0) & others(addresses))
 
 
-def _group(step: Pass, operands: Operands, element: Any, real: Any, width: int, whole: bool) -> Any:
+def _group(
+    step: Pass, operands: Operands, element: Element, real: Real, width: int, whole: bool
+) -> Group:
     """One group from loads to stores. Unless it is `whole`, only `count` elements of it exist."""
     reads, writes = len(step.reads), len(step.writes)
     load = each([_loader(dtype, real, width, whole) for _, dtype in operands[:reads]])
@@ -126,7 +144,9 @@ def _group(step: Pass, operands: Operands, element: Any, real: Any, width: int, 
     store = each([_storer(dtype, reads, width, whole) for _, dtype in operands[reads:]])
     add = each([_adder(kind, writes, width) for kind, _ in step.reductions])
 
-    def group(uniform: Any, addresses: Any, offset: int, count: int, lanes: Any) -> Any:
+    def group(
+        uniform: Values, addresses: Addresses, offset: int, count: int, lanes: Lanes
+    ) -> Lanes:
         outputs = compute(uniform, load(addresses, offset, count))
         store(addresses, offset, count, outputs)
         return add(lanes, count, outputs)
@@ -134,12 +154,14 @@ def _group(step: Pass, operands: Operands, element: Any, real: Any, width: int, 
     return device(group)
 
 
-def _transposed(row: int, rows: Any, column: int) -> Any:
+def _transposed(row: int, rows: Sequence[Numbers], column: int) -> Number:
     return rows[row][column]
 
 
 @cache
-def _loader(dtype: str | None, real: Any, width: int, whole: bool) -> Callable[..., Any]:
+def _loader(
+    dtype: str | None, real: Real, width: int, whole: bool
+) -> Callable[[int, Addresses, int, int], Numbers]:
     if dtype is None:
         unused = (real(0),) * width
         return lambda i, addresses, offset, count: unused
@@ -151,13 +173,15 @@ def _loader(dtype: str | None, real: Any, width: int, whole: bool) -> Callable[.
 
 
 @cache
-def _storer(dtype: str | None, reads: int, width: int, whole: bool) -> Callable[..., Any]:
+def _storer(
+    dtype: str | None, reads: int, width: int, whole: bool
+) -> Callable[[int, Addresses, int, int, Outputs], object]:
     if dtype is None:
         return lambda i, addresses, offset, count, outputs: None
     size, store = itemsize(dtype), storer(dtype, width if whole else 1)
     column = each([_transposed] * width)
 
-    def store_one(j: int, at: int, count: int, values: Any) -> None:
+    def store_one(j: int, at: Address, count: int, values: Numbers) -> None:
         if j < count:
             store(at + j * size, (values[j],))
 
@@ -172,16 +196,18 @@ def _storer(dtype: str | None, reads: int, width: int, whole: bool) -> Callable[
 
 
 @cache
-def _clearer(kind: str, real: Any, width: int) -> Callable[..., Any]:
+def _clearer(kind: Reduction, real: Real, width: int) -> Callable[[int], Numbers]:
     cleared = (real(IDENTITY[kind]),) * width
     return lambda _: cleared
 
 
 @cache
-def _adder(kind: str, writes: int, width: int) -> Callable[..., Any]:
+def _adder(
+    kind: Reduction, writes: int, width: int
+) -> Callable[[int, Lanes, int, Outputs], Numbers]:
     combine = COMBINE[kind]
 
-    def add_one(j: int, lanes: Any, count: int, outputs: Any, output: int) -> Any:
+    def add_one(j: int, lanes: Numbers, count: int, outputs: Outputs, output: int) -> Number:
         return combine(lanes[j], outputs[j][output]) if j < count else lanes[j]
 
     add = each([add_one] * width)
@@ -189,10 +215,12 @@ def _adder(kind: str, writes: int, width: int) -> Callable[..., Any]:
 
 
 @cache
-def _reducer(kind: str, real: Any, width: int) -> Callable[..., Any]:
+def _reducer(
+    kind: Reduction, real: Real, width: int
+) -> Callable[[int, Lanes, Address, int, int], None]:
     fold = lane_folder(kind, real, width)
 
-    def reduce(i: int, lanes: Any, partials: int, chunk: int, chunks: int) -> None:
+    def reduce(i: int, lanes: Lanes, partials: Address, chunk: int, chunks: int) -> None:
         result = fold(lanes[i])
         if thread_index() == 0:
             set_double(partials, i * chunks + chunk, result)

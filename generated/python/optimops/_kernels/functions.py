@@ -2,82 +2,82 @@
 """The kernel language's functions. Each takes numbers of one precision, and keeps that."""
 
 from math import inf, nan
-from typing import Any
 
 from numpy import float32, float64, uint32, uint64
 
-from . import lowest
+from .._runtime.cuda import lowest
+from .._runtime.cuda.aliases import Number
 
-bits, from_bits, sqrt = lowest.bit_cast, lowest.bit_cast, lowest.sqrt
+bits, from_bits, sqrt = lowest.bits, lowest.from_bits, lowest.sqrt
 
 
-def _isnan_float32(x: Any) -> Any:
+def _isnan_float32(x: Number) -> bool:
     """Whether x is not a number."""
-    return x != x
+    return bool(x != x)
 
 
-def _isnan_float64(x: Any) -> Any:
-    return x != x
+def _isnan_float64(x: Number) -> bool:
+    return bool(x != x)
 
 
 isnan = lowest.by_precision(_isnan_float32, _isnan_float64)
 
 
-def _isfinite_float32(x: Any) -> Any:
+def _isfinite_float32(x: Number) -> bool:
     """Whether x is neither infinite nor NaN."""
-    return abs(x) < float32(inf)
+    return bool(abs(x) < float32(inf))
 
 
-def _isfinite_float64(x: Any) -> Any:
-    return abs(x) < float64(inf)
+def _isfinite_float64(x: Number) -> bool:
+    return bool(abs(x) < float64(inf))
 
 
 isfinite = lowest.by_precision(_isfinite_float32, _isfinite_float64)
 
 
-def _minimum_float32(a: Any, b: Any) -> Any:
+def _minimum_float32(a: Number, b: Number) -> Number:
     """The lesser, or a if they are equal. NaN is passed on."""
     return b if b != b else (b if b < a else a)
 
 
-def _minimum_float64(a: Any, b: Any) -> Any:
+def _minimum_float64(a: Number, b: Number) -> Number:
     return b if b != b else (b if b < a else a)
 
 
 minimum = lowest.by_precision(_minimum_float32, _minimum_float64)
 
 
-def _maximum_float32(a: Any, b: Any) -> Any:
+def _maximum_float32(a: Number, b: Number) -> Number:
     """The greater, or a if they are equal. NaN is passed on."""
     return b if b != b else (b if b > a else a)
 
 
-def _maximum_float64(a: Any, b: Any) -> Any:
+def _maximum_float64(a: Number, b: Number) -> Number:
     return b if b != b else (b if b > a else a)
 
 
 maximum = lowest.by_precision(_maximum_float32, _maximum_float64)
 
 
-def _clip_float32(x: Any, low: Any, high: Any) -> Any:
+def _clip_float32(x: Number, low: Number, high: Number) -> Number:
     """x, brought within the limits. NaN is passed on."""
     return minimum(maximum(x, low), high)
 
 
-def _clip_float64(x: Any, low: Any, high: Any) -> Any:
+def _clip_float64(x: Number, low: Number, high: Number) -> Number:
     return minimum(maximum(x, low), high)
 
 
 clip = lowest.by_precision(_clip_float32, _clip_float64)
 
 
-def _sign_float32(x: Any) -> Any:
+def _sign_float32(x: Number) -> Number:
     """1, -1 or +0. NaN is passed on."""
     value = float32(-1.0) if x < float32(0.0) else (float32(0.0) if x == float32(0.0) else x)
     return float32(1.0) if x > float32(0.0) else value
 
 
-def _sign_float64(x: Any) -> Any:
+def _sign_float64(x: Number) -> Number:
     value = float64(-1.0) if x < float64(0.0) else (float64(0.0) if x == float64(0.0) else x)
     return float64(1.0) if x > float64(0.0) else value
 
@@ -85,7 +85,7 @@ def _sign_float64(x: Any) -> Any:
 sign = lowest.by_precision(_sign_float32, _sign_float64)
 
 
-def _floor_float32(x: Any) -> Any:
+def _floor_float32(x: Number) -> Number:
     """The greatest whole number that is not above x."""
     abs_x = abs(x)
     signed_bits = uint32(bits(abs_x + float32(8388608.0) - float32(8388608.0)) | uint32(bits(x) & uint32(0x80000000)))
@@ -93,7 +93,7 @@ def _floor_float32(x: Any) -> Any:
     return (nearest - float32(1.0) if nearest > x else nearest) if abs_x < float32(8388608.0) else x
 
 
-def _floor_float64(x: Any) -> Any:
+def _floor_float64(x: Number) -> Number:
     abs_x = abs(x)
     difference = abs_x + float64(4503599627370496.0) - float64(4503599627370496.0)
     signed_bits = uint64(bits(difference) | uint64(bits(x) & uint64(0x8000000000000000)))
@@ -104,7 +104,7 @@ def _floor_float64(x: Any) -> Any:
 floor = lowest.by_precision(_floor_float32, _floor_float64)
 
 
-def _round_to_float32(x: Any, eps: Any, tiny: Any, largest: Any) -> Any:
+def _round_to_float32(x: Number, eps: Number, tiny: Number, largest: Number) -> Number:
     """x rounded to nearest even, in the format that has these limits. A wider one changes
     nothing.
 
@@ -126,7 +126,7 @@ def _round_to_float32(x: Any, eps: Any, tiny: Any, largest: Any) -> Any:
     return x if x != x else from_bits(signed_bits)
 
 
-def _round_to_float64(x: Any, eps: Any, tiny: Any, largest: Any) -> Any:
+def _round_to_float64(x: Number, eps: Number, tiny: Number, largest: Number) -> Number:
     step = maximum(eps, float64(2.220446049250313e-16))
     last_place = uint64(bits(float64(1.0) + step) - uint64(0x3FF0000000000000))
     size = abs(x)
@@ -146,19 +146,19 @@ def _round_to_float64(x: Any, eps: Any, tiny: Any, largest: Any) -> Any:
 round_to = lowest.by_precision(_round_to_float32, _round_to_float64)
 
 
-def _rsqrt_float32(x: Any) -> Any:
+def _rsqrt_float32(x: Number) -> Number:
     """1 / sqrt(x)."""
     return float32(1.0) / sqrt(x)
 
 
-def _rsqrt_float64(x: Any) -> Any:
+def _rsqrt_float64(x: Number) -> Number:
     return float64(1.0) / sqrt(x)
 
 
 rsqrt = lowest.by_precision(_rsqrt_float32, _rsqrt_float64)
 
 
-def _exp_float32(x: Any) -> Any:
+def _exp_float32(x: Number) -> Number:
     """e to the power of x."""
     bounded = clip(x, float32(-104.0), float32(89.0))
     shifted = bounded * float32(1.4426950408889634) + float32(12582912.0)
@@ -180,7 +180,7 @@ def _exp_float32(x: Any) -> Any:
     return halfway * from_bits(value)
 
 
-def _exp_float64(x: Any) -> Any:
+def _exp_float64(x: Number) -> Number:
     bounded = clip(x, float64(-746.0), float64(710.0))
     shifted = bounded * float64(1.4426950408889634) + float64(6755399441055744.0)
     twos = shifted - float64(6755399441055744.0)
@@ -212,7 +212,7 @@ def _exp_float64(x: Any) -> Any:
 exp = lowest.by_precision(_exp_float32, _exp_float64)
 
 
-def _expm1_float32(x: Any) -> Any:
+def _expm1_float32(x: Number) -> Number:
     """exp(x) - 1, accurate near 0."""
     bounded = clip(x, float32(-19.0), float32(89.0))
     shifted = bounded * float32(1.4426950408889634) + float32(12582912.0)
@@ -236,7 +236,7 @@ def _expm1_float32(x: Any) -> Any:
     return x if x == float32(0.0) else halfway * from_bits(value_2)
 
 
-def _expm1_float64(x: Any) -> Any:
+def _expm1_float64(x: Number) -> Number:
     bounded = clip(x, float64(-39.0), float64(710.0))
     shifted = bounded * float64(1.4426950408889634) + float64(6755399441055744.0)
     twos = shifted - float64(6755399441055744.0)
@@ -270,7 +270,7 @@ def _expm1_float64(x: Any) -> Any:
 expm1 = lowest.by_precision(_expm1_float32, _expm1_float64)
 
 
-def _sigmoid_float32(x: Any) -> Any:
+def _sigmoid_float32(x: Number) -> Number:
     """1 / (1 + exp(-x)), as 2**-k / (2**-k + 1 + head + tail)."""
     bounded = clip(-x, float32(-19.0), float32(104.0))
     shifted = bounded * float32(1.4426950408889634) + float32(12582912.0)
@@ -292,7 +292,7 @@ def _sigmoid_float32(x: Any) -> Any:
     return inverse / (whole + (head + lost + tail))
 
 
-def _sigmoid_float64(x: Any) -> Any:
+def _sigmoid_float64(x: Number) -> Number:
     bounded = clip(-x, float64(-39.0), float64(746.0))
     shifted = bounded * float64(1.4426950408889634) + float64(6755399441055744.0)
     twos = shifted - float64(6755399441055744.0)
@@ -324,7 +324,7 @@ def _sigmoid_float64(x: Any) -> Any:
 sigmoid = lowest.by_precision(_sigmoid_float32, _sigmoid_float64)
 
 
-def _tanh_float32(x: Any) -> Any:
+def _tanh_float32(x: Number) -> Number:
     """The hyperbolic tangent: a series near 0, and 1 - 2 / (1 + exp(2 |x|)) elsewhere."""
     size = abs(x)
     square = x * x
@@ -357,7 +357,7 @@ def _tanh_float32(x: Any) -> Any:
     return from_bits(signed_bits)
 
 
-def _tanh_float64(x: Any) -> Any:
+def _tanh_float64(x: Number) -> Number:
     size = abs(x)
     square = x * x
     terms = float64(0.13333333333264666) + square * float64(-0.05396825393236103)
@@ -408,7 +408,7 @@ def _tanh_float64(x: Any) -> Any:
 tanh = lowest.by_precision(_tanh_float32, _tanh_float64)
 
 
-def _log_float32(x: Any) -> Any:
+def _log_float32(x: Number) -> Number:
     """The natural logarithm."""
     is_subnormal = x < float32(1.1754943508222875e-38)
     normal = x * (float32(8388608.0) if is_subnormal else float32(1.0))
@@ -431,7 +431,7 @@ def _log_float32(x: Any) -> Any:
     return (ordinary if x < float32(inf) else x) if x > float32(0.0) else undefined
 
 
-def _log_float64(x: Any) -> Any:
+def _log_float64(x: Number) -> Number:
     is_subnormal = x < float64(2.2250738585072014e-308)
     value = float64(4503599627370496.0) if is_subnormal else float64(1.0)
     normal = x * value
@@ -463,7 +463,7 @@ def _log_float64(x: Any) -> Any:
 log = lowest.by_precision(_log_float32, _log_float64)
 
 
-def _log1p_float32(x: Any) -> Any:
+def _log1p_float32(x: Number) -> Number:
     """log(1 + x), accurate near 0."""
     total = float32(1.0) + x
     lost = x - (total - float32(1.0))
@@ -489,7 +489,7 @@ def _log1p_float32(x: Any) -> Any:
     return x if x == float32(0.0) else value_3
 
 
-def _log1p_float64(x: Any) -> Any:
+def _log1p_float64(x: Number) -> Number:
     total = float64(1.0) + x
     lost = x - (total - float64(1.0))
     is_subnormal = total < float64(2.2250738585072014e-308)
@@ -524,7 +524,7 @@ def _log1p_float64(x: Any) -> Any:
 log1p = lowest.by_precision(_log1p_float32, _log1p_float64)
 
 
-def _pow_float32(x: Any, y: Any) -> Any:
+def _pow_float32(x: Number, y: Number) -> Number:
     """x to the power of y, as exp(y * log(|x|)) with a longer logarithm and product."""
     size = abs(x)
     is_subnormal = size < float32(1.1754943508222875e-38)
@@ -626,7 +626,7 @@ def _pow_float32(x: Any, y: Any) -> Any:
     return float32(1.0) if (y == float32(0.0) or x == float32(1.0)) else (float32(nan) if has_no_value else signed)
 
 
-def _pow_float64(x: Any, y: Any) -> Any:
+def _pow_float64(x: Number, y: Number) -> Number:
     size = abs(x)
     is_subnormal = size < float64(2.2250738585072014e-308)
     value = float64(4503599627370496.0) if is_subnormal else float64(1.0)
@@ -747,7 +747,7 @@ def _pow_float64(x: Any, y: Any) -> Any:
 pow = lowest.by_precision(_pow_float32, _pow_float64)
 
 
-def _erf_float32(x: Any) -> Any:
+def _erf_float32(x: Number) -> Number:
     """The error function: a series near 0, and one for the fourth root of 1 - erf(x) elsewhere."""
     size = abs(x)
     x_times_x = x * x
@@ -778,7 +778,7 @@ def _erf_float32(x: Any) -> Any:
     return from_bits(signed_bits)
 
 
-def _erf_float64(x: Any) -> Any:
+def _erf_float64(x: Number) -> Number:
     size = abs(x)
     x_times_x = x * x
     terms = float64(-0.3761263890318413) + x_times_x * float64(0.11283791670974311)
