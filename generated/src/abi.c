@@ -15,8 +15,20 @@ typedef struct {
 #define SIZE(type, a, b, c) _Static_assert(sizeof(type) == OG_BY_ABI(a, b, c), #type)
 #define AT(type, member, a, b, c) \
   _Static_assert(offsetof(type, member) == OG_BY_ABI(a, b, c), #type "." #member)
+#define WIDTH(type, member, a, b, c) \
+  _Static_assert(sizeof(((type *)0)->member) == OG_BY_ABI(a, b, c), #type "." #member)
 
 _Static_assert(OPTIMOPS_EVERY_ENTRY == OG_EVERY_ENTRY, "the runtime reads tuples in place");
+_Static_assert(OG_CPU == 1, "the runtime reads devices in place");
+
+SIZE(optimops_device, 8, 8, 8);
+AT(optimops_device, device_type, 0, 0, 0);
+AT(optimops_device, device_id, 4, 4, 4);
+
+SIZE(optimops_data_type, 4, 4, 4);
+AT(optimops_data_type, code, 0, 0, 0);
+AT(optimops_data_type, bits, 1, 1, 1);
+AT(optimops_data_type, lanes, 2, 2, 2);
 
 SIZE(optimops_tensor, 48, 40, 36);
 AT(optimops_tensor, data, 0, 0, 0);
@@ -26,15 +38,6 @@ AT(optimops_tensor, dtype, 20, 16, 16);
 AT(optimops_tensor, shape, 24, 20, 20);
 AT(optimops_tensor, strides, 32, 24, 24);
 AT(optimops_tensor, byte_offset, 40, 32, 28);
-
-SIZE(og_tensor, 48, 40, 36);
-AT(og_tensor, data, 0, 0, 0);
-AT(og_tensor, device, 8, 4, 4);
-AT(og_tensor, ndim, 16, 12, 12);
-AT(og_tensor, dtype, 20, 16, 16);
-AT(og_tensor, shape, 24, 20, 20);
-AT(og_tensor, strides, 32, 24, 24);
-AT(og_tensor, byte_offset, 40, 32, 28);
 
 SIZE(optimops_optional_double, 16, 16, 12);
 AT(optimops_optional_double, present, 0, 0, 0);
@@ -175,3 +178,39 @@ AT(optimops_sgd_args, momentum, 112, 112, 84);
 AT(optimops_sgd_args, dampening, 120, 120, 92);
 AT(optimops_sgd_args, nesterov, 128, 128, 100);
 AT(optimops_sgd_args, maximize, 132, 132, 104);
+
+SIZE(og_device, 8, 8, 8);
+AT(og_device, type, 0, 0, 0);
+AT(og_device, id, 4, 4, 4);
+WIDTH(og_device, type, 4, 4, 4);
+WIDTH(og_device, id, 4, 4, 4);
+
+SIZE(og_dlpack_dtype, 4, 4, 4);
+AT(og_dlpack_dtype, code, 0, 0, 0);
+AT(og_dlpack_dtype, bits, 1, 1, 1);
+AT(og_dlpack_dtype, lanes, 2, 2, 2);
+WIDTH(og_dlpack_dtype, code, 1, 1, 1);
+WIDTH(og_dlpack_dtype, bits, 1, 1, 1);
+WIDTH(og_dlpack_dtype, lanes, 2, 2, 2);
+
+SIZE(og_tensor, 48, 40, 36);
+AT(og_tensor, data, 0, 0, 0);
+AT(og_tensor, device, 8, 4, 4);
+AT(og_tensor, ndim, 16, 12, 12);
+AT(og_tensor, dtype, 20, 16, 16);
+AT(og_tensor, shape, 24, 20, 20);
+AT(og_tensor, strides, 32, 24, 24);
+AT(og_tensor, byte_offset, 40, 32, 28);
+WIDTH(og_tensor, data, 8, 4, 4);
+WIDTH(og_tensor, device, 8, 8, 8);
+WIDTH(og_tensor, ndim, 4, 4, 4);
+WIDTH(og_tensor, dtype, 4, 4, 4);
+WIDTH(og_tensor, shape, 8, 4, 4);
+WIDTH(og_tensor, strides, 8, 4, 4);
+WIDTH(og_tensor, byte_offset, 8, 8, 8);
+
+SIZE(og_span, 16, 16, 12);
+AT(og_span, data, 0, 0, 0);
+AT(og_span, size, 8, 8, 4);
+WIDTH(og_span, data, 8, 4, 4);
+WIDTH(og_span, size, 8, 8, 8);

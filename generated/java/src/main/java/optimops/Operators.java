@@ -71,6 +71,7 @@ public final class Operators {
       PerEntry<Long> steps,
       AdamwOptions options) {
     Objects.requireNonNull(options, "adamw: options is null");
+    final int fingerprintOffset = 0;
     final int weightsOffset = 8;
     final int gradsOffset = 24;
     final int expAvgsOffset = 40;
@@ -86,23 +87,24 @@ public final class Operators {
     final int amsgradOffset = 196;
     final int masterWeightsOffset = 200;
     final int maxGradNormOffset = 208;
-    try (var call = new Call("adamw", 0xDCD86E0A4FE6D03EL, 224)) {
-      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
-      call.set(expAvgsOffset, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
-      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.WRITTEN.sequence(), expAvgSqs);
+    try (var call = new Call("adamw", 224)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xDCD86E0A4FE6D03EL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.SEQUENCE_OF_WRITTEN, expAvgSqs);
       call.set(maxExpAvgSqsOffset, "max_exp_avg_sqs",
-          Codecs.WRITTEN.sequence().optional(), options.maxExpAvgSqs);
-      call.set(mastersOffset, "masters", Codecs.WRITTEN.sequence().optional(), options.masters);
-      call.set(stepsOffset, "steps", Codecs.INT64.perEntry(), steps);
-      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
-      call.set(betasOffset, "betas", Codecs.DOUBLE.sequence(), options.betas);
+          Codecs.OPTIONAL_SEQUENCE_OF_WRITTEN, options.maxExpAvgSqs);
+      call.set(mastersOffset, "masters", Codecs.OPTIONAL_SEQUENCE_OF_WRITTEN, options.masters);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
       call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
       call.set(amsgradOffset, "amsgrad", Codecs.BOOL, options.amsgrad);
       call.set(masterWeightsOffset, "master_weights", Codecs.BOOL, options.masterWeights);
-      call.set(maxGradNormOffset, "max_grad_norm", Codecs.DOUBLE.optional(), options.maxGradNorm);
+      call.set(maxGradNormOffset, "max_grad_norm", Codecs.OPTIONAL_DOUBLE, options.maxGradNorm);
       call.run("optimops_adamw");
     }
   }
@@ -165,6 +167,7 @@ public final class Operators {
       PerEntry<Long> steps,
       LambOptions options) {
     Objects.requireNonNull(options, "lamb: options is null");
+    final int fingerprintOffset = 0;
     final int weightsOffset = 8;
     final int gradsOffset = 24;
     final int expAvgsOffset = 40;
@@ -175,17 +178,18 @@ public final class Operators {
     final int betasOffset = 120;
     final int epsOffset = 136;
     final int adaptivesOffset = 144;
-    try (var call = new Call("lamb", 0x14DDFDFC50FBB5A7L, 160)) {
-      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
-      call.set(expAvgsOffset, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
-      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.WRITTEN.sequence(), expAvgSqs);
-      call.set(stepsOffset, "steps", Codecs.INT64.perEntry(), steps);
-      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
-      call.set(betasOffset, "betas", Codecs.DOUBLE.sequence(), options.betas);
+    try (var call = new Call("lamb", 160)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x14DDFDFC50FBB5A7L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.SEQUENCE_OF_WRITTEN, expAvgSqs);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
       call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
-      call.set(adaptivesOffset, "adaptives", Codecs.BOOL.perEntry(), options.adaptives);
+      call.set(adaptivesOffset, "adaptives", Codecs.PER_ENTRY_BOOL, options.adaptives);
       call.run("optimops_lamb");
     }
   }
@@ -238,6 +242,7 @@ public final class Operators {
       List<Tensor> momentumBuffers,
       LarsOptions options) {
     Objects.requireNonNull(options, "lars: options is null");
+    final int fingerprintOffset = 0;
     final int weightsOffset = 8;
     final int gradsOffset = 24;
     final int momentumBuffersOffset = 40;
@@ -247,18 +252,19 @@ public final class Operators {
     final int trustCoefficientOffset = 96;
     final int epsOffset = 104;
     final int adaptivesOffset = 112;
-    try (var call = new Call("lars", 0xF83D7DFEA0F35DBFL, 128)) {
-      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+    try (var call = new Call("lars", 128)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xF83D7DFEA0F35DBFL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
       call.set(momentumBuffersOffset, "momentum_buffers",
-          Codecs.WRITTEN.sequence(), momentumBuffers);
-      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
+          Codecs.SEQUENCE_OF_WRITTEN, momentumBuffers);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
       call.set(momentumOffset, "momentum", Codecs.DOUBLE, options.momentum);
       call.set(trustCoefficientOffset, "trust_coefficient",
           Codecs.DOUBLE, options.trustCoefficient);
       call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
-      call.set(adaptivesOffset, "adaptives", Codecs.BOOL.perEntry(), options.adaptives);
+      call.set(adaptivesOffset, "adaptives", Codecs.PER_ENTRY_BOOL, options.adaptives);
       call.run("optimops_lars");
     }
   }
@@ -309,19 +315,21 @@ public final class Operators {
       List<Tensor> expAvgs,
       LionOptions options) {
     Objects.requireNonNull(options, "lion: options is null");
+    final int fingerprintOffset = 0;
     final int weightsOffset = 8;
     final int gradsOffset = 24;
     final int expAvgsOffset = 40;
     final int lrsOffset = 56;
     final int wdsOffset = 72;
     final int betasOffset = 88;
-    try (var call = new Call("lion", 0x69C9C172314710DEL, 104)) {
-      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
-      call.set(expAvgsOffset, "exp_avgs", Codecs.WRITTEN.sequence(), expAvgs);
-      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
-      call.set(betasOffset, "betas", Codecs.DOUBLE.sequence(), options.betas);
+    try (var call = new Call("lion", 104)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x69C9C172314710DEL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
       call.run("optimops_lion");
     }
   }
@@ -384,6 +392,7 @@ public final class Operators {
       float eps,
       MultiLarsOptions options) {
     Objects.requireNonNull(options, "multi_lars: options is null");
+    final int fingerprintOffset = 0;
     final int lrsOffset = 8;
     final int weightsSumSqOffset = 56;
     final int gradsSumSqOffset = 104;
@@ -392,7 +401,8 @@ public final class Operators {
     final int etaOffset = 248;
     final int epsOffset = 252;
     final int rescaleGradOffset = 256;
-    try (var call = new Call("multi_lars", 0xD5D1A440F39100A7L, 264)) {
+    try (var call = new Call("multi_lars", 264)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xD5D1A440F39100A7L);
       call.set(lrsOffset, "lrs", Codecs.READ, lrs);
       call.set(weightsSumSqOffset, "weights_sum_sq", Codecs.READ, weightsSumSq);
       call.set(gradsSumSqOffset, "grads_sum_sq", Codecs.READ, gradsSumSq);
@@ -459,6 +469,7 @@ public final class Operators {
       PerEntry<Float> wds,
       MultiSgdMomUpdateOptions options) {
     Objects.requireNonNull(options, "multi_sgd_mom_update: options is null");
+    final int fingerprintOffset = 0;
     final int weightsOffset = 8;
     final int gradsOffset = 24;
     final int momsOffset = 40;
@@ -467,12 +478,13 @@ public final class Operators {
     final int momentumOffset = 88;
     final int rescaleGradOffset = 92;
     final int clipGradientOffset = 96;
-    try (var call = new Call("multi_sgd_mom_update", 0xC42BC949EF8B438FL, 104)) {
-      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
-      call.set(momsOffset, "moms", Codecs.WRITTEN.sequence(), moms);
-      call.set(lrsOffset, "lrs", Codecs.FLOAT.perEntry(), lrs);
-      call.set(wdsOffset, "wds", Codecs.FLOAT.perEntry(), wds);
+    try (var call = new Call("multi_sgd_mom_update", 104)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xC42BC949EF8B438FL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(momsOffset, "moms", Codecs.SEQUENCE_OF_WRITTEN, moms);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_FLOAT, lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_FLOAT, wds);
       call.set(momentumOffset, "momentum", Codecs.FLOAT, options.momentum);
       call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
       call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
@@ -524,17 +536,19 @@ public final class Operators {
       PerEntry<Float> wds,
       MultiSgdUpdateOptions options) {
     Objects.requireNonNull(options, "multi_sgd_update: options is null");
+    final int fingerprintOffset = 0;
     final int weightsOffset = 8;
     final int gradsOffset = 24;
     final int lrsOffset = 40;
     final int wdsOffset = 56;
     final int rescaleGradOffset = 72;
     final int clipGradientOffset = 76;
-    try (var call = new Call("multi_sgd_update", 0xA3E690AF6031DF75L, 80)) {
-      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
-      call.set(lrsOffset, "lrs", Codecs.FLOAT.perEntry(), lrs);
-      call.set(wdsOffset, "wds", Codecs.FLOAT.perEntry(), wds);
+    try (var call = new Call("multi_sgd_update", 80)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xA3E690AF6031DF75L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_FLOAT, lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_FLOAT, wds);
       call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
       call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
       call.run("optimops_multi_sgd_update");
@@ -556,10 +570,12 @@ public final class Operators {
   public static void multiSumSq(
       List<Tensor> tensors,
       Tensor out) {
+    final int fingerprintOffset = 0;
     final int tensorsOffset = 8;
     final int outOffset = 24;
-    try (var call = new Call("multi_sum_sq", 0x23ADCC1626D6E983L, 72)) {
-      call.set(tensorsOffset, "tensors", Codecs.READ.sequence(), tensors);
+    try (var call = new Call("multi_sum_sq", 72)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x23ADCC1626D6E983L);
+      call.set(tensorsOffset, "tensors", Codecs.SEQUENCE_OF_READ, tensors);
       call.set(outOffset, "out", Codecs.WRITTEN, out);
       call.run("optimops_multi_sum_sq");
     }
@@ -620,6 +636,7 @@ public final class Operators {
       Tensor wds,
       PreloadedMultiSgdMomUpdateOptions options) {
     Objects.requireNonNull(options, "preloaded_multi_sgd_mom_update: options is null");
+    final int fingerprintOffset = 0;
     final int weightsOffset = 8;
     final int gradsOffset = 24;
     final int momsOffset = 40;
@@ -628,10 +645,11 @@ public final class Operators {
     final int momentumOffset = 152;
     final int rescaleGradOffset = 156;
     final int clipGradientOffset = 160;
-    try (var call = new Call("preloaded_multi_sgd_mom_update", 0x2A86417222FBBC2AL, 168)) {
-      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
-      call.set(momsOffset, "moms", Codecs.WRITTEN.sequence(), moms);
+    try (var call = new Call("preloaded_multi_sgd_mom_update", 168)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x2A86417222FBBC2AL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(momsOffset, "moms", Codecs.SEQUENCE_OF_WRITTEN, moms);
       call.set(lrsOffset, "lrs", Codecs.READ, lrs);
       call.set(wdsOffset, "wds", Codecs.READ, wds);
       call.set(momentumOffset, "momentum", Codecs.FLOAT, options.momentum);
@@ -690,6 +708,7 @@ public final class Operators {
       List<Tensor> grads,
       SgdOptions options) {
     Objects.requireNonNull(options, "sgd: options is null");
+    final int fingerprintOffset = 0;
     final int weightsOffset = 8;
     final int gradsOffset = 24;
     final int momentumBuffersOffset = 40;
@@ -700,14 +719,15 @@ public final class Operators {
     final int dampeningOffset = 120;
     final int nesterovOffset = 128;
     final int maximizeOffset = 132;
-    try (var call = new Call("sgd", 0xDFB098DEE8D06535L, 136)) {
-      call.set(weightsOffset, "weights", Codecs.WRITTEN.sequence(), weights);
-      call.set(gradsOffset, "grads", Codecs.READ.sequence(), grads);
+    try (var call = new Call("sgd", 136)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xDFB098DEE8D06535L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
       call.set(momentumBuffersOffset, "momentum_buffers",
-          Codecs.WRITTEN.sequence().optional(), options.momentumBuffers);
-      call.set(stepsOffset, "steps", Codecs.INT64.perEntry(), options.steps);
-      call.set(lrsOffset, "lrs", Codecs.DOUBLE.perEntry(), options.lrs);
-      call.set(wdsOffset, "wds", Codecs.DOUBLE.perEntry(), options.wds);
+          Codecs.OPTIONAL_SEQUENCE_OF_WRITTEN, options.momentumBuffers);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, options.steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
       call.set(momentumOffset, "momentum", Codecs.DOUBLE, options.momentum);
       call.set(dampeningOffset, "dampening", Codecs.DOUBLE, options.dampening);
       call.set(nesterovOffset, "nesterov", Codecs.BOOL, options.nesterov);
