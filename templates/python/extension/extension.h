@@ -59,7 +59,7 @@ typedef struct {
   const og_op *op;
   PyObject *slow_path; /* The operator in Python. */
   PyObject *views;     /* What that has described, or NULL. */
-  bool is_kept, is_planned;
+  bool is_kept, is_planned, is_allocating;
   int64_t version;
   char *args;
   py_field *fields;

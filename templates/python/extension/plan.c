@@ -80,6 +80,7 @@ static bool is_missing_output(const py_plan *self, int32_t field, PyObject *valu
 
 /* Reads the fields that were passed, or else has Python allocate the others and reads those. */
 static bool read_fields(py_plan *self, PyObject *tensors, bool missing) {
+  self->is_allocating = missing;
   for (int32_t field = 0; field < self->op->tensor_count; ++field) {
     PyObject *value = PySequence_GetItem(tensors, field);
     if (!value) return false;

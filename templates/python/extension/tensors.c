@@ -186,7 +186,7 @@ static bool ask_python(const place *at, int32_t field, Py_ssize_t entry) {
   if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return false; /* Ctrl-C */
   PyErr_Clear();
   if (!self->views && !(self->views = PyList_New(0))) return false;
-  PyObject *view = PyObject_CallMethod(self->slow_path, "describe", "inO", field, entry, at->object);
+  PyObject *view = PyObject_CallMethod(self->slow_path, "describe", "inOi", field, entry, at->object, self->is_allocating);
   const bool kept = view && PyList_Append(self->views, view) == 0 && keep_view(at, view);
   Py_XDECREF(view);
   return kept;

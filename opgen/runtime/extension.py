@@ -1,0 +1,107 @@
+"""The native module, as Python sees it. Its sources are in src/python/."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from types import NotImplementedType
+from typing import Protocol, TypeAlias
+
+from .views import View
+
+Sizes: TypeAlias = tuple[int, ...]
+Exported: TypeAlias = tuple[int, tuple[int, int, int], Sizes, Sizes | None, tuple[int, int], int]
+"""A DLPack tensor's address, dtype, shape, strides, device and flags."""
+Place: TypeAlias = tuple[int, int, int]
+"""The bytes at which a message's mention of a field starts and ends, and its entry or -1."""
+
+
+class SlowPath(Protocol):
+    """What a plan asks of Python. Fields and parameters are numbered in the spec's order."""
+
+    def listed(self, field: int, value: object) -> list[object]: ...
+    def describe(self, field: int, entry: int, tensor: object, is_new: bool) -> View:
+        """A tensor that `is_new` has come from `allocate`, so it may be written once."""
+
+    def allocate(self, field: int, plan: Plan) -> object: ...
+    def convert(self, param: int, value: object) -> object: ...
+    def suggested_threads(self) -> int: ...
+
+
+class Plan(Protocol):
+    """An operator's arguments, checked and planned. One thread at a time may use it."""
+
+    def call(self, tensors: Sequence[object], values: Sequence[object], /) -> object:
+        """`set_tensors`, `set_params` and `run_if_plain`, in one trip."""
+
+    def set_tensors(self, tensors: Sequence[object], /) -> None:
+        """Read, allocate and check. The last planning is kept if no tensor has changed."""
+
+    def set_params(self, values: Sequence[object], /) -> None:
+        """Convert. Texts and enums must be plain already: C cannot tell an enum from an int."""
+
+    def waive_bounds(self, param: int, /) -> None: ...
+    def check(self) -> None:
+        """Raise what running would for bad parameters, and settle which steps they need."""
+
+    def run_if_plain(self) -> object | NotImplementedType:
+        """The outputs, or NotImplemented if Python has to see to a GPU, autograd or a library."""
+
+    def run_on_cpu(self) -> None: ...
+    def outputs(self) -> object: ...
+    def release(self) -> None:
+        """Let go of the tensors, until the next `set_tensors`."""
+
+    def objects(self, field: int, /) -> list[object] | None: ...
+    def views(self) -> list[View]:
+        """Those of the tensors that Python described."""
+
+    def dtypes(self) -> bytes:
+        """For each field, its tensors' places in DTYPES and then len(DTYPES)."""
+
+    def params(self) -> tuple[object, ...]:
+        """The values as C holds them, with one for each entry where one served all."""
+
+    @property
+    def entries(self) -> int: ...
+    @property
+    def device(self) -> tuple[int, int]: ...
+    @property
+    def version(self) -> int:
+        """Changes whenever the tensors are planned anew."""
+
+    @property
+    def takes_reduction(self) -> bool: ...
+    @property
+    def takes_total(self) -> bool: ...
+
+    # A row of int64 for each entry, and at least one row. The slots are float64.
+    def sizes(self) -> bytes: ...
+    def first_chunks(self) -> bytes: ...
+    def combinations(self) -> bytes: ...
+    def addresses(self) -> bytes: ...
+    def slots(self) -> bytes: ...
+
+
+class Extension(Protocol):
+    def Plan(
+        self, op: int, slow_path: SlowPath, is_kept: bool = ..., private: Sizes = ..., /
+    ) -> Plan:
+        """A plan that `is_kept` remembers storages. Autograd hears nothing of `private` fields."""
+
+    def check_overlap(self, plans: list[Plan], numbers: list[bytes], /) -> None:
+        """Of plans of one operator. `numbers` has the int64 that an error calls each entry."""
+
+    def read_capsule(self, capsule: object, /) -> Exported | int:
+        """The tensor in a DLPack capsule, or its major version if that is not 1."""
+
+    def introduce_errors(self, make: Callable[[int, bytes, list[Place]], Exception], /) -> None: ...
+    def introduce_numpy(self, array: type, dtypes: Mapping[object, int], /) -> None: ...
+    def introduce_torch(self, *objects: object) -> None:
+        """Takes py_state's members for torch, in the order of extension.h."""
+
+    def swap_handler(self, set_handler: object, number: int, handler: object, /) -> object: ...
+    def digests(self) -> list[str]: ...
+    def set_num_threads(self, count: object, /) -> None: ...
+    def get_num_threads(self, suggested: int, /) -> int: ...
+    def set_instruction_set(self, name: object, /) -> None: ...
+    def get_instruction_set(self) -> str: ...

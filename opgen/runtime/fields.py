@@ -1,0 +1,52 @@
+"""An operator's fields, and the tensors that a call has for them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from keyword import iskeyword
+from typing import Literal, NamedTuple
+
+from .frameworks import framework_of
+from .values import Converter
+from .views import Framework
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+
+    @property
+    def keyword(self) -> str:
+        return self.name + "_" * (iskeyword(self.name) or self.name == "self")
+
+
+@dataclass(frozen=True)
+class Param(Field):
+    converter: Converter
+
+
+@dataclass(frozen=True)
+class TensorField(Field):
+    access: Literal["in", "inout", "out"]
+    extent: Literal["element", "entry", "call", "any"]
+    is_list: bool = False
+    optional: bool = False
+    model: int | None = None
+    """The field after which it is allocated, unless it is passed."""
+
+
+class Argument(NamedTuple):
+    field: TensorField
+    tensors: list[object]
+
+    def by_framework(self) -> dict[Framework[object], list[object]]:
+        if len(set(map(type, self.tensors))) == 1:
+            return {framework_of(self.tensors[0]): self.tensors}
+        groups: dict[Framework[object], list[object]] = {}
+        for tensor in self.tensors:
+            groups.setdefault(framework_of(tensor), []).append(tensor)
+        return groups
+
+    def name_of(self, tensor: object) -> str:
+        position = list(map(id, self.tensors)).index(id(tensor))
+        return f"{self.field.name}[{position}]" if self.field.is_list else self.field.name

@@ -1,0 +1,94 @@
+"""An operator: the fast path into C, and the slow path that C calls back for the unusual."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from .calls import BoundCall, Call
+from .extension import Plan
+from .fields import Param, TensorField
+from .frameworks import framework_of, is_tensor, require_mutable
+from .native import extension
+from .outputs import allocate
+from .protocols import NewTensor
+from .refusals import Refusal, wrong_type
+from .values import is_sequence
+from .views import View
+
+__all__ = ["Operator", "Param", "TensorField"]
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    index: int
+    tensors: Sequence[TensorField]
+    params: Sequence[Param]
+    combinations: Sequence[tuple[str | None, ...]]
+    has_kernel: bool = True
+    launcher: str | None = None
+    """The module and name of a hand-written function for CUDA."""
+
+    def __post_init__(self) -> None:
+        extension()  # A native library that is missing or stale is refused on import.
+
+    def call(self, tensors: Sequence[object], values: Sequence[object]) -> NewTensor:
+        plan = extension().Plan(self.index, self)
+        outputs = plan.call(tensors, self.for_c(values))
+        return Call(self, plan).run_in_python() if outputs is NotImplemented else outputs
+
+    def bind(self, tensors: Sequence[object]) -> BoundCall:
+        return BoundCall(self, tensors)
+
+    def for_c(self, values: Sequence[object]) -> Sequence[object]:
+        """The values, with those converted whose meaning C cannot tell."""
+        if not self._params_for_python:
+            return values
+        return [
+            self.convert(index, value) if index in self._params_for_python else value
+            for index, value in enumerate(values)
+        ]
+
+    @cached_property
+    def _params_for_python(self) -> frozenset[int]:
+        return frozenset(i for i, param in enumerate(self.params) if param.converter.needs_python)
+
+    def listed(self, field: int, value: object) -> list[object]:
+        if is_tensor(value) or not is_sequence(value):
+            refusal = wrong_type(value, "a list of tensors")
+            raise refusal.about_field(self.name, self.tensors[field].name)
+        return list(value)
+
+    def describe(self, field: int, entry: int, tensor: object, is_new: bool) -> View:
+        spec = self.tensors[field]
+        try:
+            if spec.access != "in" and not is_new:
+                require_mutable(tensor)
+            view = framework_of(tensor).describe(tensor)
+            if spec.access != "in" and not view.writable:
+                raise Refusal(ValueError, "is written, but is read-only")
+        except Refusal as refusal:
+            refusal.entry = entry if spec.is_list else None
+            raise refusal.about_field(self.name, spec.name) from None
+        return view
+
+    def allocate(self, field: int, plan: Plan) -> object:
+        try:
+            return allocate(self, field, plan)
+        except Refusal as refusal:
+            raise refusal.about_field(self.name, self.tensors[field].name) from None
+
+    def convert(self, param: int, value: object) -> object:
+        try:
+            return self.params[param].converter.convert(value)
+        except Refusal as refusal:
+            raise refusal.about_field(self.name, self.params[param].name) from None
+
+    @staticmethod
+    def suggested_threads() -> int:
+        """torch keeps one count for all threads, where OpenMP has one for each."""
+        get_count = getattr(sys.modules.get("torch"), "get_num_threads", None)
+        return int(get_count()) if get_count else 0
