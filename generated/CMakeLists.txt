@@ -47,7 +47,23 @@ set(sources
 )
 
 if(OPTIMOPS_PYTHON)
-  add_library(optimops MODULE ${sources} src/bridge.c)
+  # The module keeps to Python's stable ABI, for which Windows has a library of its own.
+  set(python_part Module)
+  if(WIN32)
+    set(python_part SABIModule)
+  endif()
+  find_package(Python 3.11 COMPONENTS Development.${python_part})
+  if(NOT Python_FOUND)
+    message(FATAL_ERROR
+      "Python.h was not found, and optimops needs it to build its native module. "
+      "Install Python's headers: the package is python3-dev on Debian, python3-devel on Fedora.")
+  endif()
+  add_library(optimops MODULE ${sources}
+    src/python/module.c src/python/plan.c src/python/tensors.c src/python/values.c)
+  target_link_libraries(optimops PRIVATE Python::${python_part})
+  if(WIN32)
+    set_target_properties(optimops PROPERTIES SUFFIX .pyd)
+  endif()
   set_target_properties(optimops PROPERTIES PREFIX "" OUTPUT_NAME _native)
   install(TARGETS optimops DESTINATION optimops)
 else()

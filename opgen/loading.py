@@ -41,7 +41,8 @@ def load(specs: str | os.PathLike[str]) -> ModuleType:
     library = read_specs(Path(specs))
     require_own(library, "opgen.load")
     files = generate_files(library, ["python", "cuda"])
-    toolchain = [sysconfig.get_platform(), *(os.environ.get(v, "") for v in _COMPILER_VARIABLES)]
+    platform = sysconfig.get_platform() + "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    toolchain = [platform, *(os.environ.get(v, "") for v in _COMPILER_VARIABLES)]
     build = digest([*toolchain, *files, *files.values()])
     identity, folder = loaded.Identity(library.name, _behaviour(library), build), cache.location()
 
@@ -94,6 +95,7 @@ def _build(identity: loaded.Identity, files: Mapping[str, str], folder: Path) ->
         # Ninja cannot find Visual Studio's compiler by itself.
         tool = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={Path(ninja.BIN_DIR, 'ninja')}"]
         options = [f"-D{library.upper()}_PYTHON=ON", "-DCMAKE_BUILD_TYPE=Release"]
+        options += [f"-DPython_INCLUDE_DIR={sysconfig.get_path('include')}"]
         options += tool if os.name != "nt" else []
         _cmake(library, "-S", source, "-B", build, *options)
         _cmake(library, "--build", build, "--config", "Release", "--parallel")

@@ -40,7 +40,9 @@ class DLPack(Framework[Exporter]):
         return self.empty_beside(model, self.describe(model), shape, dtype)
 
     @staticmethod
-    def empty_beside(model: object, view: View, shape: tuple[int, ...] | None, dtype: str) -> object:
+    def empty_beside(
+        model: object, view: View, shape: tuple[int, ...] | None, dtype: str
+    ) -> object:
         shape = view.shape if shape is None else shape
         if hasattr(model, "__array_namespace__") and hasattr(model, "device"):
             library = model.__array_namespace__()

@@ -32,17 +32,8 @@ def assert_as_torch(scenario):
 @pytest.fixture
 def native_calls(monkeypatch):
     """The number of entries of each call that the library has run."""
-    entries, library = [], calls.lib
-
-    class Counting:
-        def __getattr__(self, name):
-            return getattr(library, name)
-
-        def og_python_run(self, plan):
-            entries.append(plan.entries)
-            return library.og_python_run(plan)
-
-    monkeypatch.setattr(calls, "lib", Counting())
+    entries, run = [], calls.Call.run
+    monkeypatch.setattr(calls.Call, "run", lambda it: (entries.append(it.plan.entries), run(it)))
     return entries
 
 

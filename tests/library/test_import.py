@@ -20,16 +20,15 @@ def package_of(specs, tmp_path):
     return generate(specs, tmp_path.resolve() / "generated", "python") / "python" / "probe"
 
 
-def test_importing_and_calling_need_only_cffi_and_numpy():
+def test_importing_and_calling_need_only_numpy():
     script = """
         import sys
-        import cffi, numpy as np
-        cffi.FFI().cdef("int parsed;")
+        import numpy as np
         before = set(sys.modules)
         import optimops
         print(optimops.multi_sum_sq([np.ones(3)]).item())
         loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
-        print(*sorted(loaded - sys.stdlib_module_names - {"cffi", "numpy"}))
+        print(*sorted(loaded - sys.stdlib_module_names - {"numpy"}))
     """
     assert run_python(script).splitlines() == ["3.0", "optimops"]
 

@@ -10,9 +10,9 @@ def calls(monkeypatch):
 
     sizes, run = [], Call.run
 
-    def counted(call, plan, arguments):
-        sizes.append(len(arguments[0].value))
-        return run(call, plan, arguments)
+    def counted(call):
+        sizes.append(call.plan.entries)
+        return run(call)
 
     monkeypatch.setattr(Call, "run", counted)
     return sizes

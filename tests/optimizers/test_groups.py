@@ -8,7 +8,7 @@ import pytest
 
 import optimops
 from optimops import optim
-from optimops._runtime.optimizers import stepping
+from optimops._runtime.native import extension
 from tests.library.support import ones, refused
 
 from .support import changes_nothing
@@ -38,11 +38,11 @@ def test_a_gradient_that_another_call_writes_is_refused_at_a_later_step():
 
 
 def test_tensors_that_stay_where_they_are_are_compared_once(monkeypatch):
-    optimizer, grads, statuses = apart(ones(2, 2)), ones(2, 2), []
-    monkeypatch.setattr(stepping, "check", statuses.append)
+    optimizer, grads, compared = apart(ones(2, 2)), ones(2, 2), []
+    monkeypatch.setattr(extension(), "check_overlap", lambda plans, _: compared.append(len(plans)))
     for _ in range(3):
         optimizer.step(grads)
-    assert statuses == [0]
+    assert compared == [2]
 
 
 def test_a_weight_that_was_replaced_in_its_group_may_be_added_again():

@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import chain, repeat
 from operator import is_, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..calls import Call, Prepared
-from ..native import check, ffi, lib
+from ..calls import Call
+from ..native import extension
 from .rules import SCHEDULED, Group, Rule, State
 from .state import Host, completed
 
+_IMMUTABLE = {float, int, bool, str, type(None)}
 
-@dataclass
+
+class _Options(NamedTuple):
+    """What follows from a group's options."""
+
+    settings: dict[str, Any]
+    due: tuple[State, ...]
+    shared: Hashable
+    """What all the entries of one call have in common."""
+    stored: Sequence[object] | None
+    """The group's own objects, unless one of them could change in place."""
+
+
+@dataclass(slots=True)
 class _Batch:
     """The weights of one call."""
 
     due: tuple[State, ...]
-    positions: list[int] = field(default_factory=list)
-    settings: list[dict[str, Any]] = field(default_factory=list)
+    positions: list[int]
+    settings: list[dict[str, Any]]
     """For each weight, those of its group."""
     started: dict[int, dict[str, Any]] = field(default_factory=dict)
     """By position, states that replace the present ones if the step is taken."""
-    counts: list[int] = field(default_factory=list)
+    counts: Sequence[int] = ()
 
 
 class Stepper:
@@ -35,8 +49,9 @@ class Stepper:
 
     def __init__(self, rule: Rule, host: Host) -> None:
         self._rule, self._host = rule, host
+        self._options: dict[int, _Options] = {}
         self._calls: dict[Hashable, Call] = {}
-        self._disjoint_plans: list[Any] = []
+        self._disjoint: list[tuple[Call, int]] = []
 
     def step(
         self,
@@ -53,65 +68,83 @@ class Stepper:
         weights = [weight for group in groups for weight in group["params"]]
         batches = self._batches(groups, grads, devices)
         # Taken out meanwhile, so that a forked child cannot find a call half prepared.
-        kept, self._calls = {key: self._calls[key] for key in batches if key in self._calls}, {}
+        old, self._calls, calls = self._calls, {}, {}
         try:
-            calls = [
-                self._prepare(kept, key, batch, weights, grads, states)
-                for key, batch in batches.items()
-            ]
-            self._require_disjoint(batches.values(), calls)
-            for batch, call in zip(batches.values(), calls, strict=True):
-                self._require_whole(batch, call, weights, partitioned_by, len(batches))
-            for batch, call in zip(batches.values(), calls, strict=True):
-                call.run()
+            for key, batch in batches.items():
+                call = calls[key] = old.get(key) or self._new_call(batch)
+                self._prepare(call, batch, weights, grads, states)
+            if len(calls) > 1:
+                self._require_disjoint(batches.values(), calls.values())
+            for key, batch in batches.items():
+                self._require_whole(batch, calls[key], weights, partitioned_by, len(batches))
+            for key, batch in batches.items():
+                calls[key].run()
                 self._advance(batch, states)
         finally:
-            for it in kept.values():
-                it.release()
-            self._calls = kept
+            for call in calls.values():
+                call.plan.release()
+            self._calls = calls
+
+    def _new_call(self, batch: _Batch) -> Call:
+        # Hand-written code may rely on the bounds.
+        return self._rule.new_call(batch.due, ("lr",) if self._rule.op.has_kernel else ())
+
+    def _options_of(self, index: int, group: Group) -> _Options:
+        rule, known = self._rule, self._options.get(index)
+        stored = list(map(group.get, rule.keys, repeat(rule)))  # No option's value is the rule.
+        if known and known.stored and all(map(is_, stored, known.stored)):
+            return known
+        settings = rule.settings(group)
+        due = rule.states_due(settings)
+        # Of a per-entry option, a call's entries share only whether it is None.
+        shared = (
+            *(state.key for state in due),
+            *(settings[o.key] is None if o.per_entry else settings[o.key] for o in rule.options),
+        )
+        try:
+            hash(shared)
+        except TypeError:  # No valid option is unhashable.
+            rule.check(group, SCHEDULED)
+            raise
+        is_fixed = all(_is_immutable(group[option.key]) for option in rule.options)
+        known = self._options[index] = _Options(settings, due, shared, stored if is_fixed else None)
+        return known
 
     def _batches(
         self, groups: Sequence[Group], grads: Sequence[Any], devices: Sequence[Hashable]
     ) -> dict[Hashable, _Batch]:
-        rule, start = self._rule, 0
+        start = 0
         batches: dict[Hashable, _Batch] = {}
-        kinds: dict[Hashable, int] = {}
-        for group in groups:
-            settings = rule.settings(group)
-            due = rule.states_due(settings)
-            # Of a per-entry option, a call's entries share only whether it is None.
-            shared = [
-                settings[o.key] is None if o.per_entry else settings[o.key] for o in rule.options
-            ]
-            try:
-                kind = kinds.setdefault((due, *shared), len(kinds))
-            except TypeError:  # No valid option is unhashable.
-                rule.check(group, SCHEDULED)
-                raise
+        kinds: dict[Hashable, int] = {}  # Numbered, so that a new value keeps its group's call.
+        for index, group in enumerate(groups):
+            settings, due, shared, _ = self._options_of(index, group)
+            kind = kinds.setdefault(shared, len(kinds))
             end = start + len(group["params"])
             active = [position for position in range(start, end) if grads[position] is not None]
             for device, positions in _by_device(active, devices).items():
-                batch = batches.setdefault((kind, due, device), _Batch(due))
-                batch.positions += positions
-                batch.settings += [settings] * len(positions)
+                if batch := batches.get(key := (kind, due, device)):
+                    batch.positions += positions
+                    batch.settings += [settings] * len(positions)
+                else:
+                    batches[key] = _Batch(due, positions, [settings] * len(positions))
             start = end
         return batches
 
     def _prepare(
         self,
-        kept: dict[Hashable, Call],
-        key: Hashable,
+        call: Call,
         batch: _Batch,
         weights: Sequence[Any],
         grads: Sequence[Any],
         states: Sequence[dict[str, Any]],
-    ) -> Prepared:
+    ) -> None:
         rule, host = self._rule, self._host
-        weights, grads, own = (_picked(it, batch.positions) for it in (weights, grads, states))
+        weights, grads = _picked(weights, batch.positions), _picked(grads, batch.positions)
+        own = _picked(states, batch.positions)
 
         keys = [state.key for state in batch.due] + ([rule.count.key] if rule.count else [])
         columns = _columns(own, keys)
-        if any(any(map(is_, column, repeat(None))) for column in columns):
+        if any(map(is_, chain.from_iterable(columns), repeat(None))):
             for entry, position in enumerate(batch.positions):
                 state = completed(
                     rule, host, batch.settings[entry], weights[entry], position, own[entry]
@@ -135,49 +168,41 @@ class Stepper:
             values[rule.count.param] = batch.counts = [int(count) + 1 for count in columns[-1]]
 
         try:
-            if key in kept:
-                kept[key].hold(tensors)
-            else:
-                private = [it.tensor for it in batch.due]
-                kept[key] = Call(rule.op_for(batch.due), tensors, private=private)
-            call = kept[key].prepare(values)
-            if rule.op.has_kernel:  # Hand-written code may rely on the bounds.
-                rule.waive_bounds(call, ("lr",))
-            call.check()
+            call.plan.set_tensors(tensors)
+            call.plan.set_params(call.op.for_c(values))
+            call.plan.check()
         except (TypeError, ValueError) as error:
             raise rule.reworded(error, batch.positions) from None
-        return call
 
-    def _require_disjoint(self, batches: Iterable[_Batch], calls: Sequence[Prepared]) -> None:
+    def _require_disjoint(self, batches: Iterable[_Batch], calls: Iterable[Call]) -> None:
         """Refuse overlap between calls, as each call does within itself."""
-        plans = [call.plan for call in calls]
-        # A call keeps its plan for as long as its tensors stay where they are.
-        if len(plans) > 1 and plans != self._disjoint_plans:
-            positions = [ffi.new("int64_t[]", batch.positions) for batch in batches]
+        versions = [(call, call.plan.version) for call in calls]
+        if versions != self._disjoint:
+            positions = [array("q", batch.positions).tobytes() for batch in batches]
             try:
-                check(lib.og_python_check_overlap(plans, positions, len(plans)))
+                extension().check_overlap([call.plan for call, _ in versions], positions)
             except ValueError as error:
                 raise self._rule.reworded(error, ()) from None
-        self._disjoint_plans = plans
+        self._disjoint = versions
 
     def _require_whole(
         self,
         batch: _Batch,
-        call: Prepared,
+        call: Call,
         weights: Sequence[Any],
         partitioned_by: str | None,
         calls: int,
     ) -> None:
         """Refuse a norm, a size or a total that would be taken over a part only."""
         name = self._rule.name
-        if self._rule.sees_sizes or call.takes_reduction:
+        if self._rule.sees_sizes or call.plan.takes_reduction:
             for position in batch.positions:
                 if self._host.is_sharded(weights[position]):
                     raise NotImplementedError(
                         f"{name}: weight {position} is sharded, but with these options the step "
                         "needs all of its elements, as for a norm"
                     )
-        if call.takes_total and (partitioned_by or calls > 1):
+        if call.plan.takes_total and (partitioned_by or calls > 1):
             cause = "they lie on several devices, or in groups that differ in more than "
             cause += ", ".join(o.key for o in self._rule.options if o.per_entry) or "their weights"
             cause = f"{partitioned_by} splits them up" if partitioned_by else cause
@@ -210,4 +235,8 @@ def _by_device(positions: list[int], devices: Sequence[Hashable]) -> dict[Hashab
 
 
 def _columns(states: list[dict[str, Any]], keys: list[str]) -> list[list[Any]]:
-    return [[state.get(key) for state in states] for key in keys]
+    return [list(map(dict.get, states, repeat(key))) for key in keys]
+
+
+def _is_immutable(value: object) -> bool:
+    return all(map(_is_immutable, value)) if type(value) is tuple else type(value) in _IMMUTABLE

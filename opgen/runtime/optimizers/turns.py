@@ -6,11 +6,10 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
-from .signals import uninterrupted
+from .signals import Uninterrupted
 
 
 class _Mutex:
@@ -29,11 +28,24 @@ def lock_of(optimizer: object) -> threading.RLock:
     return mutex.lock
 
 
-@contextmanager
-def turn(optimizer: object) -> Iterator[None]:
+class turn(Uninterrupted):
     """Other threads wait for the block's end, and so do Python's signal handlers."""
-    with uninterrupted(), lock_of(optimizer):
-        yield
+
+    def __init__(self, optimizer: object) -> None:
+        super().__init__()
+        self._lock = lock_of(optimizer)
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        try:
+            self._lock.acquire()
+        except BaseException:  # From the handler of a signal that is not held.
+            super().__exit__()
+            raise
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
+        super().__exit__()
 
 
 class Attributes(dict[str, Any]):

@@ -90,7 +90,7 @@ def _abi(library: Library) -> str:
 @once
 def digests(library: Library) -> dict[str, str]:
     """What a wrapper compares to know that a native library was built from the same sources."""
-    shared = [*copied("c", "", "*.j2", "runtime/*.[ch]"), *copied("python", "", "*.c")]
+    shared = [*copied("c", "", "*.j2", "runtime/*.[ch]"), *copied("python/extension", "", "*.[ch]")]
     texts = [_config(library), functions_header(), *(file.text for file in shared)]
     runtime = digest([__version__, *texts])
     own = [text for file in hand_written.files(library) for text in (file.path, file.text)]

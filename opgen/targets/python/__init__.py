@@ -1,4 +1,4 @@
-"""The Python target: a typed package that calls the C library through cffi."""
+"""The Python target: a typed package and the extension through which it calls the C library."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from opgen.kernel.order import CHUNK, LANES
-from opgen.model.description import constraints, dtype_lines, fingerprint, shortest
+from opgen.model.description import constraints, dtype_lines, shortest
 from opgen.model.graph import unit_of
 from opgen.model.library import Library, Operator
 from opgen.model.naming import PYTHON_FIELDS, Claim
@@ -73,7 +73,7 @@ class OperatorView:
 
 def _files(library: Library) -> Iterator[File]:
     package = f"python/{library.name}"
-    yield from copied("python", "src", "bridge.c")
+    yield from copied("python/extension", "src/python", "*.[ch]")
     tables = File(f"{package}/_runtime/tables.py", partial(_tables, library))
     for file in copied(RUNTIME, f"{package}/_runtime", "*.py"):
         yield tables if file.path == tables.path else file
@@ -129,10 +129,8 @@ def _descriptors(library: Library) -> str:
         {
             "name": op.name,
             "has_kernel": op.has_kernel,
-            "c": c.header.operator_view(library, op),
-            "fingerprint": f"0x{fingerprint(op):016X}",
             "tensors": [_tensor_descriptor(op, tensor) for tensor in op.tensors],
-            "params": [_param_descriptor(library, param) for param in op.params],
+            "params": [_param_descriptor(param) for param in op.params],
             "launcher": _launcher(library, op),
             "combinations": [
                 literal(tuple(d.name if d else None for d in row)) for row in op.combinations
@@ -140,10 +138,13 @@ def _descriptors(library: Library) -> str:
         }
         for op in library.operators
     ]
-    structs = c.header.composite_structs(library)
+    uses_tensors = any(op.tensors for op in library.operators)
     uses_values = any(op.params for op in library.operators)
     return render(
-        "python/_library.py", structs=structs, operators=operators, uses_values=uses_values
+        "python/_library.py",
+        operators=operators,
+        uses_values=uses_values,
+        uses_tensors=uses_tensors,
     )
 
 
@@ -155,27 +156,26 @@ def _launcher(library: Library, op: Operator) -> str | None:
 
 def _tensor_descriptor(op: Operator, tensor: TensorField) -> str:
     axes, model = op.axes(tensor), op.model_of(tensor)
-    arguments = [f'"{tensor.name}"', f'"{c.names.member(tensor)}"', f'"{tensor.access}"']
+    arguments = [f'"{tensor.name}"', f'"{tensor.access}"']
     arguments += [literal("any" if axes is None else unit_of(axes))]
     arguments += ["is_list=True"] * tensor.is_list + ["optional=True"] * tensor.optional
     arguments += [f"model={op.tensors.index(model)}"] if model else []
-    return f"calls.TensorField({', '.join(arguments)})"
+    return f"TensorField({', '.join(arguments)})"
 
 
-def _param_descriptor(library: Library, param: Param) -> str:
-    converter = _converter(library, param.type, param.per_entry)
-    return f'calls.Param("{param.name}", "{c.names.member(param)}", {converter})'
+def _param_descriptor(param: Param) -> str:
+    converter = _converter(param.type, param.per_entry)
+    return f'Param("{param.name}", {converter})'
 
 
-def _converter(library: Library, type_: Type, per_entry: bool = False) -> str:
+def _converter(type_: Type, per_entry: bool = False) -> str:
     """The runtime object that turns a Python value into this type's C value."""
     match type_:
         case Optional(item):
-            return f"values.Optional({_converter(library, item, per_entry)})"
+            return f"values.Optional({_converter(item, per_entry)})"
         case Tuple() | Shape():
-            array = c.names.declare(library, type_.item, "[]").replace(" []", "[]")
             kind = "PerEntry" if per_entry else "Tuple"
-            return f'values.{kind}("{array}", {_converter(library, type_.item)})'
+            return f"values.{kind}({_converter(type_.item)})"
         case Enum(members):
             return f"values.Enum({literal(members)})"
         case Scalar(family=Family.BOOL):

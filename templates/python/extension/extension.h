@@ -1,5 +1,6 @@
-/* The Python package's native module. One call of a Plan reads the tensors, converts the parameters,
- * checks, plans and runs. What it cannot read, it hands to the operator's Python methods.
+/* The Python package's native module. One call of a Plan reads the tensors, converts the
+ * parameters, checks, plans and runs. What it cannot read, it hands to the operator's Python
+ * methods.
  *
  * _runtime/extension.py says what Python sees of it. A function here that returns false or NULL has
  * set a Python exception, unless its comment says otherwise. */

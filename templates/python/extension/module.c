@@ -16,7 +16,8 @@ bool py_check(const py_state *state, og_status status) {
     PyObject *place = Py_BuildValue("iiL", it->start, it->end, (long long)it->entry);
     if (!place || PyList_SetItem(places, i, place) < 0) Py_CLEAR(places);
   }
-  PyObject *error = PyObject_CallFunction(state->make_error, "iyN", status, og_last_error(), places);
+  PyObject *error =
+      PyObject_CallFunction(state->make_error, "iyN", status, og_last_error(), places);
   if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
   Py_XDECREF(error);
   return false;
@@ -33,10 +34,10 @@ static PyObject *remember(PyObject **first, Py_ssize_t count, PyObject *argument
   return py_none();
 }
 
-#define REMEMBER(function, first, last)                                            \
-  static PyObject *function(PyObject *module, PyObject *arguments) {               \
-    py_state *state = PyModule_GetState(module);                                   \
-    return remember(&state->first, &state->last - &state->first + 1, arguments);   \
+#define REMEMBER(function, first, last)                                          \
+  static PyObject *function(PyObject *module, PyObject *arguments) {             \
+    py_state *state = PyModule_GetState(module);                                 \
+    return remember(&state->first, &state->last - &state->first + 1, arguments); \
   }
 
 REMEMBER(introduce_errors, make_error, make_error)
@@ -79,7 +80,8 @@ static PyObject *get_instruction_set(PyObject *module, PyObject *unused) {
 
 /* ---- Signals ---- */
 
-/* signal.signal also replaces what the system calls, with its mask and flags. Those are put back. */
+/* signal.signal also replaces what the system calls, with its mask and flags. Those are put back.
+ */
 static PyObject *swap_handler(PyObject *module, PyObject *arguments) {
   (void)module;
   PyObject *set_handler, *handler;

@@ -102,7 +102,8 @@ static bool set_tensors(py_plan *self, PyObject *tensors) {
   if (self->is_planned) return true;
   og_plan_release(&self->plan);
   ++self->version;
-  return self->is_planned = py_check(self->state, og_plan_tensors(&self->plan, self->op, self->args));
+  return self->is_planned =
+             py_check(self->state, og_plan_tensors(&self->plan, self->op, self->args));
 }
 
 /* Converts the parameters. They are checked when the plan runs, unless `check` does so before. */
@@ -198,7 +199,9 @@ static PyObject *plan_call(py_plan *self, PyObject *const *arguments, Py_ssize_t
 
 static PyObject *done(bool succeeded) { return succeeded ? py_none() : NULL; }
 
-static PyObject *plan_set_tensors(py_plan *self, PyObject *it) { return done(set_tensors(self, it)); }
+static PyObject *plan_set_tensors(py_plan *self, PyObject *it) {
+  return done(set_tensors(self, it));
+}
 
 static PyObject *plan_set_params(py_plan *self, PyObject *it) { return done(set_params(self, it)); }
 
@@ -226,7 +229,8 @@ static PyObject *plan_release(py_plan *self, PyObject *unused) {
 
 PyObject *py_check_overlap(PyObject *module, PyObject *arguments) {
   PyObject *plans, *numbers;
-  if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &plans, &PyList_Type, &numbers)) return NULL;
+  if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &plans, &PyList_Type, &numbers))
+    return NULL;
   const Py_ssize_t count = PyList_Size(plans);
   const og_plan **planned = PyMem_Calloc((size_t)count, sizeof *planned);
   const int64_t **names = PyMem_Calloc((size_t)count, sizeof *names);
@@ -235,8 +239,9 @@ PyObject *py_check_overlap(PyObject *module, PyObject *arguments) {
     planned[i] = &((py_plan *)PyList_GetItem(plans, i))->plan;
     names[i] = (const void *)PyBytes_AsString(PyList_GetItem(numbers, i));
   }
-  const bool is_disjoint = !PyErr_Occurred() && py_check(PyModule_GetState(module),
-                                                         og_check_overlap_among(planned, names, count));
+  const bool is_disjoint =
+      !PyErr_Occurred() &&
+      py_check(PyModule_GetState(module), og_check_overlap_among(planned, names, count));
   PyMem_Free(planned);
   PyMem_Free(names);
   return done(is_disjoint);
@@ -260,7 +265,8 @@ static PyObject *plan_dtypes(py_plan *self, PyObject *unused) {
   (void)unused;
   const py_field *end = self->fields + self->op->tensor_count;
   Py_ssize_t count = 0;
-  for (const py_field *it = self->fields; it < end; ++it) count += (it->objects ? it->count : 0) + 1;
+  for (const py_field *it = self->fields; it < end; ++it)
+    count += (it->objects ? it->count : 0) + 1;
   PyObject *bytes = PyBytes_FromStringAndSize(NULL, count);
   char *next = bytes ? PyBytes_AsString(bytes) : NULL;
   for (const py_field *it = self->fields; next && it < end; ++it) {

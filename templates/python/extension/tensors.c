@@ -1,5 +1,6 @@
 /* Describes Python's tensors for the planner. NumPy's and torch's plain ones are read here. Any
- * other, and any about which there is a doubt, goes to Python, which describes it or says why not. */
+ * other, and any about which there is a doubt, goes to Python, which describes it or says why not.
+ */
 
 #include "extension.h"
 
@@ -186,7 +187,8 @@ static bool ask_python(const place *at, int32_t field, Py_ssize_t entry) {
   if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return false; /* Ctrl-C */
   PyErr_Clear();
   if (!self->views && !(self->views = PyList_New(0))) return false;
-  PyObject *view = PyObject_CallMethod(self->slow_path, "describe", "inOi", field, entry, at->object, self->is_allocating);
+  PyObject *view = PyObject_CallMethod(self->slow_path, "describe", "inOi", field, entry,
+                                       at->object, self->is_allocating);
   const bool kept = view && PyList_Append(self->views, view) == 0 && keep_view(at, view);
   Py_XDECREF(view);
   return kept;
@@ -230,7 +232,8 @@ static bool read_each(py_plan *self, int32_t index) {
                       &field->records[entry]};
     const PyObject *type = (PyObject *)Py_TYPE(at.object);
     const bool is_torch = type == state->tensor_type || type == state->parameter_type;
-    if (is_torch && !api) api = PyCapsule_GetPointer(state->exchange_capsule, "dlpack_exchange_api");
+    if (is_torch && !api)
+      api = PyCapsule_GetPointer(state->exchange_capsule, "dlpack_exchange_api");
     if (is_torch && read_torch(&at, api)) {
       field->readers |= BY_TORCH;
     } else if (type == state->array_type && read_buffer(&at, is_written)) {

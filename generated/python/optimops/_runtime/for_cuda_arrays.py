@@ -7,23 +7,26 @@ import math
 import sys
 from contextlib import nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from .for_dlpack import DLPack
-from .for_numpy import NumPy, dtype_name, numpy_dtype
+from .for_numpy import dtype_name, numpy_dtype
+from .frameworks import framework_of
 from .native import cuda_module
 from .refusals import Refusal
-from .views import CUDA, LEGACY_STREAM, Framework, View, element_strides
+from .views import CUDA, LEGACY_STREAM, Array, Framework, View, element_strides
 
+_DeviceArray: TypeAlias = Any
+"""Neither CuPy nor Numba has types."""
 _UNKNOWN = -1
 
 
-class CudaArrays(Framework):
-    def describe(self, tensor: Any) -> View:
+class CudaArrays(Framework[_DeviceArray]):
+    def describe(self, tensor: _DeviceArray) -> View:
         if _is_simulated(tensor):
-            return NumPy().describe(tensor._ary)._replace(device=(CUDA, 0))
+            return framework_of(tensor._ary).describe(tensor._ary)._replace(device=(CUDA, 0))
         # CuPy names the current stream of the current device, which may not be the array's.
         with tensor.device if _is_cupy(tensor) else nullcontext():
             interface = tensor.__cuda_array_interface__
@@ -57,7 +60,7 @@ class CudaArrays(Framework):
             stream=interface.get("stream") or LEGACY_STREAM,
         )
 
-    def empty(self, model: Any, shape: tuple[int, ...] | None, dtype: str) -> Any:
+    def empty(self, model: _DeviceArray, shape: tuple[int, ...] | None, dtype: str) -> object:
         if _is_cupy(model):
             cupy, kind = sys.modules["cupy"], numpy_dtype(dtype)
             with model.device:
@@ -68,24 +71,24 @@ class CudaArrays(Framework):
         from numba import cuda
 
         view, stored = self.describe(model), numpy_dtype(dtype)
-        layout: dict[str, Any] = {}
+        layout: dict[str, object] = {}
         if shape is None and view.strides and all(view.shape):
             layout["strides"] = _dense_like(view.shape, view.strides, stored.itemsize)
         with cuda.gpus[max(view.device[1], 0)]:
             shape = view.shape if shape is None else shape
             return cuda.device_array(shape, stored, stream=model.stream, **layout)
 
-    def read(self, tensor: Any) -> Any:
+    def read(self, tensor: _DeviceArray) -> Array:
         if _is_cupy(tensor):
-            return tensor.get(order="A")
-        values = tensor.copy_to_host()
+            return cast(Array, tensor.get(order="A"))
+        values: Array = tensor.copy_to_host()
         _wait_for(tensor)
         return values
 
-    def write(self, tensor: Any, values: Any) -> None:
+    def write(self, tensor: _DeviceArray, values: Array | np.float64) -> None:
         """The tensor has no gaps, as `empty` makes them."""
         if _is_simulated(tensor):
-            NumPy().write(tensor._ary, values)
+            framework_of(tensor._ary).write(tensor._ary, values)
             return
         # CuPy and Numba copy only to C or Fortran order, so the axes are put in memory's order.
         axes = sorted(range(tensor.ndim), key=lambda axis: -tensor.strides[axis])
@@ -100,7 +103,7 @@ class CudaArrays(Framework):
             _wait_for(tensor)
 
 
-def _wait_for(array: Any) -> None:
+def _wait_for(array: _DeviceArray) -> None:
     """Numba's copies are asynchronous if the array has a stream of its own."""
     if array.stream:
         array.stream.synchronize()
@@ -111,11 +114,11 @@ def _dtype_named(typestr: str) -> str:
     return dtype_name(np.dtype(typestr))
 
 
-def _is_cupy(tensor: Any) -> bool:
+def _is_cupy(tensor: _DeviceArray) -> bool:
     return "cupy" in sys.modules and isinstance(tensor, sys.modules["cupy"].ndarray)
 
 
-def _is_simulated(tensor: Any) -> bool:
+def _is_simulated(tensor: _DeviceArray) -> bool:
     return isinstance(getattr(tensor, "_ary", None), np.ndarray)
 
 

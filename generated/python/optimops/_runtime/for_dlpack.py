@@ -3,64 +3,49 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from .for_numpy import numpy_dtype
-from .native import ffi
+from .native import extension
 from .refusals import Refusal
 from .tables import DTYPES
-from .views import CUDA, LEGACY_STREAM, Framework, View, capsule_pointer
-
-ffi.cdef("""
-typedef struct {
-  uint32_t major, minor; void *context, *deleter; uint64_t flags; og_tensor tensor;
-} og_versioned_tensor;
-""")
+from .views import CUDA, LEGACY_STREAM, Framework, View
 
 _READ_ONLY, _IS_COPIED = 1, 2
 _ON_A_GPU = (CUDA, 13)  # 13 is CUDA's managed memory.
 _NAMES = {(code, bits, 1): name for name, (code, bits) in DTYPES.items()}
 
 
-class DLPack(Framework):
-    def describe(self, tensor: Any) -> View:
+class Exporter(Protocol):
+    def __dlpack__(self, **options: object) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+
+class DLPack(Framework[Exporter]):
+    def describe(self, tensor: Exporter) -> View:
         stream = LEGACY_STREAM if tensor.__dlpack_device__()[0] in _ON_A_GPU else None
         # The capsule is kept unconsumed: it holds the memory, and frees it when it goes.
         capsule = _export(tensor, {"stream": stream} if stream else {})
-        try:
-            pointer = capsule_pointer(capsule, b"dltensor_versioned")
-        except ValueError:
-            found, flags = ffi.cast("og_tensor *", capsule_pointer(capsule, b"dltensor")), 0
-        else:
-            managed = ffi.cast("og_versioned_tensor *", pointer)
-            if managed.major != 1:
-                raise Refusal(TypeError, f"speaks DLPack {managed.major}, but must speak DLPack 1")
-            found, flags = managed.tensor, managed.flags
-
-        dtype = found.dtype.code, found.dtype.bits, found.dtype.lanes
+        if isinstance(exported := extension().read_capsule(capsule), int):
+            raise Refusal(TypeError, f"speaks DLPack {exported}, but must speak DLPack 1")
+        address, dtype, shape, strides, device, flags = exported
         if dtype not in _NAMES:
             text = "has an unsupported dtype: DLPack code {}, {} bits, {} lanes"
             raise Refusal(TypeError, text.format(*dtype))
-        return View(
-            address=found.data and found.data + found.byte_offset,
-            dtype=_NAMES[dtype],
-            shape=tuple(found.shape[axis] for axis in range(found.ndim)),
-            strides=tuple(found.strides[0 : found.ndim]) if found.strides else None,
-            device=(found.device.type, found.device.id),
-            writable=not flags & (_READ_ONLY | _IS_COPIED),
-            stream=stream,
-            owner=capsule,
-        )
+        writable = not flags & (_READ_ONLY | _IS_COPIED)
+        return View(address, _NAMES[dtype], shape, strides, device, writable, stream, capsule)
 
-    def empty(self, model: Any, shape: tuple[int, ...] | None, dtype: str) -> Any:
+    def empty(self, model: Exporter, shape: tuple[int, ...] | None, dtype: str) -> object:
         return self.empty_beside(model, self.describe(model), shape, dtype)
 
     @staticmethod
-    def empty_beside(model: Any, view: View, shape: tuple[int, ...] | None, dtype: str) -> Any:
+    def empty_beside(
+        model: object, view: View, shape: tuple[int, ...] | None, dtype: str
+    ) -> object:
         shape = view.shape if shape is None else shape
-        if hasattr(model, "__array_namespace__"):
+        if hasattr(model, "__array_namespace__") and hasattr(model, "device"):
             library = model.__array_namespace__()
             return library.empty(shape, dtype=getattr(library, dtype), device=model.device)
         if view.device[0] in _ON_A_GPU:
@@ -68,7 +53,7 @@ class DLPack(Framework):
         return np.empty(shape, numpy_dtype(dtype))
 
 
-def _export(tensor: Any, options: dict[str, Any]) -> object:
+def _export(tensor: Exporter, options: dict[str, object]) -> object:
     try:
         try:
             return tensor.__dlpack__(max_version=(1, 0), **options)

@@ -4,22 +4,28 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import Protocol, cast
 
-from .for_dlpack import DLPack
+from .for_dlpack import DLPack, Exporter
 from .refusals import Refusal
 from .views import View
+
+
+class _Array(Protocol):
+    def is_deleted(self) -> bool: ...
+    def devices(self) -> set[object]: ...
 
 
 class Jax(DLPack):
     immutable = "a JAX array"
 
-    def describe(self, tensor: Any) -> View:
+    def describe(self, tensor: Exporter) -> View:
         if isinstance(tensor, sys.modules["jax"].core.Tracer):
             cause = "operators cannot be called under jit, grad or vmap"
             raise Refusal(TypeError, f"is a JAX tracer, which has no memory: {cause}")
-        if tensor.is_deleted():
+        array = cast(_Array, tensor)
+        if array.is_deleted():
             raise Refusal(ValueError, "is a JAX array that has been deleted or donated")
-        if len(tensor.devices()) > 1:
+        if len(array.devices()) > 1:
             raise Refusal(ValueError, "is a JAX array on several devices, but must be on one")
         return super().describe(tensor)

@@ -4,6 +4,7 @@
 import sys
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from .for_numpy import NumPy
 from .refusals import Refusal, wrong_type
 from .views import Framework
 
+_BY_TYPE: dict[type, Framework[object]] = {}
+
 
 @cache
-def _instance(kind: Callable[[], Framework]) -> Framework:
+def _instance(kind: Callable[[], Framework[Any]]) -> Framework[object]:
     return kind()
 
 
@@ -23,10 +26,14 @@ def is_tensor(value: object) -> bool:
     return _kind_of(value) is not None
 
 
-def framework_of(tensor: object) -> Framework:
+def framework_of(tensor: object) -> Framework[object]:
+    if framework := _BY_TYPE.get(type(tensor)):
+        return framework
     if (kind := _kind_of(tensor)) is None:
         raise wrong_type(tensor, "a tensor")
-    return _instance(kind)
+    framework = _instance(kind)
+    _BY_TYPE.update(dict.fromkeys(framework.plain_types, framework))
+    return framework
 
 
 def require_mutable(tensor: object) -> None:
@@ -35,7 +42,7 @@ def require_mutable(tensor: object) -> None:
         raise Refusal(ValueError, f"is written, but is {kind}, which is immutable")
 
 
-def _kind_of(value: object) -> Callable[[], Framework] | None:
+def _kind_of(value: object) -> Callable[[], Framework[Any]] | None:
     if isinstance(value, np.ndarray):
         return NumPy
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):

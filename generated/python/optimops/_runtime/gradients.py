@@ -8,34 +8,38 @@ import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .fields import Argument
+from .frameworks import framework_of
 from .native import PACKAGE
-from .tensors import Tensors
 from .views import Framework
 
 
 class Activation(NamedTuple):
     """A tensor that was computed from parameters, which expect a gradient through it."""
 
-    argument: Tensors
-    framework: Framework
+    argument: Argument
+    framework: Framework[object]
     tensor: object
 
 
-def activations_among(arguments: Sequence[Tensors]) -> list[Activation]:
+def activations_among(arguments: Sequence[Argument]) -> list[Activation]:
     return [
         Activation(argument, framework, tensor)
         for argument in arguments
-        for framework, tensors in argument.by_framework.items()
+        for framework, tensors in argument.by_framework().items()
         for tensor in framework.activations(tensors)
     ]
 
 
-def report_cut(op: str, arguments: Sequence[Tensors], activations: Sequence[Activation]) -> None:
+def report_cut(op: str, arguments: Sequence[Argument], activations: Sequence[Activation]) -> None:
     """Warn if a result will lack its gradient. Where one would be wrong, make backward raise."""
     read = [it for it in activations if it.argument.field.access != "out"]
     overwritten = [it for it in activations if it.argument.field.access != "in"]
     results = sum(
-        "float" in dtype for it in arguments if it.field.access != "in" for dtype in it.dtypes()
+        "float" in framework_of(tensor).describe(tensor).dtype
+        for it in arguments
+        if it.field.access != "in"
+        for tensor in it.tensors
     )
     remedy = "If you need one, wrap the call in a torch.autograd.Function."
     if read and results > len(overwritten):

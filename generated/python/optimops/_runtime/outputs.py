@@ -3,47 +3,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .extension import Plan
+from .fields import TensorField
 from .for_numpy import numpy_dtype
 from .frameworks import framework_of
 from .tables import DTYPES
-from .tensors import TensorField, Tensors
+
+if TYPE_CHECKING:
+    from .operators import Operator
+
+_NAMES = list(DTYPES)
 
 
-def allocate(
-    column: int,
-    field: TensorField,
-    given: Mapping[int, Tensors],
-    combinations: Sequence[tuple[str | None, ...]],
-) -> Any:
+def allocate(op: Operator, column: int, plan: Plan) -> object:
     """A value for the field in `column`, on the inputs' device and from their library."""
-    assert field.model is not None
-    models = given[field.model].objects
-    choices = _dtype_choices(column, field.model, given, combinations)
+    field = op.tensors[column]
+    if field.model is None:
+        return None  # The caller had to pass it.
+    models = plan.objects(field.model) or []
+    dtypes = _dtypes(op, column, field.model, plan.dtypes())
     if field.is_list:
-        pairs = zip(models, choices, strict=False)
-        return [_like(model, field, dtypes[0]) for model, dtypes in pairs]
+        return [_like(model, field, dtype) for model, dtype in zip(models, dtypes, strict=False)]
+    if models and field.extent in ("element", "any"):
+        return _like(models[0], field, dtypes[0])
 
-    dtype = _shared_dtype(list(dict.fromkeys(choices)))
-    shapes: dict[str, tuple[int, ...]] = {"entry": (len(models),), "call": ()}
-    shape = shapes.get(field.extent)
-    if shape is None and models:
-        return _like(models[0], field, dtype)
-    others = (tensor for tensors in given.values() for tensor in tensors.objects)
+    shape = (len(models),) if field.extent == "entry" else ()
+    others = (tensor for index in range(len(op.tensors)) for tensor in plan.objects(index) or ())
     if (model := models[0] if models else next(others, None)) is None:
-        return np.empty(shape or (), numpy_dtype(dtype))
-    return framework_of(model).empty(model, shape, dtype)
+        return np.empty(shape, numpy_dtype(dtypes[0]))
+    return framework_of(model).empty(model, shape, dtypes[0])
 
 
-def _like(model: Any, field: TensorField, dtype: str) -> Any:
+def _like(model: object, field: TensorField, dtype: str) -> object:
     """A kernel's output follows its model's layout, but hand-written code expects C order."""
     framework = framework_of(model)
     shape = framework.describe(model).shape if field.extent == "any" else None
     return framework.empty(model, shape, dtype)
+
+
+@lru_cache(maxsize=256)
+def _dtypes(op: Operator, column: int, model: int, packed: bytes) -> list[str]:
+    """That of each tensor of the column. `packed` is what `Plan.dtypes` gives."""
+    given = [[_NAMES[place] for place in field] for field in packed.split(bytes([len(_NAMES)]))]
+    choices = _dtype_choices(op, column, model, given[:-1])
+    if op.tensors[column].is_list:
+        return [dtypes[0] for dtypes in choices]
+    return [_shared_dtype(list(dict.fromkeys(choices)))]
 
 
 def _shared_dtype(choices: Sequence[tuple[str, ...]]) -> str:
@@ -57,29 +68,23 @@ def _shared_dtype(choices: Sequence[tuple[str, ...]]) -> str:
 
 
 def _dtype_choices(
-    column: int,
-    model: int,
-    given: Mapping[int, Tensors],
-    combinations: Sequence[tuple[str | None, ...]],
+    op: Operator, column: int, model: int, given: Sequence[Sequence[str]]
 ) -> list[tuple[str, ...]]:
     """For each entry, the dtypes that the column may have, the spec's first choice first."""
-    count = max(1, len(given[model].objects))
-    columns = {}
-    for index, tensors in given.items():
-        dtypes: list[str | None] = [*tensors.dtypes()]
-        columns[index] = (dtypes + [None] * count if tensors.field.is_list else dtypes * count)[
-            :count
-        ]
-    entries = list(zip(*columns.values(), strict=True))
+    count = max(1, len(given[model]))
+    columns = [
+        [*(dtypes if field.is_list else [*dtypes] * count), *[None] * count][:count]
+        for field, dtypes in zip(op.tensors, given, strict=True)
+    ]
+    entries = list(zip(*columns, strict=True))
 
     def choices(entry: tuple[str | None, ...]) -> tuple[str, ...]:
-        known = dict(zip(columns, entry, strict=True))
         rows = [
             row
-            for row in combinations
-            if all(dtype is None or row[index] in (None, dtype) for index, dtype in known.items())
+            for row in op.combinations
+            if all(not (a and b) or a == b for a, b in zip(row, entry, strict=True))
         ]
-        return tuple(row[column] or known[model] or "float32" for row in rows or combinations)
+        return tuple(row[column] or entry[model] or "float32" for row in rows or op.combinations)
 
     answers = {entry: choices(entry) for entry in set(entries)}
     return [answers[entry] for entry in entries]

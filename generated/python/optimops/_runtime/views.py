@@ -3,9 +3,8 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +15,13 @@ from .tables import DTYPES
 CPU, CUDA = 1, 2  # DLPack's device types.
 LEGACY_STREAM = 1  # CUDA's default stream, as the driver and the array protocols number it.
 
-Reader: TypeAlias = Callable[[int], int]
-"""One of the native library's readers, given the address of an og_reading."""
-
-capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+Array: TypeAlias = NDArray[np.generic]
+T = TypeVar("T")
 
 
 class View(NamedTuple):
+    """The extension reads its members in this order."""
+
     address: int
     dtype: str
     shape: tuple[int, ...]
@@ -38,52 +35,44 @@ class View(NamedTuple):
     """What keeps the memory valid, besides the tensor."""
 
 
-class Framework:
+class Framework(Generic[T]):
     """How to deal with one library's tensors."""
 
     immutable: str | None = None
     """What its tensors are called, as in "a JAX array", if it promises that they never change."""
 
-    def describe(self, tensor: Any) -> View:
+    plain_types: tuple[type, ...] = ()
+    """The types whose every instance is one of its tensors."""
+
+    def describe(self, tensor: T) -> View:
         """Raises Refusal for a tensor whose memory does not simply hold its values."""
         raise NotImplementedError
 
-    def empty(self, model: Any, shape: tuple[int, ...] | None, dtype: str) -> Any:
+    def empty(self, model: T, shape: tuple[int, ...] | None, dtype: str) -> object:
         """A new tensor on the model's device; without `shape`, in its shape and layout."""
         raise NotImplementedError
 
-    def read(self, tensor: Any) -> NDArray[Any]:
+    def read(self, tensor: T) -> Array:
         """Its values on the host, which may share its memory."""
-        return np.from_dlpack(tensor)
+        return np.from_dlpack(cast(Array, tensor))
 
-    def write(self, tensor: Any, values: Any) -> None:
+    def write(self, tensor: T, values: Array | np.float64) -> None:
         """Set it from a NumPy array of its shape, or from one number."""
         self.read(tensor)[...] = values
-
-    def reader(self, types: set[type], written: bool) -> Reader | None:
-        """A native function that describes many tensors of these types at once, if there is one."""
-        return None
-
-    def validate_storage(self, tensors: Sequence[Any], reading: Any) -> Callable[[], bool] | None:
-        """Checks what the reader cannot see. None means that `describe` may refuse a tensor.
-
-        The result says, more cheaply, whether that is still so of tensors that read the same.
-        """
-        return lambda: True
 
     def current_stream(self, device: int) -> int | None:
         """The CUDA stream that the library's own operators would use now, if it has that notion."""
         return None
 
-    def activations(self, tensors: Sequence[Any]) -> list[Any]:
+    def activations(self, tensors: Sequence[T]) -> list[T]:
         """Those of the tensors through which the library means to pass a gradient."""
         return []
 
-    def block_gradient(self, activation: Any, message: str) -> None:
+    def block_gradient(self, activation: T, message: str) -> None:
         """Make the backward pass raise `message` when it reaches this tensor."""
         raise NotImplementedError
 
-    def note_writes(self, tensors: Sequence[Any]) -> None:
+    def note_writes(self, tensors: Sequence[T]) -> None:
         """Tell the library that these tensors have new contents."""
 
 

@@ -138,10 +138,11 @@ class Optimizer(torch.optim.Optimizer):
         ]
         devices = [weight.device for weight in weights]
         try:
-            with torch.no_grad():
+            with torch.set_grad_enabled(False):
                 wrapped = [] if set(map(type, weights)) <= _PLAIN_TYPES else _align(weights, grads)
                 stepper.step(groups, grads, states, devices, self._partitioned_by)
-                torch.autograd.graph.increment_version(wrapped)
+                if wrapped:
+                    torch.autograd.graph.increment_version(wrapped)
         except BaseException:
             # Looking the states up made entries, and torch takes any entry for a step taken.
             for weight in [w for w in list(state)[known:] if not state[w]]:

@@ -4,18 +4,18 @@
 from __future__ import annotations
 
 import numbers
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..calls import Call, Operator, Prepared
+from ..calls import Call
 from ..frameworks import is_tensor
-from ..native import ffi, lib
+from ..operators import Operator
+from ..refusals import Mention, reworded
 from ..tables import DTYPES
 from ..values import is_sequence
 
@@ -36,7 +36,7 @@ class Option:
     per_entry: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class State:
     key: str
     tensor: int
@@ -59,8 +59,6 @@ class Rule:
     """Whether it may depend on a tensor's size, and so cannot work on a part of one."""
     op_with_masters: Operator | None = None
     """Like `op`, but an element of a master copy starts again from a weight that has changed."""
-    _waivers: dict[tuple[str, ...], Any] = field(default_factory=dict, init=False, repr=False)
-    """The arrays that plans point to."""
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -78,10 +76,6 @@ class Rule:
 
     def states_due(self, group: Group) -> tuple[State, ...]:
         return tuple(state for state in self.states if not state.when or group[state.when])
-
-    def op_for(self, due: Sequence[State]) -> Operator:
-        has_copies = any(state.from_weight for state in due)
-        return self.op_with_masters if self.op_with_masters and has_copies else self.op
 
     def settings(self, group: Group) -> dict[str, Any]:
         """The group's options as plain Python values."""
@@ -105,13 +99,15 @@ class Rule:
 
         return {key: stored(group[key], n) for key, n in self._depths.items() if key in group}
 
-    def waive_bounds(self, call: Prepared, keys: tuple[str, ...]) -> None:
-        """Let these options of the call be any number."""
-        if keys not in self._waivers:
-            waived = {option.param for option in self.options if option.key in keys}
-            flags = [index in waived for index in range(len(self.op.params))]
-            self._waivers.setdefault(keys, ffi.new("bool[]", flags))
-        lib.og_python_waive_bounds(call.plan, self._waivers[keys])
+    def new_call(self, due: Sequence[State], unbounded: tuple[str, ...]) -> Call:
+        """A call for weights with that state, in which those options may be any number."""
+        has_copies = any(state.from_weight for state in due)
+        op = self.op_with_masters if self.op_with_masters and has_copies else self.op
+        call = Call.kept(op, private=tuple(state.tensor for state in due))
+        for option in self.options:
+            if option.key in unbounded:
+                call.plan.waive_bounds(option.param)
+        return call
 
     def check(self, group: Group, unbounded: tuple[str, ...] = ()) -> None:
         """Refuse bad options now. A call without entries has the library judge them."""
@@ -124,35 +120,27 @@ class Rule:
                 raise TypeError(f"{self.name}: {message}")
         if self.count:
             values[self.count.param] = []
+        plan = self.new_call((), unbounded).plan
         try:
-            empty: list[object] = [
-                [] if t.is_list and not t.optional else None for t in self.op.tensors
-            ]
-            call = Call(self.op, empty).prepare(values)
-            self.waive_bounds(call, unbounded)
-            call.check()
+            plan.set_tensors(
+                [[] if t.is_list and not t.optional else None for t in self.op.tensors]
+            )
+            plan.set_params(self.op.for_c(values))
+            plan.check()
         except (TypeError, ValueError) as error:
             raise self.reworded(error, ()) from None
 
     def reworded(self, error: Exception, positions: Sequence[int]) -> Exception:
         """The operator's error in the class's terms. `positions` are the entries' weights."""
-        options = {self.op.params[option.param].name: option for option in self.options}
-        if self.count:
-            options[self.op.params[self.count.param].name] = self.count
-        tensors = {tensor.name for tensor in self.op.tensors}
+        keys = {self.op.params[it.param].name: it.key for it in (self.count, *self.options) if it}
 
-        def renamed(match: re.Match[str]) -> str:
-            name, index = match.groups()
-            if name in tensors and index and int(index[1:-1]) < len(positions):
-                return f"{name}[{positions[int(index[1:-1])]}]"
-            if name in options and match.start() == 0:
-                return options[name].key + ("" if options[name].per_entry else index or "")
-            return match[0]
+        def renamed(mention: Mention) -> Mention:
+            name, entry = mention
+            if name in keys:
+                return keys[name], None
+            return name, positions[entry] if entry is not None and positions else entry
 
-        text = str(error).removeprefix(f"{self.op.name}: ")
-        if self.op_with_masters:
-            text = text.removeprefix(f"{self.op_with_masters.name}: ")
-        return type(error)(self.name + ": " + re.sub(r"(\w+)(\[\d+\])?", renamed, text))
+        return reworded(error, self.name, renamed)
 
     def _dtype_named(self, dtype: Any) -> str | None:
         if dtype is None:

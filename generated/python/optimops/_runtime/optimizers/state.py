@@ -98,7 +98,7 @@ def restored(
             try:
                 dtypes[it] = host.dtype(tensor)
             except Refusal as cause:
-                raise refusal(it.key, cause.predicate.strip()) from None
+                raise refusal(it.key, cause.predicate) from None
     if converts:
         dtypes = _suited(rule, host.dtype(weight), dtypes)
     combination(rule, host.dtype(weight), position, dtypes)
