@@ -48,7 +48,7 @@ final class Call implements AutoCloseable {
 
   void run(String function) {
     MemorySegment address = Library.find(function, op);
-    copies.copyIn(arena);
+    copies.copyIn(allocator());
     long args = struct.address();
     Library.Outcome outcome = guard.run(() -> Library.call(address, args));
     if (outcome.mayHaveWritten()) {

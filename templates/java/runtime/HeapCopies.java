@@ -1,9 +1,10 @@
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.SegmentAllocator;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Comparator;
 import java.util.HashMap;
-import java.util.IdentityHashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableSet;
@@ -38,21 +39,15 @@ final class HeapCopies {
     loans.add(new Loan(tensor, tensor.span, isWritten, struct));
   }
 
-  void copyIn(Arena arena) {
-    Map<Object, List<Loan>> byArray = new IdentityHashMap<>();
-    Map<MemorySegment, Object> hidden = hiddenArrays();
-    for (Loan loan : loans) {
-      Object array = loan.span.heapBase().orElseGet(() -> hidden.getOrDefault(loan.span, loan));
-      byArray.computeIfAbsent(array, _ -> new ArrayList<>()).add(loan);
-    }
-    for (List<Loan> group : byArray.values()) {
+  void copyIn(SegmentAllocator allocator) {
+    for (List<Loan> group : byArray()) {
       group.sort(Comparator.comparingLong(Loan::start));
       for (int first = 0, next = 0; first < group.size(); first = next) {
         long end = group.get(next++).end();
         while (next < group.size() && group.get(next).start() < end) {
           end = Math.max(end, group.get(next++).end());
         }
-        copyIn(arena, group.subList(first, next), end);
+        copyIn(allocator, group.subList(first, next), end);
       }
     }
   }
@@ -61,9 +56,9 @@ final class HeapCopies {
     writeBacks.forEach(Runnable::run);
   }
 
-  private void copyIn(Arena arena, List<Loan> overlapping, long end) {
+  private void copyIn(SegmentAllocator allocator, List<Loan> overlapping, long end) {
     long start = overlapping.getFirst().start() & -Long.BYTES; // Each keeps its alignment.
-    MemorySegment shared = arena.allocate(end - start, Long.BYTES);
+    MemorySegment shared = allocator.allocate(end - start, Long.BYTES);
     for (Loan loan : overlapping) {
       MemorySegment copy = shared.asSlice(loan.start() - start, loan.span.byteSize());
       Structs.TENSOR.setData(loan.struct, copy.copyFrom(loan.span).address());
@@ -72,6 +67,18 @@ final class HeapCopies {
         writeBacks.add(() -> loan.tensor.layout.copy(copy, loan.span, byteSize));
       }
     }
+  }
+
+  /** In the order of the arguments, so that the library walks through the copies in order. */
+  private Collection<List<Loan>> byArray() {
+    Map<MemorySegment, Object> hidden = hiddenArrays();
+    Map<Object, List<Loan>> groups = new LinkedHashMap<>(); // An array equals only itself.
+    for (Loan loan : loans) {
+      MemorySegment span = loan.span;
+      Object array = span.heapBase().orElseGet(() -> hidden.getOrDefault(span, span));
+      groups.computeIfAbsent(array, _ -> new ArrayList<>()).add(loan);
+    }
+    return groups.values();
   }
 
   /**
