@@ -19,6 +19,7 @@ endif()
 enable_language(C)
 
 set(sources
+  src/runtime/claims.c
   src/runtime/convert.c
   src/runtime/cpu.c
   src/runtime/dtypes.c

@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 4995ab7cb7f0e73a",
+  "(runtime) a9dd9b2c5b4370c6",
   "(impl) e3b0c44298fc1c14",
   "adamw ba893089b500bb75",
   "lamb 565c970e0ba1460a",

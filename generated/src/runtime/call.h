@@ -28,6 +28,7 @@ typedef struct {
   /* NULL, or for each parameter whether the caller waives its bounds. Only a real number's can be.
    */
   const bool *unbounded;
+  bool all_plain; /* Every tensor is empty or plain (see layout.h), which spares looking again. */
 } og_plan;
 
 static inline int64_t *og_row(const og_plan *plan, int64_t entry) {
@@ -84,10 +85,14 @@ static inline og_tensors og_tensors_of(const og_plan *plan, int32_t field) {
   return tensors;
 }
 
-/* The field's tensor that serves the entry, or NULL. */
+/* The one that serves the entry, or NULL. */
+static inline const og_tensor *og_tensor_in(const og_tensors *tensors, int64_t entry) {
+  return !tensors->is_list ? tensors->data : entry < tensors->size ? &tensors->data[entry] : NULL;
+}
+
 static inline const og_tensor *og_tensor_at(const og_plan *plan, int32_t field, int64_t entry) {
   const og_tensors tensors = og_tensors_of(plan, field);
-  return !tensors.is_list ? tensors.data : entry < tensors.size ? &tensors.data[entry] : NULL;
+  return og_tensor_in(&tensors, entry);
 }
 
 static inline bool og_is_absent(const og_plan *plan, int32_t field) {

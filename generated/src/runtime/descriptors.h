@@ -112,6 +112,7 @@ typedef struct {
   const og_param_field *params;
   const uint8_t *combinations; /* A row of tensor_count dtypes for each. */
   const og_kernel *kernel;
+  bool reads_numel; /* Whether the kernel's scalars may depend on an entry's size. */
   int32_t (*function)(const void *args); /* The hand-written one, if there is one. */
   size_t args_size;                      /* Of what that takes. */
 } og_op;

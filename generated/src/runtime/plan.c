@@ -2,10 +2,13 @@
 #include "plan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "dtypes.h"
 #include "hand_written.h"
 #include "kernel.h"
 #include "layout.h"
+#include "overlap.h"
 #include "params.h"
 #include "tensors.h"
 
@@ -18,38 +21,89 @@ static og_status check_fingerprint(const og_op *op, const void *args) {
                  op->signature);
 }
 
-static og_status fill_row(og_plan *plan, int64_t entry) {
-  const og_op *op = plan->op;
-  const int32_t leader = og_leading_field(op);
-  const og_tensor *lead = og_tensor_at(plan, leader, entry);
-  int64_t *row = og_row(plan, entry);
+/* A kernel's tensors, looked up once for all its entries. */
+typedef struct {
+  int32_t leader;
+  og_tensors fields[OG_MAX_KERNEL_TENSORS];
+} operands;
+
+static bool has_dtypes_of_previous(const og_plan *plan, const operands *given, int64_t entry) {
+  if (entry == 0) return false;
+  for (int32_t field = 0; field < plan->op->tensor_count; ++field) {
+    if (!given->fields[field].is_list || !given->fields[field].present) continue;
+    const og_tensor *tensor = &given->fields[field].data[entry];
+    if (memcmp(&tensor[0].dtype, &tensor[-1].dtype, sizeof tensor->dtype) != 0) return false;
+  }
+  return true;
+}
+
+static bool is_dense_like(const og_tensor *tensor, const og_tensor *lead) {
   og_order order;
-  if (lead) og_memory_order(lead, &order);
-  row[OG_SIZE] = lead ? og_size(lead) : 0;
-  row[OG_FIRST_CHUNK] = plan->chunks;
-  if (row[OG_SIZE] > INT64_MAX - OG_CHUNK - plan->elements) {
+  og_memory_order(lead, &order);
+  return og_is_dense(tensor, &order);
+}
+
+static og_status refuse_strided(const og_plan *plan, int64_t entry, int32_t field, int32_t leader) {
+  const og_name names[] = {og_tensor_name(plan, field, entry), og_tensor_name(plan, leader, entry)};
+  return og_fail_naming(OG_BAD_VALUE, plan->op->name, names,
+                        field == leader
+                            ? "@ is strided, but on cuda it must be dense"
+                            : "@ is strided, but on cuda it must be dense, in the layout of @");
+}
+
+static og_status fill_row(og_plan *plan, const operands *given, int64_t entry) {
+  const og_op *op = plan->op;
+  const og_tensor *lead = og_tensor_in(&given->fields[given->leader], entry);
+  const int64_t size = lead ? og_size(lead) : 0;
+  if (size > INT64_MAX - OG_CHUNK - plan->elements) {
     return og_fail(OG_BAD_VALUE, op->name, "the tensors have more than 2**63 elements together");
   }
-  plan->elements += row[OG_SIZE];
-  plan->chunks += og_chunks_in(row[OG_SIZE]);
+  int64_t *row = og_row(plan, entry);
+  row[OG_SIZE] = size;
+  row[OG_FIRST_CHUNK] = plan->chunks;
+  plan->elements += size;
+  plan->chunks += og_chunks_in(size);
 
   for (int32_t field = 0; field < op->tensor_count; ++field) {
-    const og_tensor *tensor = og_tensor_at(plan, field, entry);
-    if (!tensor || og_size(tensor) == 0) continue;
+    const og_tensor *tensor = og_tensor_in(&given->fields[field], entry);
+    const og_extent extent = op->tensors[field].extent;
+    if (!tensor || (extent == OG_PER_ELEMENT ? size : og_size(tensor)) == 0) continue;
     uint64_t address = og_address(tensor);
-    if (op->tensors[field].extent == OG_PER_ENTRY) {
+    if (extent == OG_PER_ENTRY) {
       address += (uint64_t)(entry * og_stride(tensor, 0) * og_itemsize(tensor));
     }
     row[OG_ADDRESSES + field] = (int64_t)address;
-    if (op->tensors[field].extent != OG_PER_ELEMENT || og_is_dense(tensor, &order)) continue;
+    if (plan->all_plain || extent != OG_PER_ELEMENT || is_dense_like(tensor, lead)) continue;
     row[OG_SCATTERED] |= (int64_t)1 << field;
-    if (plan->device.type == OG_CUDA) {
-      const og_name names[] = {og_tensor_name(plan, field, entry),
-                               og_tensor_name(plan, leader, entry)};
-      og_fail_naming(OG_BAD_VALUE, op->name, names, "@ is strided, but on cuda it must be dense");
-      if (field != leader) og_append_naming(names + 1, ", in the layout of @");
-      return OG_BAD_VALUE;
+    if (plan->device.type == OG_CUDA) return refuse_strided(plan, entry, field, given->leader);
+  }
+  return OG_OK;
+}
+
+static og_status make_table(og_plan *plan) {
+  const og_op *op = plan->op;
+  plan->rows = plan->entries ? plan->entries : 1;
+  plan->columns = OG_ADDRESSES + op->tensor_count;
+  plan->slot_count = op->kernel->slot_count;
+  /* The slots follow the table, in one block. */
+  const size_t row_size =
+      (size_t)plan->columns * sizeof(int64_t) + (size_t)plan->slot_count * sizeof(double);
+  plan->table = og_allocate(op, plan->rows, row_size);
+  if (!plan->table) return OG_OUT_OF_MEMORY;
+  plan->slots = (double *)(void *)og_row(plan, plan->rows);
+
+  operands given;
+  given.leader = og_leading_field(op);
+  for (int32_t field = 0; field < op->tensor_count; ++field) {
+    given.fields[field] = og_tensors_of(plan, field);
+  }
+  int64_t combination = 0;
+  for (int64_t entry = 0; entry < plan->rows; ++entry) {
+    if (!has_dtypes_of_previous(plan, &given, entry)) {
+      OG_TRY(og_pick_combination(plan, entry, &combination));
     }
+    og_row(plan, entry)[OG_COMBINATION] = combination;
+    OG_TRY(fill_row(plan, &given, entry));
   }
   return OG_OK;
 }
@@ -71,34 +125,37 @@ og_status og_plan_tensors(og_plan *plan, const og_op *op, const void *args) {
   *plan = (og_plan){.op = op, .args = args};
   OG_TRY(check_fingerprint(op, args));
   OG_TRY(og_check_tensors(plan));
-  if (!op->kernel) return check_combinations(plan);
+  OG_TRY(og_check_overlap(plan));
+  return op->kernel ? make_table(plan) : check_combinations(plan);
+}
 
-  plan->rows = plan->entries ? plan->entries : 1;
-  plan->columns = OG_ADDRESSES + op->tensor_count;
-  plan->slot_count = op->kernel->slot_count;
-  plan->table = og_allocate(op, plan->rows, (size_t)plan->columns * sizeof(int64_t));
-  plan->slots = og_allocate(op, plan->rows, (size_t)plan->slot_count * sizeof(double));
-  if (!plan->table || !plan->slots) return OG_OUT_OF_MEMORY;
+/* Whether all that a kernel's `prepare` can ask about the entry's tensors is as for the one before.
+ */
+static bool looks_like_previous(const og_plan *plan, int64_t entry) {
+  const int64_t *row = og_row(plan, entry), *previous = og_row(plan, entry - 1);
+  return row[OG_COMBINATION] == previous[OG_COMBINATION] &&
+         (row[OG_SIZE] == previous[OG_SIZE] || !plan->op->reads_numel);
+}
 
-  int64_t combination = 0;
-  for (int64_t entry = 0; entry < plan->rows; ++entry) {
-    OG_TRY(og_pick_combination(plan, entry, &combination));
-    og_row(plan, entry)[OG_COMBINATION] = combination;
-    OG_TRY(fill_row(plan, entry));
+/* Entries mostly share their parameters, and copying slots is quicker than computing them. */
+static void prepare_slots(const og_plan *plan) {
+  const size_t size = (size_t)plan->slot_count * sizeof(double);
+  for (int64_t index = 0, change = 0; index < plan->rows; ++index) {
+    const og_entry entry = og_entry_at(plan, index);
+    if (index < change && looks_like_previous(plan, index)) {
+      memcpy(entry.slots, entry.slots - plan->slot_count, size);
+      continue;
+    }
+    plan->op->kernel->prepare(&entry);
+    if (index == change) change = og_next_change_of_params(plan, index);
   }
-  return OG_OK;
 }
 
 og_status og_plan_params(og_plan *plan) {
   const og_kernel *kernel = plan->op->kernel;
   const og_float_mode mode = og_enter_ieee();
   const og_status status = og_check_params(plan);
-  if (status == OG_OK && kernel && kernel->prepare) {
-    for (int64_t index = 0; index < plan->rows; ++index) {
-      const og_entry entry = og_entry_at(plan, index);
-      kernel->prepare(&entry);
-    }
-  }
+  if (status == OG_OK && kernel && kernel->prepare) prepare_slots(plan);
   og_leave_ieee(mode);
   return status;
 }
@@ -117,10 +174,7 @@ og_status og_plan_run(og_plan *plan) {
   return op->kernel ? og_run_on_cpu(plan) : og_run_hand_written(plan);
 }
 
-void og_plan_release(og_plan *plan) {
-  free(plan->table);
-  free(plan->slots);
-}
+void og_plan_release(og_plan *plan) { free(plan->table); }
 
 og_status og_call(const og_op *op, const void *args) {
   og_plan plan;

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from opgen.model.description import fingerprint, signature_text, value_text
-from opgen.model.graph import unit_of
+from opgen.model.graph import Op, unit_of
 from opgen.model.library import Library, Operator
 from opgen.model.signature import Param, TensorField
 from opgen.spec.implementations import c_function
@@ -145,7 +145,8 @@ def variant(library: Library, op: Operator) -> Descriptor:
 
 
 def _kernel_initializer(op: Operator) -> str:
-    return f".kernel = &OG_PRIVATE(kernel_of_{op.name})"
+    reads_numel = any(node.op is Op.NUMEL for node in op.kernel.nodes)
+    return f".kernel = &OG_PRIVATE(kernel_of_{op.name})" + ", .reads_numel = true" * reads_numel
 
 
 def _bounds(param: Param) -> Iterator[str]:

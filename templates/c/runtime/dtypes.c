@@ -7,18 +7,19 @@ static const struct {
 
 size_t og_dtype_size(og_dtype dtype) { return DTYPES[dtype].bits / 8u; }
 
+static bool has_dtype(const og_tensor *tensor, int dtype) {
+  return DTYPES[dtype].code == tensor->dtype.code && DTYPES[dtype].bits == tensor->dtype.bits;
+}
+
 og_dtype og_dtype_of(const og_tensor *tensor) {
-  const og_dlpack_dtype given = tensor->dtype;
-  for (int dtype = 0; dtype < OG_ANY_DTYPE && given.lanes == 1; ++dtype) {
-    if (DTYPES[dtype].code == given.code && DTYPES[dtype].bits == given.bits) {
-      return (og_dtype)dtype;
-    }
+  for (int dtype = 0; dtype < OG_ANY_DTYPE && tensor->dtype.lanes == 1; ++dtype) {
+    if (has_dtype(tensor, dtype)) return (og_dtype)dtype;
   }
   return OG_ANY_DTYPE;
 }
 
-og_status og_check_dtype(const og_plan *plan, int32_t field, int64_t entry) {
-  const og_tensor *tensor = og_tensor_at(plan, field, entry);
+og_status og_check_dtype(const og_plan *plan, int32_t field, int64_t entry,
+                         const og_tensor *tensor) {
   if (og_dtype_of(tensor) != OG_ANY_DTYPE) return OG_OK;
   return og_fail_naming(OG_BAD_TYPE, plan->op->name, OG_NAMES(og_tensor_name(plan, field, entry)),
                         "@ has an unsupported dtype: DLPack code %d, %d bits, %d lanes",
@@ -37,7 +38,7 @@ static bool suits(const og_plan *plan, int64_t entry, int64_t combination, int32
   for (int32_t field = 0; field < op->tensor_count; ++field) {
     const og_tensor *tensor = og_tensor_at(plan, field, entry);
     if (!tensor || dtypes[field] == OG_ANY_DTYPE || turn_of(op, field) >= turn) continue;
-    if (dtypes[field] != og_dtype_of(tensor)) return false;
+    if (!has_dtype(tensor, dtypes[field])) return false;
   }
   return true;
 }

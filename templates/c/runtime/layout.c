@@ -29,25 +29,11 @@ bool og_fits_in_memory(const og_tensor *tensor) {
   return dense <= limit;
 }
 
-int64_t og_size(const og_tensor *tensor) {
-  int64_t size = 1;
-  for (int32_t axis = 0; axis < tensor->ndim; ++axis) size *= tensor->shape[axis];
-  return size;
-}
-
 int64_t og_stride(const og_tensor *tensor, int32_t axis) {
   if (tensor->strides) return tensor->strides[axis];
   int64_t stride = 1;
   while (++axis < tensor->ndim) stride *= tensor->shape[axis];
   return stride;
-}
-
-bool og_same_shape(const og_tensor *a, const og_tensor *b) {
-  if (a->ndim != b->ndim) return false;
-  for (int32_t axis = 0; axis < a->ndim; ++axis) {
-    if (a->shape[axis] != b->shape[axis]) return false;
-  }
-  return true;
 }
 
 bool og_same_view(const og_tensor *a, const og_tensor *b) {

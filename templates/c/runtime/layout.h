@@ -12,10 +12,8 @@
 #define og_is_dense OG_PRIVATE(is_dense)
 #define og_memory_order OG_PRIVATE(memory_order)
 #define og_overlaps_itself OG_PRIVATE(overlaps_itself)
-#define og_same_shape OG_PRIVATE(same_shape)
 #define og_same_view OG_PRIVATE(same_view)
 #define og_scatter OG_PRIVATE(scatter)
-#define og_size OG_PRIVATE(size)
 #define og_stride OG_PRIVATE(stride)
 
 /* A tensor's axes that are longer than 1, outermost first. */
@@ -40,13 +38,48 @@ static inline bool og_is_misaligned(const og_tensor *tensor) {
   return og_address(tensor) % (uint64_t)og_itemsize(tensor) != 0;
 }
 
+/* The size of a plain tensor, one that is C-contiguous, not empty and far from overflowing. 0 for
+ * any other, whatever its shape holds. One look at the axes then answers all the questions below.
+ */
+static inline int64_t og_size_if_plain(const og_tensor *tensor) {
+  const int64_t most = PTRDIFF_MAX > INT32_MAX ? INT64_C(1) << 29 : 1 << 13;
+  int64_t size = 1;
+  for (int32_t axis = tensor->ndim; axis-- > 0;) {
+    const int64_t length = tensor->shape[axis];
+    if (length < 1 || length > most || size > most) return 0;
+    if (tensor->strides && tensor->strides[axis] != size && length > 1) return 0;
+    size *= length;
+  }
+  return size;
+}
+
 /* False if the tensor spans more bytes than there are addresses. The rest need this to hold. */
 bool og_fits_in_memory(const og_tensor *tensor);
-int64_t og_size(const og_tensor *tensor);
-bool og_same_shape(const og_tensor *a, const og_tensor *b);
+
+static inline int64_t og_size(const og_tensor *tensor) {
+  int64_t size = 1;
+  for (int32_t axis = 0; axis < tensor->ndim; ++axis) size *= tensor->shape[axis];
+  return size;
+}
+
+static inline bool og_same_shape(const og_tensor *a, const og_tensor *b) {
+  if (a->ndim != b->ndim) return false;
+  for (int32_t axis = 0; axis < a->ndim; ++axis) {
+    if (a->shape[axis] != b->shape[axis]) return false;
+  }
+  return true;
+}
+
 bool og_same_view(const og_tensor *a, const og_tensor *b);
-og_range og_bytes_of(const og_tensor *tensor);
 int64_t og_stride(const og_tensor *tensor, int32_t axis);
+
+og_range og_bytes_of(const og_tensor *tensor);
+
+/* The same, of a tensor whose `size` elements are known to follow each other. */
+static inline og_range og_packed_bytes(const og_tensor *tensor, int64_t size) {
+  return (og_range){og_address(tensor),
+                    og_address(tensor) + (uint64_t)(size * og_itemsize(tensor))};
+}
 
 void og_index_order(const og_tensor *tensor, og_order *order);
 /* By falling size of stride, and by index where those are equal. */

@@ -1,5 +1,7 @@
 #include "params.h"
 
+#include <string.h>
+
 #include "kernel.h"
 
 /* A value within a parameter, for messages such as "betas[1]". */
@@ -21,10 +23,20 @@ static void blame(const og_plan *plan, const og_param_field *field, const path *
   og_fail_naming(OG_BAD_VALUE, plan->op->name, &name, "@");
 }
 
+/* A parameter's type and value, inside the optional if it is one. An absent value is NULL. */
+static const og_type *type_of(const og_param_field *field) {
+  return field->type->kind == OG_KIND_OPTIONAL ? field->type->item : field->type;
+}
+
+static const char *value_of(const og_plan *plan, const og_param_field *field) {
+  const char *value = (const char *)plan->args + field->offset;
+  if (field->type->kind != OG_KIND_OPTIONAL) return value;
+  return *(const int32_t *)(const void *)value ? value + field->type->value_offset : NULL;
+}
+
 /* Whether `type` is the tuple that has a value for each entry. Such a value may be a tuple too. */
 static bool is_by_entry(const og_param_field *field, const og_type *type) {
-  const og_type *outer = field->type->kind == OG_KIND_OPTIONAL ? field->type->item : field->type;
-  return field->per_entry && type == outer;
+  return field->per_entry && type == type_of(field);
 }
 
 static og_number read_number(const og_type *type, const void *value) {
@@ -96,6 +108,20 @@ static og_status check_length(const og_plan *plan, const og_param_field *field, 
   return OG_BAD_VALUE;
 }
 
+OG_INLINE int64_t skip_equal(const char *items, size_t size, int64_t index, int64_t end) {
+  const char *first = items + (size_t)index * size;
+  while (++index < end && memcmp(items + (size_t)index * size, first, size) == 0) continue;
+  return index;
+}
+
+/* The next item after the one at `index` that may differ from it, or else `end`. Only items of a
+ * number's size are compared, for which the compiler turns memcmp into one instruction. */
+static int64_t next_change(const void *items, size_t size, int64_t index, int64_t end) {
+  if (size == 4) return skip_equal(items, 4, index, end);
+  if (size == 8) return skip_equal(items, 8, index, end);
+  return index + 1;
+}
+
 static og_status check_value(const og_plan *plan, const og_param_field *field, const path *at,
                              const og_type *type, const char *value) {
   if (type->kind == OG_KIND_OPTIONAL) {
@@ -106,10 +132,10 @@ static og_status check_value(const og_plan *plan, const og_param_field *field, c
     const og_span tuple = *(const og_span *)(const void *)value;
     OG_TRY(check_length(plan, field, at, type, tuple));
     if (tuple.size == OG_EVERY_ENTRY) return check_value(plan, field, at, type->item, tuple.data);
-    for (path member = {at, 0, is_by_entry(field, type)}; member.index < tuple.size;
-         ++member.index) {
+    for (path member = {at, 0, is_by_entry(field, type)}; member.index < tuple.size;) {
       const char *item = (const char *)tuple.data + (size_t)member.index * type->item->size;
       OG_TRY(check_value(plan, field, &member, type->item, item));
+      member.index = next_change(tuple.data, type->item->size, member.index, tuple.size);
     }
     return OG_OK;
   }
@@ -125,8 +151,9 @@ static og_status check_value(const og_plan *plan, const og_param_field *field, c
 /* Of a tensor that is to be given exactly when a parameter is not zero, in any entry. */
 static og_status check_given_if(const og_plan *plan, int32_t field) {
   const og_name condition = og_param_name(plan, plan->op->tensors[field].given_if);
+  const int64_t values = plan->op->params[condition.field].per_entry ? plan->entries : 1;
   bool wanted = false;
-  for (og_entry entry = {plan, 0, NULL}; entry.index < plan->entries && !wanted; ++entry.index) {
+  for (og_entry entry = {plan, 0, NULL}; entry.index < values && !wanted; ++entry.index) {
     wanted = og_param(&entry, condition.field, 0) != 0;
   }
   if (plan->entries == 0 || wanted != og_is_absent(plan, field)) return OG_OK;
@@ -146,20 +173,37 @@ og_status og_check_params(const og_plan *plan) {
   return OG_OK;
 }
 
+static int64_t next_change_before(const og_plan *plan, int64_t entry, int64_t end) {
+  for (int32_t index = 0; index < plan->op->param_count; ++index) {
+    const og_param_field *field = &plan->op->params[index];
+    const og_span *tuple = field->per_entry ? (const void *)value_of(plan, field) : NULL;
+    if (!tuple || tuple->size == OG_EVERY_ENTRY) continue;
+    end = next_change(tuple->data, type_of(field)->item->size, entry, end);
+  }
+  return end;
+}
+
+/* Looks ever further ahead: reading one parameter to its end, when the next changes at every entry,
+ * would take quadratic time. */
+int64_t og_next_change_of_params(const og_plan *plan, int64_t entry) {
+  for (int64_t reach = 2; entry + 1 < plan->entries; reach *= 2) {
+    const int64_t end = og_lesser(entry + reach, plan->entries);
+    const int64_t change = next_change_before(plan, entry, end);
+    if (change < end) return change;
+    entry = end - 1;
+  }
+  return plan->entries;
+}
+
 bool og_is_given(const og_entry *entry, int32_t param) {
-  const char *args = entry->plan->args;
-  return *(const int32_t *)(const void *)(args + entry->plan->op->params[param].offset) != 0;
+  return value_of(entry->plan, &entry->plan->op->params[param]) != NULL;
 }
 
 double og_param(const og_entry *entry, int32_t param, int64_t member) {
   const og_param_field *field = &entry->plan->op->params[param];
-  const og_type *type = field->type;
-  const char *value = (const char *)entry->plan->args + field->offset;
-  if (type->kind == OG_KIND_OPTIONAL) {
-    if (!og_is_given(entry, param)) return 0;
-    value += type->value_offset;
-    type = type->item;
-  }
+  const og_type *type = type_of(field);
+  const char *value = value_of(entry->plan, field);
+  if (!value) return 0;
   if (type->kind == OG_KIND_TUPLE) {
     const og_span tuple = *(const og_span *)(const void *)value;
     if (field->per_entry) member = tuple.size == OG_EVERY_ENTRY ? 0 : entry->index;

@@ -2,7 +2,6 @@
 
 #include "dtypes.h"
 #include "layout.h"
-#include "overlap.h"
 
 /* Each fails with a message whose first @ is the tensor at `field` and `entry`. */
 #define THIS og_tensor_name(plan, field, entry)
@@ -50,15 +49,8 @@ static og_device device_of(const og_tensor *tensor) {
   return device;
 }
 
-static og_status check_alone(const og_plan *plan, int32_t field, int64_t entry,
-                             const og_tensor *tensor) {
-  OG_TRY(og_check_dtype(plan, field, entry));
-  if (tensor->ndim < 0 || tensor->ndim > OG_MAX_RANK) {
-    return REFUSE("@ has %d axes, but must have 0 to %d", (int)tensor->ndim, OG_MAX_RANK);
-  }
-  if (tensor->ndim > 0 && !tensor->shape) {
-    return REFUSE("@ has ndim %d, but a null shape", (int)tensor->ndim);
-  }
+static og_status check_extents(const og_plan *plan, int32_t field, int64_t entry,
+                               const og_tensor *tensor) {
   for (int32_t axis = 0; axis < tensor->ndim; ++axis) {
     if (tensor->shape[axis] < 0) {
       return REFUSE("@ has shape %s, with a negative size", og_shape_text(tensor).text);
@@ -68,7 +60,23 @@ static og_status check_alone(const og_plan *plan, int32_t field, int64_t entry,
     return REFUSE("@ has shape %s, and spans more bytes than memory has",
                   og_shape_text(tensor).text);
   }
-  if (og_size(tensor) == 0) return OG_OK;
+  return OG_OK;
+}
+
+static og_status check_alone(og_plan *plan, int32_t field, int64_t entry, const og_tensor *tensor) {
+  OG_TRY(og_check_dtype(plan, field, entry, tensor));
+  if (tensor->ndim < 0 || tensor->ndim > OG_MAX_RANK) {
+    return REFUSE("@ has %d axes, but must have 0 to %d", (int)tensor->ndim, OG_MAX_RANK);
+  }
+  if (tensor->ndim > 0 && !tensor->shape) {
+    return REFUSE("@ has ndim %d, but a null shape", (int)tensor->ndim);
+  }
+  const bool is_plain = og_size_if_plain(tensor) > 0;
+  if (!is_plain) {
+    OG_TRY(check_extents(plan, field, entry, tensor));
+    if (og_size(tensor) == 0) return OG_OK;
+    plan->all_plain = false;
+  }
 
   if (!tensor->data) {
     return REFUSE("@ has shape %s, but no memory", og_shape_text(tensor).text);
@@ -77,7 +85,7 @@ static og_status check_alone(const og_plan *plan, int32_t field, int64_t entry,
     return REFUSE("@ is not aligned to its elements of %d bytes, as it must be on cuda",
                   (int)og_itemsize(tensor));
   }
-  if (plan->op->tensors[field].access != OG_IN && og_overlaps_itself(tensor)) {
+  if (!is_plain && plan->op->tensors[field].access != OG_IN && og_overlaps_itself(tensor)) {
     return REFUSE("@ is written, but its elements overlap in memory");
   }
   return OG_OK;
@@ -87,6 +95,7 @@ static og_status check_each_alone(og_plan *plan) {
   int32_t first = -1; /* With first_entry, the tensor that sets the device. */
   int64_t first_entry = 0;
   plan->device = (og_device){OG_CPU, 0};
+  plan->all_plain = true;
   for (int32_t field = 0; field < plan->op->tensor_count; ++field) {
     const og_tensors tensors = og_tensors_of(plan, field);
     for (int64_t entry = 0; entry < tensors.size; ++entry) {
@@ -111,13 +120,10 @@ static og_status check_each_alone(og_plan *plan) {
   return OG_OK;
 }
 
-static og_status check_like(const og_plan *plan, int32_t field, int64_t entry,
-                            const og_tensor *tensor, int32_t model_field) {
-  const og_tensor *model = og_tensor_at(plan, model_field, entry);
-  if (og_same_shape(tensor, model)) return OG_OK;
-  return REFUSE_BESIDE(og_tensor_name(plan, model_field, entry),
-                       "@ has shape %s, but @ has shape %s", og_shape_text(tensor).text,
-                       og_shape_text(model).text);
+static og_status refuse_shape(const og_plan *plan, int32_t field, int64_t entry, int32_t model) {
+  return REFUSE_BESIDE(og_tensor_name(plan, model, entry), "@ has shape %s, but @ has shape %s",
+                       og_shape_text(og_tensor_at(plan, field, entry)).text,
+                       og_shape_text(og_tensor_at(plan, model, entry)).text);
 }
 
 static og_status check_hand_written(const og_plan *plan, int32_t field, int64_t entry,
@@ -133,19 +139,23 @@ static og_status check_hand_written(const og_plan *plan, int32_t field, int64_t 
     return REFUSE("@ is strided, but must be C-contiguous");
   }
   if (!spec->like) return OG_OK;
-  return check_like(plan, field, entry, tensor, (int32_t)(spec->like - plan->op->tensors));
+  const int32_t model = (int32_t)(spec->like - plan->op->tensors);
+  if (og_same_shape(tensor, og_tensor_at(plan, model, entry))) return OG_OK;
+  return refuse_shape(plan, field, entry, model);
 }
 
-static og_status check_shapes(const og_plan *plan, int32_t field, int32_t first_per_element) {
+static og_status check_shapes(const og_plan *plan, int32_t field, int32_t leader) {
   const og_tensor_field *spec = &plan->op->tensors[field];
   const og_tensors tensors = og_tensors_of(plan, field);
+  const og_tensors leads = spec->extent == OG_PER_ELEMENT ? og_tensors_of(plan, leader) : tensors;
   if (spec->like && tensors.present) {
     OG_TRY(check_same_length(plan, field, (int32_t)(spec->like - plan->op->tensors)));
   }
   for (int64_t entry = 0; entry < tensors.size; ++entry) {
     const og_tensor *tensor = &tensors.data[entry];
     if (spec->extent == OG_PER_ELEMENT) {
-      OG_TRY(check_like(plan, field, entry, tensor, first_per_element));
+      if (!og_same_shape(tensor, og_tensor_in(&leads, entry)))
+        return refuse_shape(plan, field, entry, leader);
     } else if (spec->extent == OG_PER_CALL && og_size(tensor) != 1) {
       return REFUSE("@ has shape %s, but must hold one value", og_shape_text(tensor).text);
     } else if (spec->extent == OG_PER_ENTRY &&
@@ -161,8 +171,9 @@ static og_status check_shapes(const og_plan *plan, int32_t field, int32_t first_
 og_status og_check_tensors(og_plan *plan) {
   OG_TRY(count_entries(plan));
   OG_TRY(check_each_alone(plan));
+  const int32_t leader = og_leading_field(plan->op);
   for (int32_t field = 0; field < plan->op->tensor_count; ++field) {
-    OG_TRY(check_shapes(plan, field, og_leading_field(plan->op)));
+    OG_TRY(check_shapes(plan, field, leader));
   }
-  return og_check_overlap(plan);
+  return OG_OK;
 }

@@ -7,7 +7,7 @@
 
 #define og_check_tensors OG_PRIVATE(check_tensors)
 
-/* Also sets the plan's `entries` and `device`. */
+/* Also sets the plan's `entries`, `device` and `all_plain`. */
 og_status og_check_tensors(og_plan *plan);
 
 #endif

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "4995ab7cb7f0e73a",
+    "(runtime)": "a9dd9b2c5b4370c6",
     "(impl)": "e3b0c44298fc1c14",
     "adamw": "ba893089b500bb75",
     "lamb": "565c970e0ba1460a",
