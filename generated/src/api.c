@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) a9dd9b2c5b4370c6",
+  "(runtime) 7e551e2faa05f0cb",
   "(impl) e3b0c44298fc1c14",
   "adamw ba893089b500bb75",
   "lamb 565c970e0ba1460a",
