@@ -92,7 +92,11 @@ def configure(platform, generated, folder, **settings):
         **settings,
     }
     options = [f"-D{name}={value}" for name, value in settings.items()]
-    return attempt(_cmake(), "-S", PROGRAMS, "-B", folder, "-GNinja", *options)
+    environment = dict(os.environ)
+    if platform.compiler == "clang-cl":
+        # ccache loses its object files, and CMake prefers this variable to an empty setting.
+        environment.pop("CMAKE_C_COMPILER_LAUNCHER", None)
+    return attempt(_cmake(), "-S", PROGRAMS, "-B", folder, "-GNinja", *options, env=environment)
 
 
 def build(folder, target="driver"):
@@ -142,7 +146,6 @@ def _msvc_toolchain(sdk):
     link_flags = f"/manifest:no /nodefaultlib /libpath:{sdk}"
     return {
         "CMAKE_C_COMPILER": compiler,
-        "CMAKE_C_COMPILER_LAUNCHER": "",  # ccache loses the object files of clang-cl.
         "CMAKE_C_FLAGS": " ".join([*flags, f"/imsvc{sdk}"]),
         "CMAKE_C_STANDARD_LIBRARIES": "crt.lib",
         "CMAKE_LINKER": linker,
