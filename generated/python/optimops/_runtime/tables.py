@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "ea105ee97c6d9603",
+    "(runtime)": "45662b5b622ca139",
     "(impl)": "e3b0c44298fc1c14",
     "adamw": "ba893089b500bb75",
     "lamb": "565c970e0ba1460a",
