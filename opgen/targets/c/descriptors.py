@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from opgen.model.description import fingerprint, signature_text, value_text
-from opgen.model.graph import unit_of
+from opgen.model.graph import Op, unit_of
 from opgen.model.library import Library, Operator
 from opgen.model.signature import Param, TensorField
 from opgen.spec.implementations import c_function
@@ -93,7 +93,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
             yield f".like = &og_tensors_of_{op.name}[{op.positions[field.like]} /* {field.like} */]"
         if switch := op.switches.get(field):
             position = op.positions[switch.name]
-            yield f".when = &og_params_of_{op.name}[{position} /* {switch.name} */]"
+            yield f".given_if = &og_params_of_{op.name}[{position} /* {switch.name} */]"
 
     def param(field: Param) -> Iterator[str]:
         if field.per_entry:
@@ -145,7 +145,8 @@ def variant(library: Library, op: Operator) -> Descriptor:
 
 
 def _kernel_initializer(op: Operator) -> str:
-    return f".kernel = &OG_PRIVATE(kernel_of_{op.name})"
+    reads_numel = any(node.op is Op.NUMEL for node in op.kernel.nodes)
+    return f".kernel = &OG_PRIVATE(kernel_of_{op.name})" + ", .reads_numel = true" * reads_numel
 
 
 def _bounds(param: Param) -> Iterator[str]:

@@ -1,6 +1,4 @@
-/* Finds the dtype combination of each entry, or says why there is none. */
-
-#include "runtime.h"
+#include "dtypes.h"
 
 static const struct {
   const char *name;
@@ -9,23 +7,23 @@ static const struct {
 
 size_t og_dtype_size(og_dtype dtype) { return DTYPES[dtype].bits / 8u; }
 
+static bool has_dtype(const og_tensor *tensor, int dtype) {
+  return DTYPES[dtype].code == tensor->dtype.code && DTYPES[dtype].bits == tensor->dtype.bits;
+}
+
 og_dtype og_dtype_of(const og_tensor *tensor) {
-  const og_dlpack_dtype given = tensor->dtype;
-  for (int dtype = 0; dtype < OG_ANY_DTYPE && given.lanes == 1; ++dtype) {
-    if (DTYPES[dtype].code == given.code && DTYPES[dtype].bits == given.bits) {
-      return (og_dtype)dtype;
-    }
+  for (int dtype = 0; dtype < OG_ANY_DTYPE && tensor->dtype.lanes == 1; ++dtype) {
+    if (has_dtype(tensor, dtype)) return (og_dtype)dtype;
   }
   return OG_ANY_DTYPE;
 }
 
-og_status og_check_dtype(const og_plan *plan, int32_t field, int64_t entry) {
-  const og_tensor *tensor = og_tensor_at(plan, field, entry);
+og_status og_check_dtype(const og_plan *plan, int32_t field, int64_t entry,
+                         const og_tensor *tensor) {
   if (og_dtype_of(tensor) != OG_ANY_DTYPE) return OG_OK;
-  return og_fail(OG_BAD_TYPE, plan->op->name,
-                 "%s has an unsupported dtype: DLPack code %d, %d bits, %d lanes",
-                 og_tensor_name(plan, field, entry).text, tensor->dtype.code, tensor->dtype.bits,
-                 tensor->dtype.lanes);
+  return og_fail_naming(OG_BAD_TYPE, plan->op->name, OG_NAMES(og_tensor_name(plan, field, entry)),
+                        "@ has an unsupported dtype: DLPack code %d, %d bits, %d lanes",
+                        tensor->dtype.code, tensor->dtype.bits, tensor->dtype.lanes);
 }
 
 /* Inputs are judged before outputs, whose dtype a wrapper may have picked to suit them. */
@@ -40,7 +38,7 @@ static bool suits(const og_plan *plan, int64_t entry, int64_t combination, int32
   for (int32_t field = 0; field < op->tensor_count; ++field) {
     const og_tensor *tensor = og_tensor_at(plan, field, entry);
     if (!tensor || dtypes[field] == OG_ANY_DTYPE || turn_of(op, field) >= turn) continue;
-    if (dtypes[field] != og_dtype_of(tensor)) return false;
+    if (!has_dtype(tensor, dtypes[field])) return false;
   }
   return true;
 }
@@ -59,8 +57,8 @@ static uint32_t allowed(const og_plan *plan, int64_t entry, int32_t field, int32
 static og_status refuse(const og_plan *plan, int64_t entry, int32_t field) {
   const og_op *op = plan->op;
   const og_dtype given = og_dtype_of(og_tensor_at(plan, field, entry));
-  og_fail(OG_BAD_TYPE, op->name, "%s has dtype %s, but must have dtype",
-          og_tensor_name(plan, field, entry).text, DTYPES[given].name);
+  og_fail_naming(OG_BAD_TYPE, op->name, OG_NAMES(og_tensor_name(plan, field, entry)),
+                 "@ has dtype %s, but must have dtype", DTYPES[given].name);
   const uint32_t choices = allowed(plan, entry, field, turn_of(op, field));
   const char *separator = " ";
   for (int dtype = 0; dtype < OG_ANY_DTYPE; ++dtype) {
@@ -74,8 +72,8 @@ static og_status refuse(const og_plan *plan, int64_t entry, int32_t field) {
   for (int32_t turn = 0; turn < turn_of(op, field); ++turn) {
     if (allowed(plan, entry, field, turn) == allowed(plan, entry, field, turn + 1)) continue;
     const int32_t cause = turn % op->tensor_count;
-    og_append("%s %s has dtype %s", separator, og_tensor_name(plan, cause, entry).text,
-              DTYPES[og_dtype_of(og_tensor_at(plan, cause, entry))].name);
+    og_append_naming(OG_NAMES(og_tensor_name(plan, cause, entry)), "%s @ has dtype %s", separator,
+                     DTYPES[og_dtype_of(og_tensor_at(plan, cause, entry))].name);
     separator = " and";
   }
   return OG_BAD_TYPE;

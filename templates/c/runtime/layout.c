@@ -29,12 +29,6 @@ bool og_fits_in_memory(const og_tensor *tensor) {
   return dense <= limit;
 }
 
-int64_t og_size(const og_tensor *tensor) {
-  int64_t size = 1;
-  for (int32_t axis = 0; axis < tensor->ndim; ++axis) size *= tensor->shape[axis];
-  return size;
-}
-
 int64_t og_stride(const og_tensor *tensor, int32_t axis) {
   if (tensor->strides) return tensor->strides[axis];
   int64_t stride = 1;
@@ -42,18 +36,9 @@ int64_t og_stride(const og_tensor *tensor, int32_t axis) {
   return stride;
 }
 
-bool og_same_shape(const og_tensor *a, const og_tensor *b) {
-  if (a->ndim != b->ndim) return false;
-  for (int32_t axis = 0; axis < a->ndim; ++axis) {
-    if (a->shape[axis] != b->shape[axis]) return false;
-  }
-  return true;
-}
-
 bool og_same_view(const og_tensor *a, const og_tensor *b) {
-  if (og_address(a) != og_address(b) || og_dtype_of(a) != og_dtype_of(b) || !og_same_shape(a, b)) {
-    return false;
-  }
+  const bool same_dtype = a->dtype.code == b->dtype.code && a->dtype.bits == b->dtype.bits;
+  if (og_address(a) != og_address(b) || !same_dtype || !og_same_shape(a, b)) return false;
   for (int32_t axis = 0; axis < a->ndim; ++axis) {
     if (a->shape[axis] > 1 && og_stride(a, axis) != og_stride(b, axis)) return false;
   }
