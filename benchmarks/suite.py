@@ -16,10 +16,10 @@ from . import (
     activations,
     first_call,
     generation,
-    limit,
     memory,
     mxnet_peer,
     optimizers,
+    plain,
     workloads,
     wrappers,
 )
@@ -46,12 +46,12 @@ def adamw_float32(work: str, run: Run, *, shapes: Shapes, lead: float) -> Iterat
     lists = workloads.tensor_lists(shapes, 4)
     contestants: dict[str, Contestant] = {
         "ours": partial(optimops.bind.adamw(*lists), **ADAMW_PARAMS),
-        "limit": limit.bind(lists, run.threads),
+        "limit": plain.adamw(lists, run.threads),
         "torch": workloads.torch_adamw(lists),
     }
     times = interleave(contestants, seconds=12)
     workloads.require_ordinary_values(lists)
-    yield within(work, times["ours"], "moving the same bytes", times["limit"], factor=1.07)
+    yield within(work, times["ours"], "a plain C loop", times["limit"], factor=1.03)
     yield faster(work, times["ours"], FUSED_ADAMW, times["torch"], by=lead)
 
 

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(optimops VERSION 0.1.0 LANGUAGES NONE)
 
-option(OPTIMOPS_OPENMP "Use threads, if the compiler has OpenMP" ON)
+option(OPTIMOPS_OPENMP "Take threads from OpenMP, if the compiler has it (never on Apple)" ON)
 option(OPTIMOPS_PYTHON "Build the Python package's native module, not the C library" OFF)
 option(OPTIMOPS_INSTALL "Install the C library with its CMake package" ${PROJECT_IS_TOP_LEVEL})
 
@@ -32,6 +32,7 @@ set(sources
   src/runtime/plan.c
   src/runtime/sweep.c
   src/runtime/tensors.c
+  src/runtime/threads.c
   src/abi.c
   src/api.c
   src/kernels/adamw.c
@@ -118,21 +119,29 @@ else()
   target_link_libraries(optimops PRIVATE m)
 endif()
 
-if(OPTIMOPS_OPENMP)
+# On Apple, torch brings its own libomp, and a second one in the process aborts it.
+set(threads "")
+if(OPTIMOPS_OPENMP AND NOT APPLE)
   find_package(OpenMP COMPONENTS C)
   if(OpenMP_C_FOUND)
+    set(threads "OpenMP COMPONENTS C")
     target_link_libraries(optimops PRIVATE OpenMP::OpenMP_C)
   endif()
+endif()
+if(UNIX AND NOT threads)
+  set(threads Threads)
+  find_package(Threads REQUIRED)
+  target_link_libraries(optimops PRIVATE Threads::Threads)
 endif()
 
 if(OPTIMOPS_INSTALL AND NOT OPTIMOPS_PYTHON)
   include(CMakePackageConfigHelpers)
   include(GNUInstallDirs)
   set(config "")
-  if(OPTIMOPS_OPENMP AND OpenMP_C_FOUND AND NOT BUILD_SHARED_LIBS)
-    # Whoever links a static library links its OpenMP, even from a project without C.
+  if(threads AND NOT BUILD_SHARED_LIBS)
+    # Whoever links a static library links its threads, even from a project without C.
     string(APPEND config "enable_language(C)\ninclude(CMakeFindDependencyMacro)\n")
-    string(APPEND config "find_dependency(OpenMP COMPONENTS C)\n")
+    string(APPEND config "find_dependency(${threads})\n")
   endif()
   string(APPEND config [[include("${CMAKE_CURRENT_LIST_DIR}/optimopsTargets.cmake")]] "\n")
   set(stem "${CMAKE_CURRENT_BINARY_DIR}/package/optimopsConfig")

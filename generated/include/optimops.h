@@ -152,7 +152,7 @@ OPTIMOPS_API int32_t optimops_operator_count(void);
 /** The signature of operator `index`, as `opgen dump` prints it, or NULL past the last. */
 OPTIMOPS_API const char *optimops_signature(int32_t index);
 
-/** Sets how many threads a large call uses; 0 restores OpenMP's default. Changes no result. */
+/** Sets how many threads a large call uses; 0 restores the default. Changes no result. */
 OPTIMOPS_API int32_t optimops_set_num_threads(int32_t count);
 OPTIMOPS_API int32_t optimops_get_num_threads(void);
 

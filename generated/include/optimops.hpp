@@ -312,7 +312,7 @@ class call {
 
 }  // namespace detail
 
-/** Sets how many threads a large call uses; 0 restores OpenMP's default. Changes no result. */
+/** Sets how many threads a large call uses; 0 restores the default. Changes no result. */
 inline void set_num_threads(std::int32_t count) { detail::check(optimops_set_num_threads(count)); }
 
 inline std::int32_t get_num_threads() { return optimops_get_num_threads(); }

@@ -1034,19 +1034,19 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 45662b5b622ca139",
+  "(runtime) 6ac2411890873193",
   "(impl) e3b0c44298fc1c14",
-  "adamw ba893089b500bb75",
-  "lamb 565c970e0ba1460a",
-  "lars 50cc899e915df6a2",
-  "lion 1e1f777cc51603db",
-  "multi_lars b2c7beacdbb0f329",
-  "multi_sgd_mom_update ab04ee0ac2d1f4b5",
-  "multi_sgd_update 9dbe214d9701c8b0",
-  "multi_sum_sq 043279aed8120da3",
-  "preloaded_multi_sgd_mom_update 5ba9de581eb4cc8c",
-  "sgd c663220c41450cb2",
-  "adamw_in_class 833ad7dd8d9a7c79",
+  "adamw e6e27f39578bf5f0",
+  "lamb d548a1defdc68f63",
+  "lars addc7ec11ec060c6",
+  "lion 8fb475b6623b390f",
+  "multi_lars bfa6cf9a9cabbca9",
+  "multi_sgd_mom_update 64bca84d699b30ef",
+  "multi_sgd_update 5a02ff84431eea4f",
+  "multi_sum_sq 4e3590e33dfed212",
+  "preloaded_multi_sgd_mom_update f9e7371396243bca",
+  "sgd 04a0bef6e25148b0",
+  "adamw_in_class d572f38f2d8feaf4",
   NULL,
 };
 

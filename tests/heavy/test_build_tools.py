@@ -20,10 +20,10 @@ w = 2.50 ... 2.50
 multi_sgd_update: grads[0] has shape (3, 2), but weights[0] has shape (2, 3)
 """
 VARIANTS = {
-    "shared-threads": ("ON", "ON"),
-    "shared-no-threads": ("ON", "OFF"),
-    "static-threads": ("OFF", "ON"),
-    "static-no-threads": ("OFF", "OFF"),
+    "shared-openmp": ("ON", "ON"),
+    "shared-pthreads": ("ON", "OFF"),
+    "static-openmp": ("OFF", "ON"),
+    "static-pthreads": ("OFF", "OFF"),
 }
 SPEC = "op: {0}\ntensors: {{x: {{type: tensor<float>, access: inout}}}}\nkernel: x *= {1}\n"
 AWKWARD = "a;b|c*d=e%f[g?h\\i'j\"k\nl&m:n.yaml"
@@ -52,7 +52,7 @@ def variants(*sampled):
     return pytest.mark.parametrize(("shared", "openmp"), [VARIANTS[it] for it in names], ids=names)
 
 
-@variants("shared-threads", "static-no-threads")
+@variants("shared-openmp", "static-pthreads")
 def test_the_c_example_adds_the_subdirectory(tmp_path, shared, openmp):
     options = [f"-DBUILD_SHARED_LIBS={shared}", f"-DOPTIMOPS_OPENMP={openmp}"]
     folder = build(ROOT / "examples/c", tmp_path, *options)
@@ -61,7 +61,7 @@ def test_the_c_example_adds_the_subdirectory(tmp_path, shared, openmp):
     assert not (tmp_path / "prefix").exists()
 
 
-@variants("shared-no-threads", "static-threads")
+@variants("shared-pthreads", "static-openmp")
 def test_the_cpp_example_finds_an_installed_package_that_has_moved(tmp_path, shared, openmp):
     source = generate(cases.BUNDLED, tmp_path / "generated", "cpp")
     options = [f"-DBUILD_SHARED_LIBS={shared}", f"-DOPTIMOPS_OPENMP={openmp}"]

@@ -294,3 +294,20 @@ def test_a_child_that_imports_the_library_after_torch_made_threads_finishes():
         print(os.wait()[1])
     """
     assert run_python(script).split() == ["300000.0", "0"]
+
+
+def test_torchs_thread_count_holds_for_a_call_from_any_thread():
+    script = """
+        import os, threading, numpy as np, torch, optimops
+        def call():
+            before = set(os.listdir("/proc/self/task"))
+            optimops.multi_sum_sq([np.ones(300_000)])
+            helpers = set(os.listdir("/proc/self/task")) - before
+            print(1 + len(helpers), optimops.get_num_threads())
+        for count in (1, 5):
+            torch.set_num_threads(count)
+            thread = threading.Thread(target=call)
+            thread.start()
+            thread.join()
+    """
+    assert run_python(script).splitlines() == ["1 1", "5 5"]

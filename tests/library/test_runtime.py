@@ -62,3 +62,16 @@ def test_an_error_says_where_it_names_arguments(built):
     *messages, after_other_error = output_of("mentions", built).splitlines()
     assert messages == [f"adamw: {line}" for line in MENTIONS.splitlines()]
     assert after_other_error == "0"
+
+
+@pytest.mark.parametrize("flag", ["-pthread", "-fopenmp"])
+def test_threads_run_each_task_once_for_any_caller_and_after_a_fork(built, flag, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    sources = [PROGRAMS / "tasks.c", "src/runtime/threads.c"]
+    run(*CC, flag, "-Iinclude", "-Isrc", *sources, "-o", "tasks", cwd=built)
+    assert run(built / "tasks").splitlines() == [
+        "7 by default",
+        "4 met",
+        *["2000 ran once"] * 3,
+        "2000 ran once in the child",
+    ]

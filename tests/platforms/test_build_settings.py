@@ -52,8 +52,11 @@ def test_a_build_without_our_flags_gives_the_same_bits(platform, command, adamw,
 
 @pytest.mark.parametrize("platform", [I686, WINDOWS_MINGW], ids=str)
 def test_a_debug_build_gives_the_same_bits_in_any_rounding_mode(platform, built, adamw):
-    """Unoptimised code calls the C library's sqrt, which may compute on the x87 unit."""
-    driver = built(platform, adamw, CMAKE_BUILD_TYPE="Debug")
+    """Unoptimised code calls the C library's sqrt, which may compute on the x87 unit.
+
+    Without OpenMP, the same builds also try the system's threads.
+    """
+    driver = built(platform, adamw, CMAKE_BUILD_TYPE="Debug", OPTIMOPS_OPENMP="OFF")
     driver.check(adamw.mode_calls, mode="up", threads=2)
 
 

@@ -39,8 +39,7 @@ def test_every_operator_and_dtype_with_each_instruction_set(driver):
 
 def test_every_operator_on_several_threads(driver):
     report = driver.check(driver.source.threaded_calls, threads=3)
-    if driver.platform.has_threads is not None:
-        assert report["threads"] == ["3" if driver.platform.has_threads else "1"]
+    assert report["threads"] == ["3"]
 
 
 @pytest.mark.parametrize("mode", ["flush up", "down"])

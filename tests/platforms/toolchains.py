@@ -28,7 +28,6 @@ class Platform:
     runner: tuple[str, ...] = ()
     byte_order: str = "<"
     instruction_sets: tuple[str, ...] | None = ("baseline", "avx2")
-    has_threads: bool | None = True
     can_flush: bool = True
 
     def __str__(self):
@@ -56,8 +55,8 @@ S390X = _emulated(
     "s390x", "qemu-s390x", instruction_sets=_BASELINE, byte_order=">", can_flush=False
 )
 WINDOWS_MINGW = Platform("mingw", f"{MINGW}-gcc", "Windows", "AMD64", ("wine",))
-WINDOWS_MSVC = Platform("msvc_abi", "clang-cl", "Windows", "AMD64", ("wine",), has_threads=False)
-HOST = Platform("host", None, instruction_sets=None, has_threads=None)
+WINDOWS_MSVC = Platform("msvc_abi", "clang-cl", "Windows", "AMD64", ("wine",))
+HOST = Platform("host", None, instruction_sets=None)
 
 if os.environ.get("OPGEN_TEST_HOST"):
     PLATFORMS = [HOST]
@@ -134,14 +133,19 @@ def _msvc_toolchain(sdk):
     declarations = (HERE / "msvc/crt.h").read_text()
     for header in ("fenv", "malloc", "math", "stdio", "stdlib", "string"):
         (sdk / f"{header}.h").write_text(declarations)
-    imports = {"ucrtbase": re.findall(r"^extern .*?(\w+)\(", declarations, re.M)}
-    imports["ntdll"] = ["__chkstk"]
+    windows = Path(shutil.copy(HERE / "msvc/windows.h", sdk)).read_text()
+    extern = re.compile(r"^extern .*?(\w+)\(", re.M)
+    imports = {
+        "ucrtbase": extern.findall(declarations),
+        "kernel32": extern.findall(windows),
+        "ntdll": ["__chkstk"],
+    }
     for dll, functions in imports.items():
         (sdk / f"{dll}.def").write_text("\n".join([f"LIBRARY {dll}.dll", "EXPORTS", *functions]))
         run(linker, "/lib", "/machine:x64", f"/def:{dll}.def", f"/out:{dll}.lib", cwd=sdk)
     flags = ["--target=x86_64-pc-windows-msvc", "/X", "/Zl", "/GS-"]
     run(compiler, *flags, "/c", "--", HERE / "msvc/crt.c", HERE / "msvc/start.c", cwd=sdk)
-    parts = ["crt.obj", "start.obj", "ucrtbase.lib", "ntdll.lib"]
+    parts = ["crt.obj", "start.obj", *(f"{dll}.lib" for dll in imports)]
     run(linker, "/lib", "/out:crt.lib", *parts, cwd=sdk)
     link_flags = f"/manifest:no /nodefaultlib /libpath:{sdk}"
     return {

@@ -4,6 +4,7 @@
 #ifndef OG_MACHINE_H
 #define OG_MACHINE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "config.h"
@@ -12,6 +13,7 @@
 #define og_enter_ieee OG_PRIVATE(enter_ieee)
 #define og_isa_name OG_PRIVATE(isa_name)
 #define og_leave_ieee OG_PRIVATE(leave_ieee)
+#define og_prefetching_pays OG_PRIVATE(prefetching_pays)
 #define og_set_isa OG_PRIVATE(set_isa)
 #define og_set_thread_count OG_PRIVATE(set_thread_count)
 #define og_suggest_thread_count OG_PRIVATE(suggest_thread_count)
@@ -26,6 +28,8 @@ enum { OG_PARALLEL_ELEMENTS = 1 << 16 };
 og_isa og_current_isa(void);
 const char *og_isa_name(void);
 og_status og_set_isa(const char *name);
+/* Whether loops should ask for the memory ahead. That speeds up a Xeon and slows an EPYC. */
+bool og_prefetching_pays(void);
 int32_t og_thread_count(void);
 og_status og_set_thread_count(int32_t count);
 /* The default count for this thread's calls, or 0 for none. og_set_thread_count overrides it. */

@@ -6,6 +6,7 @@
 
 #include "dtypes.h"
 #include "hand_written.h"
+#include "cpu.h"
 #include "kernel.h"
 #include "layout.h"
 #include "overlap.h"

@@ -5,6 +5,7 @@
 #define OG_PLATFORM_H
 
 #include <float.h>
+#include <stdint.h>
 
 /* Settings that would change result bits stop the build. */
 #if defined(__FAST_MATH__) || defined(_M_FP_FAST) || defined(__ASSOCIATIVE_MATH__) || \
@@ -69,6 +70,19 @@ _Static_assert(sizeof 0.1 == sizeof(double),
 #define OG_THREAD_LOCAL __declspec(thread)
 #else
 #define OG_THREAD_LOCAL _Thread_local
+#endif
+
+/* For an int32_t that any thread may read while another writes. OG_TAKE adds 1 to it, and gives
+ * the old value. */
+#if defined(__GNUC__) || defined(__clang__)
+#define OG_LOAD(setting) __atomic_load_n(&(setting), __ATOMIC_RELAXED)
+#define OG_STORE(setting, value) __atomic_store_n(&(setting), value, __ATOMIC_RELAXED)
+#define OG_TAKE(counter) __atomic_fetch_add(&(counter), 1, __ATOMIC_RELAXED)
+#else
+#include <intrin.h>
+#define OG_LOAD(setting) (*(volatile int32_t *)&(setting))
+#define OG_STORE(setting, value) (*(volatile int32_t *)&(setting) = (value))
+#define OG_TAKE(counter) _InterlockedExchangeAdd((volatile long *)&(counter), 1)
 #endif
 
 /* Says that no iteration of the next loop depends on another. `restrict` would promise too much,

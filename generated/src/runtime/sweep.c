@@ -12,108 +12,137 @@
 #include "layout.h"
 
 enum {
-  /* The extra line keeps the tiles out of each other's cache sets. */
-  TILE_BYTES = OG_LANES * sizeof(double) + OG_CACHE_LINE,
   /* Elements that are converted at a time. */
-  TILE_ELEMENTS = 128
+  TILE_ELEMENTS = 128,
+  /* The extra line keeps tiles and lanes out of each other's cache sets. */
+  TILE_BYTES = TILE_ELEMENTS * sizeof(double) + OG_CACHE_LINE,
+  LANES_BYTES = OG_LANES * sizeof(double) + OG_CACHE_LINE
 };
 
 _Static_assert(TILE_ELEMENTS % 2 == 0 && OG_LANES % TILE_ELEMENTS == 0,
                "tiles must divide the lanes, in pairs");
 
+/* A tensor that the pass reads or writes. */
 typedef struct {
-  char *address, *next_address; /* In this entry and in the next. */
+  int32_t field;
   int64_t itemsize;
-  bool read, written, misaligned;
-  const og_tensor *scattered;   /* Unless it is dense in the entry's order. */
+  bool read, written;
   og_converter *widen, *narrow; /* Unless it has the loop's precision. */
-  void *tile;                   /* Unless the loop can work on the tensor itself. */
+
+  /* These differ from entry to entry. */
+  char *address;
+  bool misaligned;
+  const og_tensor *scattered; /* Unless it is dense in the entry's order. */
+  void *tile;                 /* Unless the loop can work on the tensor itself. */
 } operand;
 
 typedef struct {
-  og_entry entry;
-  int64_t size;
-  og_loop *loop, *pair_loop; /* The second only if it can take the entry's tensors. */
-  og_dtype precision;
-  og_order order;
-  int32_t operand_count;
-  operand operands[OG_MAX_KERNEL_TENSORS];
-  bool uses_tiles, uses_dummy_buffer;
+  const og_pass *pass;
+  char *tiles;       /* One for each field. */
   void *packed;      /* A scattered or misaligned tensor's elements, in its own dtype. */
-  int64_t lead;      /* How many elements before it is needed memory is asked for. */
   char *lanes;       /* A set for each reduction. */
   void **tile_lanes; /* For each reduction, where the current tile's lanes start. */
+
+  /* These follow from the dtype combination. */
+  int64_t combination;
+  og_dtype precision;
+  og_loop *loop, *pair_loop; /* The second only if all operands are bfloat16. */
+  int32_t operand_count, dummy_count;
+  operand operands[OG_MAX_KERNEL_TENSORS];
+  void *data[OG_MAX_KERNEL_TENSORS]; /* What the loop is given, by field. */
+
+  /* These differ from entry to entry. */
+  og_entry entry;
+  int64_t size;
+  og_order order;
+  bool uses_tiles, fits_pairs;
 } job;
 
 size_t og_scratch_size(const og_plan *plan, const og_step *step) {
-  const size_t reductions = (size_t)step->reduction_count;
-  const size_t tiles = 1 + (size_t)plan->op->tensor_count + reductions;
-  return OG_CACHE_LINE + tiles * TILE_BYTES + reductions * sizeof(void *);
+  const size_t tiles = 1 + (size_t)plan->op->tensor_count;
+  return OG_CACHE_LINE + tiles * TILE_BYTES +
+         (size_t)step->reduction_count * (LANES_BYTES + sizeof(void *));
 }
 
-static void set_up(job *work, const og_pass *pass, int64_t index, char *scratch) {
-  const og_plan *plan = pass->plan;
-  const og_op *op = plan->op;
-  const og_step *step = pass->step;
-  const int64_t scattered = og_row(plan, index)[OG_SCATTERED];
+static void divide_scratch(job *work, char *scratch) {
+  work->packed = scratch + (OG_CACHE_LINE - (uintptr_t)scratch % OG_CACHE_LINE);
+  work->tiles = (char *)work->packed + TILE_BYTES;
+  work->lanes = work->tiles + work->pass->plan->op->tensor_count * TILE_BYTES;
+  work->tile_lanes = (void *)(work->lanes + work->pass->step->reduction_count * LANES_BYTES);
+}
 
-  work->entry = og_entry_at(plan, index);
-  work->size = og_row(plan, index)[OG_SIZE];
+/* Picks the loop and the converters for an entry that is not empty, and for all others that have
+ * its combination. */
+static void take_combination(job *work, int64_t index) {
+  const og_plan *plan = work->pass->plan;
+  const og_op *op = plan->op;
+  const og_step *step = work->pass->step;
+  const og_isa isa = work->pass->isa;
+  const uint32_t used = step->reads | step->writes;
+
   uint32_t optional = 0, absent = 0;
   for (int32_t field = 0; field < op->tensor_count; ++field) {
-    if (op->tensors[field].extent != OG_PER_ELEMENT) continue;
-    optional |= (uint32_t)(op->tensors[field].type->kind == OG_KIND_OPTIONAL) << field;
-    absent |= (uint32_t)!og_row_address(plan, index, field) << field;
+    const og_tensor_field *it = &op->tensors[field];
+    if (it->type->kind != OG_KIND_OPTIONAL || it->extent != OG_PER_ELEMENT) continue;
+    optional |= used & OG_BIT(field);
+    if (!og_row_address(plan, index, field)) absent |= OG_BIT(field);
   }
-  const uint32_t widening = op->kernel->widening[og_row(plan, index)[OG_COMBINATION]];
-  work->precision = widening & ~absent ? OG_FLOAT64 : OG_FLOAT32;
-  optional &= step->reads | step->writes;
+  work->combination = og_row(plan, index)[OG_COMBINATION];
+  work->precision = op->kernel->widening[work->combination] & ~absent ? OG_FLOAT64 : OG_FLOAT32;
   const bool without_optionals = optional && !(optional & ~absent);
   const og_loops *loops = without_optionals ? &step->without_optionals : &step->loops;
-  work->uses_dummy_buffer = !without_optionals && (optional & absent);
-  work->loop = (work->precision == OG_FLOAT64 ? loops->float64 : loops->float32)[pass->isa];
-  work->pair_loop = work->precision == OG_FLOAT32 ? loops->bfloat16_pairs[pass->isa] : NULL;
-  if (scattered) og_memory_order(og_tensor_at(plan, og_leading_field(op), index), &work->order);
+  work->loop = (work->precision == OG_FLOAT64 ? loops->float64 : loops->float32)[isa];
+  work->pair_loop = work->precision == OG_FLOAT32 ? loops->bfloat16_pairs[isa] : NULL;
 
-  char *tiles = scratch + (OG_CACHE_LINE - (uintptr_t)scratch % OG_CACHE_LINE);
-  work->packed = tiles;
-  work->operand_count = op->tensor_count;
-  work->uses_tiles = false;
-  int64_t used = 0;
+  work->operand_count = work->dummy_count = 0;
   for (int32_t field = 0; field < op->tensor_count; ++field) {
-    const og_dtype dtype = og_row_dtype(plan, index, field);
-    operand *it = &work->operands[field];
-    tiles += TILE_BYTES;
-    if ((optional & absent) >> field & 1) {
-      *it = (operand){.tile = without_optionals ? NULL
-                                                : memset(tiles, 0, TILE_ELEMENTS * sizeof(double))};
+    if (!(used & OG_BIT(field))) continue;
+    if (absent & OG_BIT(field)) {
+      char *dummy = work->tiles + field * TILE_BYTES;
+      work->data[field] = without_optionals ? NULL : memset(dummy, 0, TILE_BYTES);
+      work->dummy_count += !without_optionals;
       continue;
     }
-    *it = (operand){.read = step->reads >> field & 1, .written = step->writes >> field & 1};
-    if (!it->read && !it->written) continue;
-    it->address = og_row_address(plan, index, field);
-    it->next_address = og_row_address(plan, og_lesser(index + 1, plan->rows - 1), field);
-    it->itemsize = (int64_t)og_dtype_size(dtype);
-    if (scattered >> field & 1) it->scattered = og_tensor_at(plan, field, index);
-    if (dtype != work->precision) {
-      it->widen = og_widener(dtype, work->precision, pass->isa);
-      it->narrow = og_narrower(dtype, work->precision, pass->isa);
-    }
-    it->misaligned = ((uintptr_t)it->address & (uintptr_t)(it->itemsize - 1)) != 0;
-    if (it->scattered || it->misaligned || it->widen) {
-      it->tile = tiles;
-      work->uses_tiles = true;
-    }
-    if (dtype != OG_BFLOAT16 || it->scattered || (uintptr_t)it->address % 4) work->pair_loop = NULL;
-    ++used;
+    const og_dtype dtype = og_row_dtype(plan, index, field);
+    const bool converts = dtype != work->precision;
+    operand *it = &work->operands[work->operand_count++];
+    it->field = field;
+    it->itemsize = dtype == OG_FLOAT64 ? 8 : dtype == OG_FLOAT32 ? 4 : 2;
+    it->read = step->reads & OG_BIT(field);
+    it->written = step->writes & OG_BIT(field);
+    it->widen = converts ? og_widener(dtype, work->precision, isa) : NULL;
+    it->narrow = converts ? og_narrower(dtype, work->precision, isa) : NULL;
+    if (dtype != OG_BFLOAT16) work->pair_loop = NULL;
   }
-  work->lanes = tiles + TILE_BYTES;
-  work->tile_lanes = (void *)(work->lanes + step->reduction_count * TILE_BYTES);
-  work->lead = used > 1 ? OG_LANES : 2 * OG_LANES; /* A lone tensor goes by faster. */
+}
+
+static void take_entry(job *work, int64_t index) {
+  const og_plan *plan = work->pass->plan;
+  const int64_t *row = og_row(plan, index);
+  const int64_t scattered = row[OG_SCATTERED];
+  if (row[OG_COMBINATION] != work->combination) take_combination(work, index);
+  if (scattered) {
+    og_memory_order(og_tensor_at(plan, og_leading_field(plan->op), index), &work->order);
+  }
+  bool uses_tiles = false, fits_pairs = work->pair_loop != NULL;
+  for (operand *it = work->operands; it < work->operands + work->operand_count; ++it) {
+    const uintptr_t address = (uintptr_t)row[OG_ADDRESSES + it->field];
+    it->address = (char *)address;
+    it->misaligned = (address & (uintptr_t)(it->itemsize - 1)) != 0;
+    it->scattered = scattered >> it->field & 1 ? og_tensor_at(plan, it->field, index) : NULL;
+    it->tile = NULL;
+    if (!it->scattered && !it->misaligned && !it->widen) continue;
+    it->tile = work->tiles + it->field * TILE_BYTES;
+    uses_tiles = true;
+    if (it->scattered || address % 4) fits_pairs = false;
+  }
+  work->entry = og_entry_at(plan, index);
+  work->size = row[OG_SIZE];
+  work->uses_tiles = uses_tiles;
+  work->fits_pairs = fits_pairs;
 }
 
 static void *load(const job *work, const operand *it, int64_t start, int64_t count) {
-  if (!it->address) return it->tile;
   if (!it->tile) return it->address + start * it->itemsize;
   if (!it->read) return it->tile;
   void *packed = it->widen ? work->packed : it->tile;
@@ -143,49 +172,68 @@ static void store(const job *work, const operand *it, int64_t start, int64_t cou
   }
 }
 
-static bool goes_in_pairs(const job *work, int64_t count) {
-  return work->pair_loop && count % 2 == 0;
-}
-
 /* Lists what will be needed after the elements from `start` on: near the end, the next entry. */
-static void look_ahead(const job *work, int64_t start, uintptr_t *ahead) {
-  const int64_t beyond = start + og_lesser(work->lead - work->size, 0);
-  for (const operand *it = work->operands; it < work->operands + work->operand_count; ++it) {
-    if (it->address && !it->scattered) {
-      *ahead++ = beyond < 0 ? (uintptr_t)(it->address + (start + work->lead) * it->itemsize)
-                            : (uintptr_t)it->next_address + (uintptr_t)(beyond * it->itemsize);
-    } else if (it->tile) {
-      *ahead++ = (uintptr_t)it->tile;
+static const uintptr_t *look_ahead(const job *work, int64_t start, uintptr_t *ahead) {
+  const og_plan *plan = work->pass->plan;
+  const int64_t *next = og_row(plan, og_lesser(work->entry.index + 1, plan->rows - 1));
+  const int64_t lead = work->operand_count > 1 ? OG_LANES : 2 * OG_LANES; /* One goes by faster. */
+  const int64_t beyond = start + og_lesser(lead - work->size, 0);
+  for (int32_t i = 0; i < work->operand_count; ++i) {
+    const operand *it = &work->operands[i];
+    if (it->scattered) {
+      ahead[i] = (uintptr_t)it->tile;
+    } else if (beyond < 0) {
+      ahead[i] = (uintptr_t)(it->address + (start + lead) * it->itemsize);
+    } else {
+      ahead[i] = (uintptr_t)next[OG_ADDRESSES + it->field] + (uintptr_t)(beyond * it->itemsize);
     }
   }
+  for (int32_t i = 0; i < work->dummy_count; ++i) {
+    ahead[work->operand_count + i] = (uintptr_t)work->tiles;
+  }
+  return ahead;
 }
 
-static void run(const job *work, int64_t start, int64_t count) {
-  void *data[OG_MAX_KERNEL_TENSORS];
-  uintptr_t ahead[OG_MAX_KERNEL_TENSORS];
-  look_ahead(work, start, ahead);
-  if (goes_in_pairs(work, count)) {
-    for (int32_t i = 0; i < work->operand_count; ++i) {
-      const operand *it = &work->operands[i];
-      data[i] = it->address ? it->address + 2 * start : it->tile;
-    }
-    work->pair_loop(&work->entry, data, NULL, ahead, count / 2);
-    return;
+/* One call of the loop. */
+static void run(job *work, int64_t start, int64_t count, bool in_pairs) {
+  uintptr_t addresses[OG_MAX_KERNEL_TENSORS];
+  const uintptr_t *ahead = work->pass->prefetches ? look_ahead(work, start, addresses) : NULL;
+  const bool tiled = work->uses_tiles && !in_pairs;
+  const operand *end = work->operands + work->operand_count;
+  for (const operand *it = work->operands; it < end; ++it) {
+    work->data[it->field] =
+        tiled ? load(work, it, start, count) : it->address + start * it->itemsize;
   }
-  for (int32_t i = 0; i < work->operand_count; ++i) {
-    data[i] = load(work, &work->operands[i], start, count);
+  if (in_pairs) {
+    work->pair_loop(&work->entry, work->data, NULL, ahead, count / 2);
+  } else {
+    work->loop(&work->entry, work->data, work->tile_lanes, ahead, count);
   }
-  work->loop(&work->entry, data, work->tile_lanes, ahead, count);
-  for (int32_t i = 0; work->uses_tiles && i < work->operand_count; ++i) {
-    store(work, &work->operands[i], start, count);
+  for (const operand *it = work->operands; tiled && it < end; ++it) store(work, it, start, count);
+}
+
+/* The most elements that one call of the loop may take. */
+static int64_t call_limit(const job *work, bool in_pairs) {
+  if (work->dummy_count || (work->uses_tiles && !in_pairs)) return TILE_ELEMENTS;
+  return work->pass->prefetches || work->pass->step->reduction_count ? OG_LANES : INT64_MAX;
+}
+
+static void map_elements(job *work, int64_t start, int64_t end) {
+  const int64_t limit = call_limit(work, work->fits_pairs);
+  for (int64_t count; start < end; start += count) {
+    count = og_lesser(end - start, limit);
+    const bool in_pairs = work->fits_pairs && count > 1; /* An odd one out goes through a tile. */
+    if (in_pairs) count -= count % 2;
+    run(work, start, count, in_pairs);
   }
 }
 
 static void *lanes_of(const job *work, int32_t reduction) {
-  return work->lanes + reduction * TILE_BYTES;
+  return work->lanes + reduction * LANES_BYTES;
 }
 
-static void sweep_chunk(const job *work, const og_pass *pass, int64_t chunk) {
+static void reduce_chunk(job *work, int64_t chunk) {
+  const og_pass *pass = work->pass;
   const og_step *step = pass->step;
   const bool wide = work->precision == OG_FLOAT64;
   const int64_t size = og_lesser(work->size - chunk * OG_CHUNK, OG_CHUNK);
@@ -197,13 +245,12 @@ static void sweep_chunk(const job *work, const og_pass *pass, int64_t chunk) {
       og_clear_lanesf(step->reductions[i].reducer, lanes_of(work, i), used);
     }
   }
-  const bool tiled = work->uses_dummy_buffer || (work->uses_tiles && !goes_in_pairs(work, size));
-  const int64_t at_once = tiled ? TILE_ELEMENTS : OG_LANES;
-  for (int64_t offset = 0; offset < size; offset += at_once) {
+  const int64_t limit = call_limit(work, false);
+  for (int64_t offset = 0; offset < size; offset += limit) {
     for (int32_t i = 0; i < step->reduction_count; ++i) {
       work->tile_lanes[i] = (char *)lanes_of(work, i) + offset % OG_LANES * (wide ? 8 : 4);
     }
-    run(work, chunk * OG_CHUNK + offset, og_lesser(size - offset, at_once));
+    run(work, chunk * OG_CHUNK + offset, og_lesser(size - offset, limit), false);
   }
   const int64_t first = og_row(pass->plan, work->entry.index)[OG_FIRST_CHUNK];
   for (int32_t i = 0; i < step->reduction_count; ++i) {
@@ -229,15 +276,22 @@ static int64_t entry_of(const og_plan *plan, int64_t chunk) {
 }
 
 void og_sweep(const og_pass *pass, int64_t first, int64_t end, char *scratch) {
-  job work;
+  job work; /* Not cleared: that would cost more than a small call's arithmetic. */
+  work.pass = pass;
+  work.combination = -1;
+  divide_scratch(&work, scratch);
   for (int64_t index = entry_of(pass->plan, first); first < end; ++index) {
     const int64_t *row = og_row(pass->plan, index);
     const int64_t base = row[OG_FIRST_CHUNK], size = row[OG_SIZE];
     const int64_t last = og_lesser(end, base + og_chunks_in(size));
     if (size == 0) continue;
     if (og_entry_needs(pass->plan, index, pass->step)) {
-      set_up(&work, pass, index, scratch);
-      for (int64_t chunk = first; chunk < last; ++chunk) sweep_chunk(&work, pass, chunk - base);
+      take_entry(&work, index);
+      if (pass->step->reduction_count) {
+        for (int64_t chunk = first; chunk < last; ++chunk) reduce_chunk(&work, chunk - base);
+      } else {
+        map_elements(&work, (first - base) * OG_CHUNK, og_lesser((last - base) * OG_CHUNK, size));
+      }
     }
     first = last;
   }

@@ -13,6 +13,7 @@ typedef struct {
   const og_plan *plan;
   const og_step *step;
   og_isa isa;
+  bool prefetches;
   double *partials; /* For each reduction, one result per chunk of the plan. */
 } og_pass;
 

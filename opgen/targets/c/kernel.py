@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from opgen.kernel.functions import APPROXIMATIONS
 from opgen.kernel.primitives import Binding
 from opgen.kernel.schedule import Pass, Total
-from opgen.model.graph import Kind, Node, Op, needed_for
+from opgen.model.graph import Kind, Node, Op
 from opgen.model.library import Operator
 from opgen.model.signature import TensorField
 from opgen.targets.c import names
@@ -55,8 +54,6 @@ class Step:
     reductions: list[str] = field(default_factory=list)
     term: list[str] = field(default_factory=list)
     """The statements of a total's term."""
-    widest: str = ""
-    """The last instruction set that its loops are compiled for."""
     has_optionals: bool = False
     tensor_count: str = ""
     """An expression for how many tensors a loop goes over."""
@@ -122,16 +119,11 @@ def _pass(op: Operator, step: Pass, name: str) -> Step:
     if fits_pairs and any(_is_bfloat16(op, step, row, optional) for row in op.combinations):
         loops["bfloat16_pairs"] = _loop(op, step, f"{name}_bfloat16_pairs", Kind.FLOAT32, True)
 
-    # Wider vectors help only a loop that is short of arithmetic, not of memory.
-    calls = {
-        node.name for node in needed_for(step.outputs, known=set(step.uniforms)) if node.per_element
-    }
-    widest = "avx512" if calls & {it.name for it in APPROXIMATIONS} else "avx512"
     suffixes = {"loops": ""}
     if step.optionals:
         suffixes = {"loops": "_with_optionals", "without_optionals": "_without_optionals"}
     initializers = [
-        f".{member}.{kind} = OG_VARIANTS({loop.name}{suffix}, {widest})"
+        f".{member}.{kind} = OG_VARIANTS({loop.name}{suffix})"
         for member, suffix in suffixes.items()
         for kind, loop in loops.items()
     ]
@@ -148,7 +140,6 @@ def _pass(op: Operator, step: Pass, name: str) -> Step:
         initializers + _skipping(op, step),
         loops=[*loops.values()],
         reductions=[f"{{OG_{it.op.name}, {scheduled(op).slot(it)}}}" for it in step.reductions],
-        widest=widest,
         has_optionals=bool(step.optionals),
         tensor_count=f"optionals ? {len(used)} : {required}" if step.optionals else str(required),
     )

@@ -1,4 +1,4 @@
-/* Runs a plan's steps on the CPU, with threads over the chunks of all entries together. */
+#include "cpu.h"
 
 #include <stdlib.h>
 
@@ -7,11 +7,9 @@
 #include "sweep.h"
 #include "threads.h"
 
-__attribute__((visibility("default"))) int64_t og_knob[8] = {0, 0, 32, 1 << 18, 1, 16};
-#define TASKS_PER_THREAD og_knob[2]
-#define BATCH_ELEMENTS_PER_THREAD og_knob[3]
-#define TASK_CHUNKS og_knob[5]
 enum {
+  /* Enough that a thread which loses its core does not hold up the rest. */
+  TASKS_PER_THREAD = 64,
   /* A call that needs no more than this takes nothing from the heap. */
   STACK_BYTES = 16 * 1024
 };
@@ -23,92 +21,43 @@ typedef struct {
   double *values; /* The chunks' results, or the entries' terms of a total. */
 } workspace;
 
-/* Consecutive entries, with their chunks. */
-typedef struct {
-  int64_t first_entry, end_entry, first_chunk, end_chunk, elements;
-} batch;
-
-/* A pass over a batch, cut into tasks. */
+/* A pass, cut into tasks. */
 typedef struct {
   const og_pass *pass;
   const workspace *space;
-  const batch *entries;
   int64_t task_chunks;
-  int32_t tasks;
-  bool backwards;
 } division;
 
 static void sweep_task(const void *context, int32_t task, int32_t thread) {
   const division *it = context;
-  const int64_t place = it->backwards ? it->tasks - 1 - task : task;
-  const int64_t first = it->entries->first_chunk + place * it->task_chunks;
+  const int64_t first = task * it->task_chunks;
   const og_float_mode mode = og_enter_ieee();
-  og_sweep(it->pass, first, og_lesser(first + it->task_chunks, it->entries->end_chunk),
+  og_sweep(it->pass, first, og_lesser(first + it->task_chunks, it->pass->plan->chunks),
            it->space->scratch + (size_t)thread * it->space->scratch_size);
   og_leave_ieee(mode);
 }
 
-static void sweep_batch(const og_pass *pass, const batch *entries, const workspace *space,
-                        bool backwards) {
-  if (space->threads == 1 || entries->elements < OG_PARALLEL_ELEMENTS) {
-    og_sweep(pass, entries->first_chunk, entries->end_chunk, space->scratch);
+static void sweep_all(const og_pass *pass, const workspace *space) {
+  const int64_t chunks = pass->plan->chunks;
+  if (space->threads == 1) {
+    og_sweep(pass, 0, chunks, space->scratch);
     return;
   }
-  const int64_t chunks = entries->end_chunk - entries->first_chunk;
-  const int64_t share = (chunks - 1) / space->threads + 1;
-  const int64_t task_chunks = og_lesser((share + 3) / 4, TASK_CHUNKS + share / TASKS_PER_THREAD);
-  const int32_t tasks = (int32_t)((chunks - 1) / task_chunks + 1);
-  const division work = {pass, space, entries, task_chunks, tasks, backwards};
-  og_run_tasks(sweep_task, &work, tasks, space->threads);
+  const division work = {pass, space, (chunks - 1) / (space->threads * TASKS_PER_THREAD) + 1};
+  og_run_tasks(sweep_task, &work, (int32_t)((chunks - 1) / work.task_chunks + 1), space->threads);
 }
 
-static void run_pass(og_plan *plan, const og_step *step, const batch *entries,
-                     const workspace *space, bool backwards) {
-  const bool prefetches = plan->elements > OG_CHUNK && og_knob[step->writes ? 0 : 1];
+static void run_pass(og_plan *plan, const og_step *step, const workspace *space) {
+  const bool prefetches = plan->elements > OG_CHUNK && og_prefetching_pays();
   const og_pass pass = {plan, step, og_current_isa(), prefetches, space->values};
-  sweep_batch(&pass, entries, space, backwards);
+  sweep_all(&pass, space);
   for (int32_t i = 0; i < step->reduction_count; ++i) {
-    for (int64_t index = entries->first_entry; index < entries->end_entry; ++index) {
+    for (int64_t index = 0; index < plan->entries; ++index) {
       if (!og_entry_needs(plan, index, step)) continue;
       const int64_t *row = og_row(plan, index);
       const double *partials = space->values + i * plan->chunks + row[OG_FIRST_CHUNK];
       og_entry_at(plan, index).slots[step->reductions[i].slot] =
           og_fold(step->reductions[i].reducer, partials, og_chunks_in(row[OG_SIZE]));
-    }
-  }
-}
-
-/* The entries after `last`, up to the one that brings them to `elements`. */
-static batch next_batch(const og_plan *plan, const batch *last, int64_t elements) {
-  batch it = {last->end_entry, last->end_entry, last->end_chunk, last->end_chunk, 0};
-  while (it.end_entry < plan->entries && it.elements < elements) {
-    const int64_t size = og_row(plan, it.end_entry++)[OG_SIZE];
-    it.elements += size;
-    it.end_chunk += og_chunks_in(size);
-  }
-  return it;
-}
-
-static bool is_needed_in(const og_plan *plan, const og_step *step, const batch *entries) {
-  int64_t index = entries->first_entry;
-  while (index < entries->end_entry && !og_entry_needs(plan, index, step)) ++index;
-  return index < entries->end_entry;
-}
-
-/* Runs passes that have no total between them. Entries are then independent, so a batch of them
- * goes through all the passes while it is in the cache. Each pass starts where the last one ended. */
-static void run_passes(og_plan *plan, const og_step *first, const og_step *end,
-                       const workspace *space, bool *backwards) {
-  int32_t needed = 0;
-  for (const og_step *step = first; step < end; ++step) needed += og_plan_needs(plan, step);
-  if (needed == 0) return;
-  const batch all = {0, plan->entries, 0, plan->chunks, plan->elements};
-  for (batch it = {0}; it.end_entry < plan->entries;) {
-    it = needed == 1 ? all : next_batch(plan, &it, space->threads * BATCH_ELEMENTS_PER_THREAD);
-    for (const og_step *step = first; step < end; ++step) {
-      if (!is_needed_in(plan, step, &it)) continue;
-      run_pass(plan, step, &it, space, *backwards);
-      *backwards = !*backwards && og_knob[4];
     }
   }
 }
@@ -145,16 +94,14 @@ static void store_results(og_plan *plan) {
 
 static void run_steps(og_plan *plan, const workspace *space) {
   const og_kernel *kernel = plan->op->kernel;
-  bool backwards = false;
-  for (int32_t first = 0, end; first < kernel->step_count; first = end) {
-    const og_step *step = &kernel->steps[first];
-    end = first + 1;
+  for (int32_t i = 0; i < kernel->step_count; ++i) {
+    const og_step *step = &kernel->steps[i];
+    if (!og_plan_needs(plan, step)) continue;
     if (step->term) {
-      if (og_plan_needs(plan, step)) run_total(plan, step, space->values);
-      continue;
+      run_total(plan, step, space->values);
+    } else {
+      run_pass(plan, step, space);
     }
-    while (end < kernel->step_count && !kernel->steps[end].term) ++end;
-    run_passes(plan, step, kernel->steps + end, space, &backwards);
   }
 }
 

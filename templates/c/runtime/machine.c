@@ -1,4 +1,4 @@
-/* The state of the machine that a call depends on: instruction set, threads and rounding mode. */
+#include "machine.h"
 
 #include <string.h>
 

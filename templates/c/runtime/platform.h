@@ -71,13 +71,17 @@ _Static_assert(sizeof 0.1 == sizeof(double),
 #define OG_THREAD_LOCAL _Thread_local
 #endif
 
-/* For an int32_t setting that any thread may read while another writes. */
+/* For an int32_t that any thread may read while another writes. OG_TAKE adds 1 to it, and gives
+ * the old value. */
 #if defined(__GNUC__) || defined(__clang__)
 #define OG_LOAD(setting) __atomic_load_n(&(setting), __ATOMIC_RELAXED)
 #define OG_STORE(setting, value) __atomic_store_n(&(setting), value, __ATOMIC_RELAXED)
+#define OG_TAKE(counter) __atomic_fetch_add(&(counter), 1, __ATOMIC_RELAXED)
 #else
+#include <intrin.h>
 #define OG_LOAD(setting) (*(volatile int32_t *)&(setting))
 #define OG_STORE(setting, value) (*(volatile int32_t *)&(setting) = (value))
+#define OG_TAKE(counter) _InterlockedExchangeAdd((volatile long *)&(counter), 1)
 #endif
 
 /* Says that no iteration of the next loop depends on another. `restrict` would promise too much,

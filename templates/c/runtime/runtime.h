@@ -16,11 +16,4 @@
 #include "overlap.h"
 #include "plan.h"
 
-#define og_is_given OG_PRIVATE(is_given)
-#define og_param OG_PRIVATE(param)
-#define og_run_on_cpu OG_PRIVATE(run_on_cpu)
-#define og_value OG_PRIVATE(value)
-
-og_status og_run_on_cpu(og_plan *plan);
-
 #endif

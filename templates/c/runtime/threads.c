@@ -11,6 +11,45 @@
 
 #include "platform.h"
 
+/* ---- Sharing tasks ---- */
+
+enum { MAX_SHARES = 128 };
+
+/* One call of og_run_tasks. It lies on the stack of that caller. */
+typedef struct {
+  og_task *run;
+  const void *context;
+  int32_t tasks, threads;
+  int32_t taken[MAX_SHARES]; /* Of each share's tasks. */
+} job;
+
+/* A thread starts with a share of its own, which its cache may still hold from the last call, and
+ * then helps with the others. Fetching from another core's cache can be slower than from memory. */
+static void take_tasks(job *work, int32_t thread) {
+  const int32_t shares = work->threads < MAX_SHARES ? work->threads : MAX_SHARES;
+  for (int32_t turn = 0; turn < shares; ++turn) {
+    const int32_t share = (thread + turn) % shares;
+    const int32_t first = (int32_t)((int64_t)work->tasks * share / shares);
+    const int32_t count = (int32_t)((int64_t)work->tasks * (share + 1) / shares) - first;
+    while (OG_LOAD(work->taken[share]) < count) {
+      const int32_t place = OG_TAKE(work->taken[share]);
+      if (place < count) work->run(work->context, first + place, thread);
+    }
+  }
+}
+
+/* Calls take_tasks on this thread and on others, and waits for them. Each system has its own. */
+static void run_job(job *work);
+
+void og_run_tasks(og_task *run, const void *context, int32_t tasks, int32_t threads) {
+  job work = {run, context, tasks, threads, {0}};
+  if (og_has_threads()) {
+    run_job(&work);
+  } else {
+    take_tasks(&work, 0);
+  }
+}
+
 /* ---- Forks ---- */
 
 #if !defined(_WIN32) && (defined(_OPENMP) || defined(__unix__) || defined(__APPLE__))
@@ -61,10 +100,9 @@ bool og_has_threads(void) { return false; }
 
 int32_t og_default_thread_count(void) { return omp_get_max_threads(); }
 
-void og_run_tasks(og_task *run, const void *context, int32_t tasks, int32_t threads) {
-  int task; /* OpenMP 2.0 wants an int, declared before the loop. */
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
-  for (task = 0; task < tasks; ++task) run(context, task, omp_get_thread_num());
+static void run_job(job *work) {
+#pragma omp parallel num_threads(work->threads)
+  take_tasks(work, omp_get_thread_num());
 }
 
 #else
@@ -92,32 +130,24 @@ static int32_t processor_count(void) {
 }
 
 typedef struct {
-  og_task *run;
-  const void *context;
-  LONG tasks;
-  volatile LONG started_tasks, joined_threads;
-} job;
+  job *work;
+  int32_t helpers; /* That have started. */
+} request;
 
-static void take_tasks(job *work) {
-  const LONG thread = InterlockedIncrement(&work->joined_threads) - 1;
-  for (LONG task; (task = InterlockedIncrement(&work->started_tasks) - 1) < work->tasks;) {
-    work->run(work->context, task, thread);
-  }
+static void CALLBACK help(PTP_CALLBACK_INSTANCE instance, void *context, PTP_WORK item) {
+  (void)instance, (void)item;
+  request *it = context;
+  take_tasks(it->work, 1 + OG_TAKE(it->helpers));
 }
 
-static void CALLBACK help(PTP_CALLBACK_INSTANCE instance, void *work, PTP_WORK request) {
-  (void)instance, (void)request;
-  take_tasks(work);
-}
-
-void og_run_tasks(og_task *run, const void *context, int32_t tasks, int32_t threads) {
-  job work = {run, context, tasks, 0, 0};
-  const PTP_WORK request = CreateThreadpoolWork(help, &work, NULL);
-  for (int32_t i = 1; request && i < threads && i < tasks; ++i) SubmitThreadpoolWork(request);
-  take_tasks(&work);
-  if (!request) return;
-  WaitForThreadpoolWorkCallbacks(request, TRUE); /* Cancels those that have not started. */
-  CloseThreadpoolWork(request);
+static void run_job(job *work) {
+  request it = {work, 0};
+  const PTP_WORK item = CreateThreadpoolWork(help, &it, NULL);
+  for (int32_t i = 1; item && i < work->threads; ++i) SubmitThreadpoolWork(item);
+  take_tasks(work, 0);
+  if (!item) return;
+  WaitForThreadpoolWorkCallbacks(item, TRUE); /* Cancels those that have not started. */
+  CloseThreadpoolWork(item);
 }
 
 /* ---- POSIX ---- */
@@ -136,53 +166,39 @@ static int32_t processor_count(void) {
   return online > 0 ? (int32_t)online : 1;
 }
 
-/* One call of og_run_tasks. It lies on the stack of that caller. */
-typedef struct job {
-  og_task *run;
-  const void *context;
-  int32_t tasks, started_tasks;
-  int32_t threads, joined_threads, busy_workers;
-  struct job *next;
-} job;
+typedef struct request {
+  job *work;
+  int32_t helpers, busy_helpers; /* Those that have started, and of them those not yet done. */
+  struct request *next;
+} request;
 
-/* All callers share the workers. The lock guards the pool and its jobs. */
+/* All callers share the workers. The lock guards the pool and its requests. */
 static struct {
   pthread_mutex_t lock;
-  pthread_cond_t job_posted, job_finished;
-  job *jobs;
+  pthread_cond_t requested, finished;
+  request *requests;
   pthread_t *workers;
   int32_t worker_count;
   bool is_closed;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
-          .job_posted = PTHREAD_COND_INITIALIZER,
-          .job_finished = PTHREAD_COND_INITIALIZER};
-
-static void take_tasks(job *work) {
-  const int32_t thread = work->joined_threads++;
-  while (work->started_tasks < work->tasks) {
-    const int32_t task = work->started_tasks++;
-    pthread_mutex_unlock(&pool.lock);
-    work->run(work->context, task, thread);
-    pthread_mutex_lock(&pool.lock);
-  }
-}
-
-static bool needs_help(const job *work) {
-  return work->joined_threads < work->threads && work->started_tasks < work->tasks;
-}
+          .requested = PTHREAD_COND_INITIALIZER,
+          .finished = PTHREAD_COND_INITIALIZER};
 
 static void *serve(void *unused) {
   pthread_mutex_lock(&pool.lock);
   while (!pool.is_closed) {
-    job *work = pool.jobs;
-    while (work && !needs_help(work)) work = work->next;
-    if (!work) {
-      pthread_cond_wait(&pool.job_posted, &pool.lock);
+    request *it = pool.requests;
+    while (it && it->helpers == it->work->threads - 1) it = it->next;
+    if (!it) {
+      pthread_cond_wait(&pool.requested, &pool.lock);
       continue;
     }
-    ++work->busy_workers;
-    take_tasks(work);
-    if (--work->busy_workers == 0) pthread_cond_broadcast(&pool.job_finished);
+    const int32_t thread = ++it->helpers;
+    ++it->busy_helpers;
+    pthread_mutex_unlock(&pool.lock);
+    take_tasks(it->work, thread);
+    pthread_mutex_lock(&pool.lock);
+    if (--it->busy_helpers == 0) pthread_cond_broadcast(&pool.finished);
   }
   pthread_mutex_unlock(&pool.lock);
   return unused;
@@ -210,25 +226,27 @@ __attribute__((destructor)) static void close_pool(void) {
   if (is_forked) return;
   pthread_mutex_lock(&pool.lock);
   pool.is_closed = true;
-  pthread_cond_broadcast(&pool.job_posted);
+  pthread_cond_broadcast(&pool.requested);
   pthread_mutex_unlock(&pool.lock);
   for (int32_t i = 0; i < pool.worker_count; ++i) pthread_join(pool.workers[i], NULL);
   free(pool.workers);
 }
 
-void og_run_tasks(og_task *run, const void *context, int32_t tasks, int32_t threads) {
-  if (threads > tasks) threads = tasks;
+static void run_job(job *work) {
   pthread_mutex_lock(&pool.lock);
-  grow_pool(threads - 1);
-  job work = {.run = run, .context = context, .tasks = tasks, .threads = threads};
-  work.next = pool.jobs;
-  pool.jobs = &work;
-  for (int32_t i = 1; i < threads; ++i) pthread_cond_signal(&pool.job_posted);
-  take_tasks(&work);
-  while (work.busy_workers) pthread_cond_wait(&pool.job_finished, &pool.lock);
-  job **link = &pool.jobs;
-  while (*link != &work) link = &(*link)->next;
-  *link = work.next;
+  grow_pool(work->threads - 1);
+  request it = {.work = work, .next = pool.requests};
+  pool.requests = &it;
+  for (int32_t i = 1; i < work->threads; ++i) pthread_cond_signal(&pool.requested);
+  pthread_mutex_unlock(&pool.lock);
+
+  take_tasks(work, 0);
+
+  pthread_mutex_lock(&pool.lock);
+  request **link = &pool.requests;
+  while (*link != &it) link = &(*link)->next;
+  *link = it.next;
+  while (it.busy_helpers) pthread_cond_wait(&pool.finished, &pool.lock);
   pthread_mutex_unlock(&pool.lock);
 }
 
@@ -238,10 +256,7 @@ void og_run_tasks(og_task *run, const void *context, int32_t tasks, int32_t thre
 
 static int32_t processor_count(void) { return 1; }
 
-void og_run_tasks(og_task *run, const void *context, int32_t tasks, int32_t threads) {
-  (void)threads;
-  for (int32_t task = 0; task < tasks; ++task) run(context, task, 0);
-}
+static void run_job(job *work) { take_tasks(work, 0); }
 
 #endif
 #endif

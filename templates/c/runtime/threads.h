@@ -15,8 +15,8 @@
 /* `thread` is below the count that was asked for, and no two tasks that run at once share it. */
 typedef void og_task(const void *context, int32_t task, int32_t thread);
 
-/* Runs tasks 0 up to `tasks`, starting them in that order, on at most `threads` threads, of which
- * the caller is one. It cannot fail: if no other thread can be had, the caller does all the work. */
+/* Runs tasks 0 up to `tasks` on at most `threads` threads. The
+ * caller is one of them, so this cannot fail: if no other can be had, it does all the work. */
 void og_run_tasks(og_task *run, const void *context, int32_t tasks, int32_t threads);
 
 /* False in a forked child, which inherits a pool but not its threads. */

@@ -36,6 +36,7 @@ extern void free(void *);
 extern int fseek(FILE *, long, int);
 extern long ftell(FILE *);
 extern size_t fwrite(const void *, size_t, size_t, FILE *);
+extern char *getenv(const char *);
 extern double log(double);
 extern float logf(float);
 extern void *malloc(size_t);
@@ -54,6 +55,7 @@ extern size_t strlen(const char *);
 extern char *strstr(const char *, const char *);
 extern double strtod(const char *, char **);
 extern float strtof(const char *, char **);
+extern long strtol(const char *, char **, int);
 extern double tanh(double);
 extern float tanhf(float);
 

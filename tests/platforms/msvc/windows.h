@@ -1,0 +1,15 @@
+/* Stands in for the Windows SDK. toolchains.py imports the functions from kernel32.dll. */
+
+#define ALL_PROCESSOR_GROUPS 0xFFFF
+#define CALLBACK __stdcall
+#define TRUE 1
+
+typedef struct work *PTP_WORK;
+typedef struct instance *PTP_CALLBACK_INSTANCE;
+typedef void CALLBACK work_callback(PTP_CALLBACK_INSTANCE, void *, PTP_WORK);
+
+extern void CloseThreadpoolWork(PTP_WORK);
+extern PTP_WORK CreateThreadpoolWork(work_callback *, void *, void *);
+extern unsigned long GetActiveProcessorCount(unsigned short);
+extern void SubmitThreadpoolWork(PTP_WORK);
+extern void WaitForThreadpoolWorkCallbacks(PTP_WORK, int);
