@@ -10,6 +10,7 @@ import pytest
 import torch
 from cuda.bindings import driver as cu
 from numba.cuda.cudadrv.devicearray import DeviceNDArray
+from optimops._runtime.tensors import Tensors
 
 import optimops
 from optimops._kernels import multi_sgd_update_kernel
@@ -17,7 +18,6 @@ from optimops._library import OPERATORS
 from optimops._runtime.cuda import compiler
 from optimops._runtime.cuda.launcher import gpu_numbered, streams_of
 from optimops._runtime.cuda.programs import Program, programs_of
-from optimops._runtime.tensors import Tensors
 from optimops._runtime.views import capsule_pointer
 
 from .arrays import Array, Device

@@ -2,94 +2,70 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, ClassVar, TypeAlias, TypeVar, cast, overload
+from operator import attrgetter
+from typing import ClassVar, ParamSpec, TypeAlias, TypeVar, cast, overload
 
 import torch
+from torch import Tensor
 
 from .. import for_torch  # noqa: F401  It refuses an old torch, which may lack the next name.
 
 # isort: split
 from torch.optim.optimizer import ParamsT as Params
+from torch.optim.optimizer import StateDict
 
+from . import torch_state_dicts
 from .callers import partitioner
-from .distributed_checkpoint import DECOUPLED, exported, without_placeholders
-from .rules import SCHEDULED, Group, Rule
-from .state import Host, completed, restored
+from .distributed_checkpoint import DECOUPLED
+from .rules import SCHEDULED, Group, Rule, Settings
 from .stepping import Stepper
+from .torch_state_dicts import States
+from .torch_tensors import HOST, align, are_plain, devices_of
 from .turns import Attributes, lock_of, turn
 
 __all__ = ["Optimizer", "Params", "StateDtype"]
 
 StateDtype: TypeAlias = torch.dtype | str | None
-_States: TypeAlias = defaultdict[Any, dict[str, Any]]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 # torch's switches. A group may hold any key, so one that the rule lacks would go unnoticed.
 _SWITCHES = ("capturable", "differentiable", "maximize", "amsgrad", "nesterov")
-_PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
+_GRAD = attrgetter("grad")
 
 
-def _outside_graphs(function: _Function) -> _Function:
+def _outside_graphs(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """torch.compile cannot trace native calls, so it is to run the function as it is."""
-    return cast(_Function, cast(Any, torch.compiler).disable(function))
-
-
-def _is_distributed(tensor: object) -> bool:
-    module = sys.modules.get("torch.distributed.tensor")  # Slow to import, so only looked for.
-    return module is not None and isinstance(tensor, module.DTensor)
-
-
-class _Torch(Host):
-    def dtype(self, tensor: Any) -> str:
-        return str(tensor.dtype).removeprefix("torch.")
-
-    def make(self, weight: Any, dtype: str, value: Any) -> Any:
-        tensor = torch.empty_like(weight, dtype=getattr(torch, dtype))
-        return tensor.copy_(value.detach()) if torch.is_tensor(value) else tensor.fill_(value)
-
-    def local(self, tensors: list[Any]) -> list[Any]:
-        if set(map(type, tensors)) <= _PLAIN_TYPES:
-            return tensors
-        return [tensor.to_local() if _is_distributed(tensor) else tensor for tensor in tensors]
-
-    def is_sharded(self, weight: Any) -> bool:
-        if type(weight) in _PLAIN_TYPES or not _is_distributed(weight):
-            return hasattr(weight, "_fsdp_flattened")  # FullyShardedDataParallel's mark.
-        axes = zip(weight.placements, weight.device_mesh.shape, strict=True)
-        return any(size > 1 and not placement.is_replicate() for placement, size in axes)
-
-
-_HOST = _Torch()
+    return cast("Callable[_P, _R]", torch.compiler.disable(function))  # type: ignore[no-untyped-call]
 
 
 class Optimizer(torch.optim.Optimizer):
     _rule: ClassVar[Rule]
     _partitioned_by: str | None = None
 
-    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+    def __init__(self, params: Params, defaults: Settings) -> None:
         defaults = defaults | self._rule.plain_options(defaults)
         self._check(defaults)
         self._partitioned_by = partitioner()  # Only now: groups may override the defaults.
         super().__init__(params, defaults)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         with turn(self):
             return Attributes(self, super().__getstate__())
 
     @cached_property
-    def _stepper(self) -> Stepper:
-        return Stepper(self._rule, _HOST)
+    def _stepper(self) -> Stepper[Tensor]:
+        return Stepper(self._rule, HOST)
 
     @cached_property
     def _unhonoured(self) -> tuple[str, ...]:
         return tuple(switch for switch in _SWITCHES if switch not in self._rule.keys)
 
     @_outside_graphs
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
+    def add_param_group(self, param_group: dict[str, object]) -> None:
         if isinstance(param_group, dict):  # Otherwise torch has the error.
             param_group |= self._rule.plain_options(param_group)
             self._check(self.defaults | param_group)
@@ -128,25 +104,24 @@ class Optimizer(torch.optim.Optimizer):
                 )
             self._update(self._stepper, self.param_groups, self.state)
 
-    def _update(self, stepper: Stepper, groups: Sequence[Group], state: _States) -> None:
+    def _update(self, stepper: Stepper[Tensor], groups: Sequence[Group], state: States) -> None:
         weights = [weight for group in groups for weight in group["params"]]
-        grads = [weight.grad for weight in weights]
-        known = len(state)
-        states: list[dict[str, Any]] = [
-            {} if g is None else state[w] for w, g in zip(weights, grads, strict=True)
-        ]
-        devices = [weight.device for weight in weights]
+        grads = list(map(_GRAD, weights))
+        known, was_recording = len(state), torch.is_grad_enabled()
+        states = [{} if g is None else state[w] for w, g in zip(weights, grads, strict=True)]
         try:
-            with torch.set_grad_enabled(False):
-                wrapped = [] if set(map(type, weights)) <= _PLAIN_TYPES else _align(weights, grads)
-                stepper.step(groups, grads, states, devices, self._partitioned_by)
-                if wrapped:
-                    torch.autograd.graph.increment_version(wrapped)
+            torch._C._set_grad_enabled(False)  # The context manager takes a tenth of a tiny step.
+            wrapped = [] if are_plain(weights) else align(weights, grads)
+            stepper.step(groups, weights, grads, states, devices_of(weights), self._partitioned_by)
+            if wrapped:
+                torch.autograd.graph.increment_version(wrapped)
         except BaseException:
             # Looking the states up made entries, and torch takes any entry for a step taken.
             for weight in [w for w in list(state)[known:] if not state[w]]:
                 del state[weight]
             raise
+        finally:
+            torch._C._set_grad_enabled(was_recording)
 
     def _rehearse(self, groups: Sequence[Group]) -> None:
         """Step empty stand-ins for the groups' weights, to be refused as other processes are.
@@ -162,78 +137,39 @@ class Optimizer(torch.optim.Optimizer):
             weight.grad = torch.empty_like(weight)
             stand_ins.append({**group, "params": [weight], "state_dtype": None})
         if stand_ins and rule.op.has_kernel:
-            self._update(Stepper(rule, _HOST), stand_ins, defaultdict(dict))
+            self._update(Stepper(rule, HOST), stand_ins, defaultdict(dict))
 
     @_outside_graphs
-    def state_dict(self) -> dict[str, Any]:
-        with turn(self), self.register_state_dict_post_hook(Optimizer._export, prepend=True):
+    def state_dict(self) -> StateDict:
+        def export(_: object, state_dict: StateDict) -> None:
+            torch_state_dicts.export(self._rule, self.param_groups, state_dict)
+
+        with turn(self), self.register_state_dict_post_hook(export, prepend=True):
             return super().state_dict()
 
     @_outside_graphs
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def load_state_dict(self, state_dict: StateDict) -> None:
         """As in torch, but state is copied, keeps a suitable dtype, and if bad changes nothing."""
         # torch would cast the state to the weights' dtype, so it is taken out of torch's way
         # after the user's own pre-hooks, and put back before the user's own post-hooks.
-        states: dict[Any, dict[str, Any]] = {}
+        states: States = {}
+
+        def take_out(_: object, saved: StateDict) -> StateDict:
+            check = partial(self._check, unbounded=SCHEDULED)
+            taken, rest = torch_state_dicts.take_out(self._rule, self.param_groups, saved, check)
+            states.update(taken)
+            return rest
+
+        def put_back(_: object) -> None:
+            for weight, state in states.items():
+                self.state[weight].update(state)
+
         with (
             turn(self),
-            self.register_load_state_dict_pre_hook(partial(Optimizer._take_out, states=states)),
-            self.register_load_state_dict_post_hook(partial(_put_back, states), prepend=True),
+            self.register_load_state_dict_pre_hook(take_out),
+            self.register_load_state_dict_post_hook(put_back, prepend=True),
         ):
             super().load_state_dict(state_dict)
-
-    def _export(self: Any, state_dict: dict[str, Any]) -> None:
-        """Complete the state, and give counts and options the types that torch's classes have."""
-        rule, saved = self._rule, state_dict["state"]
-        for options in state_dict["param_groups"]:
-            options |= rule.plain_options(options, is_kept=torch.is_tensor)
-            if not isinstance(options.get("state_dtype"), torch.dtype | None):
-                options["state_dtype"] = rule.settings(options)["state_dtype"]
-        state_dict["param_groups"] = exported(rule.name, state_dict["param_groups"])
-        for position, (group, weight, key) in enumerate(_pairs(self.param_groups, state_dict)):
-            if saved.get(key):
-                saved[key] = state = completed(rule, _HOST, group, weight, position, saved[key])
-                if rule.count:
-                    count = int(state[rule.count.key])
-                    dtype = torch.float32 if count < 2**24 else torch.float64
-                    state[rule.count.key] = torch.tensor(count, dtype=dtype, device="cpu")
-
-    def _take_out(
-        self: Any, state_dict: dict[str, Any], states: dict[Any, dict[str, Any]]
-    ) -> dict[str, Any]:
-        rule = self._rule
-        for part in ("state", "param_groups"):
-            if part not in state_dict:
-                raise ValueError(f"{rule.name}: the state dict has no '{part}'")
-        sizes = [
-            [len(g["params"]) for g in it] for it in (state_dict["param_groups"], self.param_groups)
-        ]
-        if sizes[0] != sizes[1]:
-            message = "the saved groups have {} weights, but these have {}".format(*sizes)
-            raise ValueError(f"{rule.name}: {message}")
-
-        # Options that the saving optimizer did not have keep their values.
-        loaded = [without_placeholders(rule.name, group) for group in state_dict["param_groups"]]
-        pairs = list(zip(self.param_groups, loaded, strict=True))
-        groups = [{key: ours[key] for key in rule.keys} | theirs for ours, theirs in pairs]
-        for options in groups:
-            options |= rule.plain_options(options)
-            self._check(options, SCHEDULED)
-        # Nor did it have the state that they ask for, which the next step starts.
-        off = {state.when: False for state in rule.states if state.when}
-        merged = [
-            group | off | theirs | {"params": ours["params"]}
-            for group, (ours, theirs) in zip(groups, pairs, strict=True)
-        ]
-
-        rest = dict(state_dict["state"])
-        for position, (group, weight, key) in enumerate(_pairs(merged, state_dict)):
-            if saved := {k: value for k, value in rest.get(key, {}).items() if value is not None}:
-                states[weight] = restored(
-                    rule, _HOST, group, weight, position, saved, converts=True
-                )
-                rest[key] = {k: value for k, value in saved.items() if k not in states[weight]}
-        return state_dict | {"state": rest, "param_groups": groups}
 
     def _check(self, group: Group, unbounded: tuple[str, ...] = ()) -> None:
         self._refuse_unhonoured(group)
@@ -247,26 +183,3 @@ class Optimizer(torch.optim.Optimizer):
         for option in self._unhonoured:
             if group.get(option):
                 raise ValueError(f"{self._rule.name}: {option}=True is not supported")
-
-
-def _pairs(groups: list[Any], state_dict: dict[str, Any]) -> list[tuple[Group, Any, Any]]:
-    """Each weight's group, the weight, and its key in the state dict."""
-    return [
-        (group, weight, key)
-        for group, saved in zip(groups, state_dict["param_groups"], strict=True)
-        for weight, key in zip(group["params"], saved["params"], strict=True)
-    ]
-
-
-def _put_back(states: dict[Any, dict[str, Any]], optimizer: torch.optim.Optimizer) -> None:
-    for weight, state in states.items():
-        optimizer.state[weight].update(state)
-
-
-def _align(weights: list[Any], grads: list[Any]) -> list[Any]:
-    """Distribute each DTensor's gradient as its weight is, and return those weights."""
-    positions = [p for p, w in enumerate(weights) if _is_distributed(w) and grads[p] is not None]
-    for position in positions:
-        if grads[position].placements != (placements := weights[position].placements):
-            grads[position] = grads[position].redistribute(placements=placements)
-    return [weights[position] for position in positions]

@@ -20,8 +20,10 @@ from ..values import is_sequence
 
 Group: TypeAlias = Mapping[str, Any]
 """Its weights under "params", a value for each option, and "state_dtype"."""
+Settings: TypeAlias = dict[str, object]
+"""A group's options, as plain Python values."""
 
-REQUIRED: Any = object()
+REQUIRED = object()
 
 SCHEDULED = ("lr", "momentum", "betas")
 """The options that torch's schedulers set. One that has run to its end may have overshot."""
@@ -31,7 +33,7 @@ SCHEDULED = ("lr", "momentum", "betas")
 class Option:
     key: str
     param: int
-    default: Any = REQUIRED
+    default: object = REQUIRED
     per_entry: bool = False
 
 
@@ -76,19 +78,18 @@ class Rule:
     def states_due(self, group: Group) -> tuple[State, ...]:
         return tuple(state for state in self.states if not state.when or group[state.when])
 
-    def settings(self, group: Group) -> dict[str, Any]:
-        """The group's options as plain Python values."""
+    def settings(self, group: Group) -> Settings:
         if missing := [key for key in self.keys if key not in group]:
             raise ValueError(f"{self.name}: a group has no option '{missing[0]}'")
         settings = {key: _plain(group[key], depth) for key, depth in self._depths.items()}
-        return settings | {"state_dtype": self._dtype_named(group["state_dtype"])}
+        return settings | {"state_dtype": self.dtype_named(group["state_dtype"])}
 
     def plain_options(
-        self, group: Group, is_kept: Callable[[Any], bool] = is_tensor
-    ) -> dict[str, Any]:
+        self, group: Group, is_kept: Callable[[object], bool] = is_tensor
+    ) -> Settings:
         """The options that the group has, as it stores them: plain values, or else tensors."""
 
-        def stored(value: Any, depth: int) -> Any:
+        def stored(value: object, depth: int) -> object:
             if is_kept(value):
                 return value
             if hasattr(value, "tolist") or not is_sequence(value):
@@ -141,7 +142,7 @@ class Rule:
 
         return reworded(error, self.name, renamed)
 
-    def _dtype_named(self, dtype: Any) -> str | None:
+    def dtype_named(self, dtype: object) -> str | None:
         if dtype is None:
             return None
         name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype)
@@ -155,7 +156,7 @@ class Rule:
         return names if names and None not in names else set(DTYPES)
 
 
-def _plain(value: Any, depth: int) -> Any:
+def _plain(value: object, depth: int) -> object:
     """Schedulers and configuration files hand over tensors, NumPy scalars and lists."""
     if value is None or type(value) in (float, bool, int):
         return value
@@ -171,5 +172,5 @@ def _plain(value: Any, depth: int) -> Any:
     return tuple(_plain(item, depth - 1) for item in value) if is_sequence(value) else value
 
 
-def _depth(value: Any) -> int:
+def _depth(value: object) -> int:
     return 1 + max(map(_depth, value), default=0) if isinstance(value, tuple) else 0

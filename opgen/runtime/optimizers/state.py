@@ -8,34 +8,41 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from ..frameworks import is_tensor
 from ..refusals import Refusal
 from .rules import Group, Rule, State
 
+T = TypeVar("T")
+WeightState: TypeAlias = dict[str, Any]
+"""Tensors and numbers, by the keys of the rule."""
 
-class Host(ABC):
+
+class Host(ABC, Generic[T]):
     """How one family of classes deals with its tensors."""
 
     @abstractmethod
-    def dtype(self, tensor: Any) -> str: ...
+    def dtype(self, tensor: T) -> str: ...
 
     @abstractmethod
-    def make(self, weight: Any, dtype: str, value: Any) -> Any:
+    def shape(self, tensor: T) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def make(self, weight: T, dtype: str, value: T | float) -> T:
         """A new tensor beside the weight and in its layout, filled from a number or a tensor."""
 
-    def local(self, tensors: list[Any]) -> list[Any]:
+    def local(self, tensors: Sequence[object]) -> Sequence[object]:
         """The parts of the tensors that this process holds."""
         return tensors
 
-    def is_sharded(self, weight: Any) -> bool:
+    def is_sharded(self, weight: T) -> bool:
         return False
 
 
 def completed(
-    rule: Rule, host: Host, group: Group, weight: Any, position: int, state: Mapping[str, Any]
-) -> dict[str, Any]:
+    rule: Rule, host: Host[T], group: Group, weight: T, position: int, state: WeightState
+) -> WeightState:
     """The state, with all that is due and does not exist yet."""
     settings = rule.settings(group)
     result = dict(state)
@@ -46,10 +53,10 @@ def completed(
         result = {rule.count.key: first - 1} | result
     if missing := [it for it in rule.states_due(settings) if state.get(it.key) is None]:
         existing = {it: host.dtype(t) for it in rule.states if (t := state.get(it.key)) is not None}
-        wanted = None if existing else settings["state_dtype"]
+        wanted = None if existing else rule.dtype_named(group["state_dtype"])
         dtypes = combination(rule, host.dtype(weight), position, existing, wanted, missing)
         for it in missing:
-            value = settings[it.init] if isinstance(it.init, str) else it.init
+            value = cast(float, settings[it.init]) if isinstance(it.init, str) else it.init
             dtype = dtypes[it.tensor] or wanted or host.dtype(weight)
             result[it.key] = host.make(weight, dtype, weight if it.from_weight else value)
     return result
@@ -57,13 +64,13 @@ def completed(
 
 def restored(
     rule: Rule,
-    host: Host,
+    host: Host[T],
     group: Group,
-    weight: Any,
+    weight: T,
     position: int,
-    saved: Mapping[str, Any],
+    saved: WeightState,
     converts: bool = False,
-) -> dict[str, Any]:
+) -> WeightState:
     """A copy of the rule's fields of a saved state, each in the dtype that it was saved in.
 
     Floating state that does not suit the weight is refused, unless `converts`.
@@ -72,12 +79,12 @@ def restored(
     def refusal(key: str, predicate: str) -> ValueError:
         return ValueError(f"{rule.name}: the saved {key} of weight {position} {predicate}")
 
-    result: dict[str, Any] = {}
+    result: WeightState = {}
     if rule.count:
-        count = saved.get(rule.count.key)
-        if count is None and not isinstance(rule.count.default, int):
-            raise refusal(rule.count.key, "is missing")
-        count = rule.count.default - 1 if count is None else count
+        if (count := saved.get(rule.count.key)) is None:
+            if not isinstance(rule.count.default, int):
+                raise refusal(rule.count.key, "is missing")
+            count = rule.count.default - 1
         count = count.tolist() if hasattr(count, "tolist") else count
         if not (isinstance(count, int | float) and count >= 0 and count % 1 == 0):
             raise refusal(rule.count.key, "is not a count of steps")
@@ -91,7 +98,7 @@ def restored(
                 raise refusal(it.key, "is missing")
         elif not is_tensor(tensor):
             raise refusal(it.key, "is not a tensor")
-        elif (shape := tuple(tensor.shape)) != (expected := tuple(weight.shape)):
+        elif (shape := tuple(tensor.shape)) != (expected := host.shape(weight)):
             raise refusal(it.key, f"has shape {shape}, but the weight has shape {expected}")
         else:
             try:

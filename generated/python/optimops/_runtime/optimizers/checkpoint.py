@@ -11,10 +11,11 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+
+from ..views import Array
 
 FORMAT = 1
 _SUMMED_METADATA = ("format_version", "optimizer", "groups", "weights")
@@ -31,9 +32,9 @@ class Weight:
 @dataclass
 class Checkpoint:
     optimizer: str
-    groups: list[dict[str, Any]]
+    groups: list[dict[str, object]]
     weights: list[Weight]
-    states: list[dict[str, NDArray[Any]]]
+    states: list[dict[str, Array]]
     fails_checksum: bool = False
     """To be reported last, since any other fault says more."""
 
@@ -113,7 +114,7 @@ def read(path: Path) -> Checkpoint:
     return checkpoint
 
 
-def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, NDArray[Any]]) -> str:
+def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, Array]) -> str:
     names = sorted(tensors)
     described = [metadata.get(key) for key in _SUMMED_METADATA]
     layouts = [(name, tensors[name].dtype.name, tensors[name].shape) for name in names]
@@ -123,7 +124,16 @@ def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, NDArray[Any]]) 
     return f"{crc:08x}"
 
 
-def _tensor(file: Any, name: str) -> Any:
+class _Slice(Protocol):
+    def get_dtype(self) -> str: ...
+
+
+class _File(Protocol):
+    def get_tensor(self, name: str) -> Array: ...
+    def get_slice(self, name: str) -> _Slice: ...
+
+
+def _tensor(file: _File, name: str) -> Array:
     try:
         return file.get_tensor(name)
     except (AttributeError, TypeError):  # How safetensors finds that NumPy has no such dtype.

@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 
@@ -14,23 +14,29 @@ from ..frameworks import framework_of, is_tensor, require_mutable
 from ..protocols import Tensor
 from ..refusals import Refusal, wrong_type
 from ..values import is_sequence
+from ..views import Array
 from . import checkpoint
-from .rules import REQUIRED, SCHEDULED, Rule
-from .state import Host, combination, completed, restored
+from .rules import REQUIRED, SCHEDULED, Group, Rule, Settings
+from .state import Host, WeightState, combination, completed, restored
 from .stepping import Stepper
 from .turns import Attributes, turn
 
-Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
-StateDtype: TypeAlias = np.dtype[Any] | type | str | None
+Params: TypeAlias = Iterable[Tensor] | Iterable[Group]
+StateDtype: TypeAlias = np.dtype[np.generic] | type | str | None
 
 
-class _Arrays(Host):
-    def dtype(self, tensor: Any) -> str:
+class _Arrays(Host[object]):
+    def dtype(self, tensor: object) -> str:
         return framework_of(tensor).describe(tensor).dtype
 
-    def make(self, weight: Any, dtype: str, value: Any) -> Any:
+    def shape(self, tensor: object) -> tuple[int, ...]:
+        return framework_of(tensor).describe(tensor).shape
+
+    def make(self, weight: object, dtype: str, value: object) -> object:
         tensor = framework_of(weight).empty(weight, None, dtype)
-        values = framework_of(value).read(value) if is_tensor(value) else np.float64(value)
+        values = (
+            np.float64(value) if isinstance(value, float | int) else framework_of(value).read(value)
+        )
         framework_of(tensor).write(tensor, values)
         return tensor
 
@@ -49,10 +55,10 @@ class Optimizer:
 
     param_groups: list[dict[str, Any]]
     """Each group's weights, under "params", and its options, which may be changed at any time."""
-    state: list[dict[str, Any]]
+    state: list[WeightState]
     """Each weight's state, which is empty until its first step."""
 
-    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+    def __init__(self, params: Params, defaults: Settings) -> None:
         defaults = defaults | self._rule.plain_options(defaults)
         self._rule.check(defaults)
         self.defaults, self.param_groups, self.state = defaults, [], []
@@ -62,17 +68,17 @@ class Optimizer:
         items = self._listed(params, "params", "a list of tensors or of groups")
         is_grouped = items and isinstance(items[0], Mapping)
         for group in items if is_grouped else [{"params": items}]:
-            self.add_param_group(group)
+            self.add_param_group(cast(Group, group))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         with turn(self):
             return Attributes(self, {k: v for k, v in vars(self).items() if k not in _UNPICKLED})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state, _stepper=Stepper(self._rule, _HOST))
         self._ids = self._weight_ids()
 
-    def add_param_group(self, group: Mapping[str, Any]) -> None:
+    def add_param_group(self, group: Group) -> None:
         """Add the weights under "params", with any options that differ from the constructor's."""
         rule = self._rule
         if not isinstance(group, Mapping) or "params" not in group:
@@ -86,12 +92,12 @@ class Optimizer:
         with turn(self):
             self._append(added)
 
-    def _append(self, group: dict[str, Any]) -> None:
+    def _append(self, group: Group) -> None:
         if not self._ids.isdisjoint(map(id, group["params"])):
             self._ids = self._weight_ids()  # That weight may have been replaced in its group.
         rule, views, seen = self._rule, [], set()
         settings = rule.settings(group)
-        wanted, due = settings["state_dtype"], rule.states_due(settings)
+        wanted, due = rule.dtype_named(group["state_dtype"]), rule.states_due(settings)
         for position, weight in enumerate(group["params"], len(self.state)):
             try:
                 if id(weight) in seen or id(weight) in self._ids:
@@ -102,20 +108,22 @@ class Optimizer:
                 raise refusal.about(f"{rule.name}: weight {position}") from None
             combination(rule, view.dtype, position, {}, wanted, due)
             seen.add(id(weight))
-        self.param_groups.append(group)
+        self.param_groups.append(dict(group))
         self.state += [{} for _ in views]
-        self._devices += [view.device for view in views]
+        self._devices = self._devices + [view.device for view in views]  # The stepper has the old.
         self._ids |= seen
 
     def step(self, grads: Iterable[Tensor | None]) -> None:
         """Update the weights in place. One whose gradient is None is skipped, as is its count."""
-        grads = self._listed(grads, "grads", "a list with one gradient per weight")
+        given = self._listed(grads, "grads", "a list with one gradient per weight")
         with turn(self):
             self._require_same_weights()
-            if len(grads) != len(self.state):
-                counts = f"length {len(grads)}, but there are {len(self.state)} weights"
+            if len(given) != len(self.state):
+                counts = f"length {len(given)}, but there are {len(self.state)} weights"
                 raise ValueError(f"{self._rule.name}: grads has {counts}")
-            self._stepper.step(self.param_groups, grads, self.state, _placed(self._devices))
+            weights = [weight for group in self.param_groups for weight in group["params"]]
+            devices = _placed(self._devices)
+            self._stepper.step(self.param_groups, weights, given, self.state, devices)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and the state, not the weights, to a safetensors file, atomically."""
@@ -131,7 +139,7 @@ class Optimizer:
         for position, (index, weight) in enumerate(self._grouped()):
             state, group = self.state[position], self.param_groups[index]
             state = state and completed(rule, _HOST, group, weight, position, state)
-            saved.weights.append(checkpoint.Weight(index, _shape(weight), bool(state)))
+            saved.weights.append(checkpoint.Weight(index, list(_HOST.shape(weight)), bool(state)))
             saved.states.append(
                 {k: _as_numpy(v) for k in rule.fields if (v := state.get(k)) is not None}
             )
@@ -150,7 +158,7 @@ class Optimizer:
                 group.update(options)
             self.state[:] = states
 
-    def _restored(self, saved: checkpoint.Checkpoint) -> tuple[list[Any], list[dict[str, Any]]]:
+    def _restored(self, saved: checkpoint.Checkpoint) -> tuple[list[Settings], list[WeightState]]:
         rule, weights = self._rule, self._grouped()
         _require_same("the optimizer", saved.optimizer, rule.name)
         _require_same("the number of weights", len(saved.weights), len(weights))
@@ -162,11 +170,11 @@ class Optimizer:
             _require_known("option", group, rule.keys)
             rule.check(defaults | group, SCHEDULED)
 
-        states: list[dict[str, Any]] = []
+        states: list[WeightState] = []
         for position, (index, weight) in enumerate(weights):
             facts, fields = saved.weights[position], saved.states[position]
             _require_same(f"the group of weight {position}", facts.group, index)
-            _require_same(f"the shape of weight {position}", (*facts.shape,), (*_shape(weight),))
+            _require_same(f"the shape of weight {position}", (*facts.shape,), _HOST.shape(weight))
             _require_known("field", fields, rule.fields)
             if not (facts.started or fields):
                 states.append({})
@@ -186,11 +194,11 @@ class Optimizer:
     def _weight_ids(self) -> set[int]:
         return {id(weight) for _, weight in self._grouped()}
 
-    def _grouped(self) -> list[tuple[int, Any]]:
+    def _grouped(self) -> list[tuple[int, object]]:
         """Each weight, after the number of its group."""
         return [(i, w) for i, group in enumerate(self.param_groups) for w in group["params"]]
 
-    def _listed(self, value: Any, name: str, expected: str) -> list[Any]:
+    def _listed(self, value: object, name: str, expected: str) -> list[object]:
         if is_tensor(value) or not is_sequence(value):
             raise wrong_type(value, expected).about(f"{self._rule.name}: {name}")
         return list(value)
@@ -204,11 +212,7 @@ def _placed(devices: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return [(kind, known.get(kind, n) if n < 0 else n) for kind, n in devices]
 
 
-def _shape(tensor: Any) -> list[int]:
-    return list(framework_of(tensor).describe(tensor).shape)
-
-
-def _as_numpy(value: Any) -> Any:
+def _as_numpy(value: object) -> Array:
     return framework_of(value).read(value) if is_tensor(value) else np.array(value, np.int64)
 
 

@@ -8,7 +8,6 @@ import threading
 import weakref
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any
 
 from .signals import Uninterrupted
 
@@ -18,7 +17,7 @@ class _Mutex:
         self.lock = threading.RLock()  # A hook may call the optimizer again.
         _MUTEXES.add(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Mutex, ()
 
 
@@ -49,21 +48,21 @@ class turn(Uninterrupted):
         super().__exit__()
 
 
-class Attributes(dict[str, Any]):
+class Attributes(dict[str, object]):
     """What `__getstate__` returns. It is pickled or copied in a turn, and becomes a plain dict."""
 
-    def __init__(self, optimizer: object, attributes: dict[str, Any]) -> None:
+    def __init__(self, optimizer: object, attributes: dict[str, object]) -> None:
         super().__init__(attributes)
         self._optimizer = optimizer
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> dict[str, Any]:
+    def __deepcopy__(self, memo: dict[int, object]) -> dict[str, object]:
         with turn(self._optimizer):
             return {name: deepcopy(value, memo) for name, value in self.items()}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return dict, (), None, None, self._items_under_lock()
 
-    def _items_under_lock(self) -> Iterator[tuple[str, Any]]:
+    def _items_under_lock(self) -> Iterator[tuple[str, object]]:
         # pickle has written the last item by the time that it asks for another.
         with lock_of(self._optimizer):
             yield from self.items()

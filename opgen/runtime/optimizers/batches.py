@@ -1,0 +1,125 @@
+"""Sorts a step's weights into as few calls as their groups' options and their devices allow."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import compress, repeat
+from operator import is_, itemgetter
+from typing import NamedTuple, TypeVar
+
+from .rules import SCHEDULED, Group, Rule, Settings, State
+
+T = TypeVar("T")
+_IMMUTABLE = {float, int, bool, str, type(None)}
+
+
+@dataclass(slots=True)
+class Batch:
+    """The weights of one call."""
+
+    due: tuple[State, ...]
+    positions: list[int]
+    settings: list[Settings]
+    """For each weight, those of its group."""
+    values: Sequence[object] = ()
+    """The call's parameters, but for the counts."""
+
+    def pick(self, items: list[T]) -> list[T]:
+        """Its own, of a list with an item for every weight. It may be that very list."""
+        return items if len(self.positions) == len(items) else [items[p] for p in self.positions]
+
+
+class _Options(NamedTuple):
+    """What follows from a group's options."""
+
+    settings: Settings
+    due: tuple[State, ...]
+    shared: Hashable
+    """What all the entries of one call have in common."""
+    stored: Sequence[object] | None
+    """The group's own objects, unless one of them could change in place."""
+
+
+class Batcher:
+    """Gives the last step's batches again, for as long as nothing that they depend on changes."""
+
+    def __init__(self, rule: Rule) -> None:
+        self._rule = rule
+        self._options: dict[int, _Options] = {}
+        self._layout: object = None
+        self._batches: dict[Hashable, Batch] = {}
+
+    def batches(
+        self, groups: Sequence[Group], is_active: list[bool], devices: Sequence[Hashable]
+    ) -> dict[Hashable, Batch]:
+        """The key of a batch outlasts a change in the value of an option."""
+        sizes = []
+        for index, group in enumerate(groups):
+            self._read_options(index, group)
+            sizes.append(len(group["params"]))
+        if (layout := (sizes, is_active, devices)) != self._layout:
+            self._batches = self._sorted(sizes, is_active, devices)
+            self._layout = layout
+        return self._batches
+
+    def _read_options(self, index: int, group: Group) -> None:
+        rule, known = self._rule, self._options.get(index)
+        stored = list(map(group.get, rule.keys, repeat(rule)))  # No option's value is the rule.
+        if known and known.stored and all(map(is_, stored, known.stored)):
+            return
+        settings = rule.settings(group)
+        due = rule.states_due(settings)
+        # Of a per-entry option, a call's entries share only whether it is None.
+        shared = (
+            *(state.key for state in due),
+            *(settings[o.key] is None if o.per_entry else settings[o.key] for o in rule.options),
+        )
+        try:
+            hash(shared)
+        except TypeError:  # No valid option is unhashable.
+            rule.check(group, SCHEDULED)
+            raise
+        is_fixed = all(_is_immutable(group[option.key]) for option in rule.options)
+        self._layout = None
+        self._options[index] = _Options(settings, due, shared, stored if is_fixed else None)
+
+    def _sorted(
+        self, sizes: list[int], is_active: list[bool], devices: Sequence[Hashable]
+    ) -> dict[Hashable, Batch]:
+        end = 0
+        batches: dict[Hashable, Batch] = {}
+        kinds: dict[Hashable, int] = {}
+        for index, size in enumerate(sizes):
+            settings, due, shared, _ = self._options[index]
+            kind = kinds.setdefault(shared, len(kinds))
+            start, end = end, end + size
+            active = list(compress(range(start, end), is_active[start:end]))
+            for device, positions in _by_device(active, devices).items():
+                batch = batches.setdefault((kind, due, device), Batch(due, [], []))
+                batch.positions += positions
+                batch.settings += [settings] * len(positions)
+        for batch in batches.values():
+            batch.values = self._values(batch.settings)
+        return batches
+
+    def _values(self, settings: list[Settings]) -> Sequence[object]:
+        values: list[object] = [None] * len(self._rule.op.params)
+        for option in self._rule.options:
+            values[option.param] = value = settings[0][option.key]
+            # One value serves a whole group, unless the call would take it for one per entry.
+            serves_all = settings[0] is settings[-1] and not isinstance(value, tuple)
+            if option.per_entry and value is not None and not serves_all:
+                values[option.param] = list(map(itemgetter(option.key), settings))
+        return values
+
+
+def _by_device(positions: list[int], devices: Sequence[Hashable]) -> dict[Hashable, list[int]]:
+    own = list(map(devices.__getitem__, positions))
+    if own and own.count(own[0]) == len(own):
+        return {own[0]: positions}
+    return {it: [p for p in positions if devices[p] == it] for it in dict.fromkeys(own)}
+
+
+def _is_immutable(value: object) -> bool:
+    return all(map(_is_immutable, value)) if type(value) is tuple else type(value) in _IMMUTABLE

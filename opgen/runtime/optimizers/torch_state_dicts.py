@@ -1,0 +1,77 @@
+"""State dicts as torch's own classes write and read them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import StateDict
+
+from .distributed_checkpoint import exported, without_placeholders
+from .rules import Group, Rule
+from .state import WeightState, completed, restored
+from .torch_tensors import HOST
+
+States: TypeAlias = dict[Tensor, WeightState]
+
+
+def export(rule: Rule, groups: Sequence[Group], state_dict: StateDict) -> None:
+    """Complete the state, and give counts and options the types that torch's classes have."""
+    saved = state_dict["state"]
+    for options in state_dict["param_groups"]:
+        options |= rule.plain_options(options, is_kept=torch.is_tensor)
+        if not isinstance(options.get("state_dtype"), torch.dtype | None):
+            options["state_dtype"] = rule.dtype_named(options["state_dtype"])
+    state_dict["param_groups"] = exported(rule.name, state_dict["param_groups"])
+    for position, (group, weight, key) in enumerate(_pairs(groups, state_dict)):
+        if saved.get(key):
+            saved[key] = state = completed(rule, HOST, group, weight, position, saved[key])
+            if rule.count:
+                count = int(state[rule.count.key])
+                dtype = torch.float32 if count < 2**24 else torch.float64
+                state[rule.count.key] = torch.tensor(count, dtype=dtype, device="cpu")
+
+
+def take_out(
+    rule: Rule, present: Sequence[Group], state_dict: StateDict, check: Callable[[Group], None]
+) -> tuple[States, StateDict]:
+    """Checked copies of the rule's state, and the rest of the state dict for torch to load."""
+    for part in ("state", "param_groups"):
+        if part not in state_dict:
+            raise ValueError(f"{rule.name}: the state dict has no '{part}'")
+    sizes = [[len(g["params"]) for g in it] for it in (state_dict["param_groups"], present)]
+    if sizes[0] != sizes[1]:
+        message = "the saved groups have {} weights, but these have {}".format(*sizes)
+        raise ValueError(f"{rule.name}: {message}")
+
+    # Options that the saving optimizer did not have keep their values.
+    loaded = [without_placeholders(rule.name, group) for group in state_dict["param_groups"]]
+    pairs = list(zip(present, loaded, strict=True))
+    groups = [{key: ours[key] for key in rule.keys} | theirs for ours, theirs in pairs]
+    for options in groups:
+        options |= rule.plain_options(options)
+        check(options)
+    # Nor did it have the state that they ask for, which the next step starts.
+    off = {state.when: False for state in rule.states if state.when}
+    merged = [
+        group | off | theirs | {"params": ours["params"]}
+        for group, (ours, theirs) in zip(groups, pairs, strict=True)
+    ]
+
+    states, rest = {}, dict(state_dict["state"])
+    for position, (group, weight, key) in enumerate(_pairs(merged, state_dict)):
+        if saved := {k: value for k, value in rest.get(key, {}).items() if value is not None}:
+            states[weight] = restored(rule, HOST, group, weight, position, saved, converts=True)
+            rest[key] = {k: value for k, value in saved.items() if k not in states[weight]}
+    return states, state_dict | {"state": rest, "param_groups": groups}
+
+
+def _pairs(groups: Sequence[Group], state_dict: StateDict) -> list[tuple[Group, Tensor, object]]:
+    """Each weight's group, the weight, and its key in the state dict."""
+    return [
+        (group, weight, key)
+        for group, saved in zip(groups, state_dict["param_groups"], strict=True)
+        for weight, key in zip(group["params"], saved["params"], strict=True)
+    ]

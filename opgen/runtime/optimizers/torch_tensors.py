@@ -1,0 +1,70 @@
+"""torch's tensors as weights and state, the distributed ones included."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, TypeGuard
+
+import torch
+from torch import Tensor
+
+from .state import Host
+
+if TYPE_CHECKING:
+    from torch.distributed.tensor import DTensor
+
+_PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
+_IS_CPU, _DEVICE = attrgetter("is_cpu"), attrgetter("device")
+_CPU = torch.device("cpu")
+
+
+def is_distributed(tensor: object) -> TypeGuard[DTensor]:
+    module = sys.modules.get("torch.distributed.tensor")  # Slow to import, so only looked for.
+    return module is not None and isinstance(tensor, module.DTensor)
+
+
+def are_plain(tensors: Sequence[object]) -> bool:
+    return _PLAIN_TYPES.issuperset(map(type, tensors))
+
+
+def devices_of(tensors: list[Tensor]) -> list[Hashable]:
+    return [_CPU] * len(tensors) if all(map(_IS_CPU, tensors)) else list(map(_DEVICE, tensors))
+
+
+def align(weights: list[Tensor], grads: list[Tensor | None]) -> list[Tensor]:
+    """Distribute each DTensor's gradient as its weight is, and return those weights."""
+    aligned: list[Tensor] = []
+    for position, (weight, grad) in enumerate(zip(weights, grads, strict=True)):
+        if is_distributed(weight) and is_distributed(grad):
+            aligned.append(weight)
+            if grad.placements != weight.placements:
+                grads[position] = grad.redistribute(placements=weight.placements)
+    return aligned
+
+
+class _Torch(Host[Tensor]):
+    def dtype(self, tensor: Tensor) -> str:
+        return str(tensor.dtype).removeprefix("torch.")
+
+    def shape(self, tensor: Tensor) -> tuple[int, ...]:
+        return tuple(tensor.shape)
+
+    def make(self, weight: Tensor, dtype: str, value: Tensor | float) -> Tensor:
+        tensor = torch.empty_like(weight, dtype=getattr(torch, dtype))
+        return tensor.copy_(value.detach()) if isinstance(value, Tensor) else tensor.fill_(value)
+
+    def local(self, tensors: Sequence[object]) -> Sequence[object]:
+        if _PLAIN_TYPES.issuperset(map(type, tensors)):
+            return tensors
+        return [tensor.to_local() if is_distributed(tensor) else tensor for tensor in tensors]
+
+    def is_sharded(self, weight: Tensor) -> bool:
+        if not is_distributed(weight):
+            return hasattr(weight, "_fsdp_flattened")  # FullyShardedDataParallel's mark.
+        axes = zip(weight.placements, weight.device_mesh.shape, strict=True)
+        return any(size > 1 and not placement.is_replicate() for placement, size in axes)
+
+
+HOST = _Torch()
