@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import compress, repeat
-from operator import is_, itemgetter
+from operator import is_, is_not, itemgetter
 from typing import NamedTuple, TypeVar
 
 from .rules import SCHEDULED, Group, Rule, Settings, State
@@ -46,6 +46,10 @@ class Batcher:
 
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
+        switches = {state.when for state in rule.states}
+        self._rates = {
+            option.key for option in rule.options if option.per_entry and option.key not in switches
+        }
         self._options: dict[int, _Options] = {}
         self._layout: object = None
         self._batches: dict[Hashable, Batch] = {}
@@ -61,13 +65,29 @@ class Batcher:
         if (layout := (sizes, is_active, devices)) != self._layout:
             self._batches = self._sorted(sizes, is_active, devices)
             self._layout = layout
+        for batch in self._batches.values():
+            batch.values = batch.values or self._values(batch.settings)
         return self._batches
 
     def _read_options(self, index: int, group: Group) -> None:
         rule, known = self._rule, self._options.get(index)
         stored = list(map(group.get, rule.keys, repeat(rule)))  # No option's value is the rule.
-        if known and known.stored and all(map(is_, stored, known.stored)):
-            return
+        if known and known.stored:
+            if all(map(is_, stored, known.stored)):
+                return
+            changed = dict(
+                compress(zip(rule.keys, stored, strict=True), map(is_not, stored, known.stored))
+            )
+            if all(
+                key in self._rates and type(new) is type(known.settings[key]) is float
+                for key, new in changed.items()
+            ):
+                # A scheduler's doing, at every step. No weight moves to another batch.
+                self._options[index] = known._replace(stored=stored)
+                known.settings.update(changed)
+                for batch in self._batches.values():
+                    batch.values = ()
+                return
         settings = rule.settings(group)
         due = rule.states_due(settings)
         # Of a per-entry option, a call's entries share only whether it is None.
@@ -99,8 +119,6 @@ class Batcher:
                 batch = batches.setdefault((kind, due, device), Batch(due, [], []))
                 batch.positions += positions
                 batch.settings += [settings] * len(positions)
-        for batch in batches.values():
-            batch.values = self._values(batch.settings)
         return batches
 
     def _values(self, settings: list[Settings]) -> Sequence[object]:
