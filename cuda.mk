@@ -39,7 +39,7 @@ DOWNLOAD := $(PIP) download --quiet --only-binary :all: --dest $(WHEELS) \
 # NVIDIA's Python packages come too, since those on the machine may not match each other.
 $(WHEELS)/.ready: cuda.mk | $(VENV)/.base
 	rm -f $(WHEELS)/*.whl
-	$(DOWNLOAD) cffi filelock platformdirs scikit-build-core
+	$(DOWNLOAD) filelock platformdirs scikit-build-core
 	$(DOWNLOAD) --no-deps 'numba-cuda==0.30.*' 'cuda-core==1.3.*' 'cuda-bindings>=13.5,<14' cuda-pathfinder
 	@touch $@
 

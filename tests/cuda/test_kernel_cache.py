@@ -9,7 +9,8 @@ import pytest
 
 from optimops._library import OPERATORS
 from optimops._runtime.cuda import compiler
-from optimops._runtime.cuda.programs import Program, programs_of
+from optimops._runtime.cuda.interfaces import Program
+from optimops._runtime.cuda.programs import programs_of
 
 BINARY = compiler.Binary("symbol", "ptx", b"cubin", "report")
 

@@ -14,9 +14,10 @@ from numba.cuda.cudadrv.devicearray import DeviceNDArray
 import optimops
 from optimops._kernels import multi_sgd_update_kernel
 from optimops._library import OPERATORS
-from optimops._runtime.cuda import compiler
-from optimops._runtime.cuda.launcher import gpu_numbered, streams_of
-from optimops._runtime.cuda.programs import Program, programs_of
+from optimops._runtime.cuda import compiler, gpu_numbered
+from optimops._runtime.cuda.interfaces import Program
+from optimops._runtime.cuda.launcher import streams_of
+from optimops._runtime.cuda.programs import programs_of
 from optimops._runtime.tensors import Tensors
 from optimops._runtime.views import capsule_pointer
 

@@ -9,7 +9,8 @@ import pytest
 
 from optimops._rules import RULES
 from optimops._runtime.cuda import compiler, language, sweep
-from optimops._runtime.cuda.programs import Program, programs_of
+from optimops._runtime.cuda.interfaces import Program
+from optimops._runtime.cuda.programs import programs_of
 from optimops._runtime.cuda.table import entry_finder
 from tests import cases
 

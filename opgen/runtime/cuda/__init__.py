@@ -5,16 +5,13 @@ NUMBA_ENABLE_CUDASIM=1 the simulator stands in for both, and all else runs uncha
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from functools import cache
 
-from .interfaces import Primitives
+from .interfaces import Gpu, Primitives
 from .requirements import advice, load_numba_cuda
 
-if TYPE_CHECKING:
-    from . import driver, simulator
 
-
-def _back_end() -> "tuple[Primitives, Callable[[int], driver.Gpu | simulator.Gpu]]":
+def _back_end() -> tuple[Primitives, Callable[[int], Gpu]]:
     if SIMULATED:
         from . import simulator
 
@@ -29,8 +26,9 @@ try:
     from numba import config
 
     SIMULATED = bool(config.ENABLE_CUDASIM)
-    lowest, Gpu = _back_end()
+    lowest, _new_gpu = _back_end()
 except ImportError as error:
     raise ImportError(advice(error)) from error
 
 device, each = lowest.device, lowest.each
+gpu_numbered = cache(_new_gpu)

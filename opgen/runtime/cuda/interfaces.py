@@ -1,9 +1,10 @@
 """What a real GPU and the simulator both provide."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar, TypeVarTuple
+from typing import Protocol, TypeAlias, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -13,6 +14,9 @@ Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 Item = TypeVar("Item", bound=np.generic)
 
+Launch: TypeAlias = Callable[[int, Sequence[int]], None]
+"""`launch(blocks, arguments)` queues a loaded program."""
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -21,6 +25,30 @@ class Program:
     """The generated files, which with the name and the runtime decide the code."""
     threads: int
     make: Callable[[], Main]
+
+
+class Workspace(Protocol):
+    """Device memory, which is held for as long as this object is."""
+
+    address: Address
+
+    def in_use(self) -> AbstractContextManager[object]:
+        """Orders the work inside after the last use, which may have been on another stream."""
+
+
+class Gpu(Protocol):
+    """What the host can do. The other methods are called within `entered`."""
+
+    ordinal: int
+
+    def entered(self, streams: Sequence[int]) -> AbstractContextManager[object]:
+        """Work goes to the first stream, but keeps its place in the others' order too."""
+
+    def workspace(self, size: int) -> Workspace: ...
+
+    def upload(self, address: Address, data: bytes) -> None: ...
+
+    def load(self, program: Program) -> Launch: ...
 
 
 class Primitives(Protocol):

@@ -2,19 +2,15 @@
 
 import ctypes
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numba import cuda
 from numpy.typing import NDArray
 
 from .aliases import Address, Bits, Number
-from .interfaces import Arguments, Item, Program, Result
-
-if TYPE_CHECKING:
-    from numba.cuda.simulator.kernel import FakeCUDAKernel
+from .interfaces import Arguments, Item, Launch, Program, Result
 
 sqrt: Callable[[Number], Number] = np.sqrt
 
@@ -90,6 +86,9 @@ class Workspace:
         self._words = np.empty(size // 8, np.int64)
         self.address = self._words.ctypes.data
 
+    def in_use(self) -> AbstractContextManager[object]:
+        return np.errstate(all="ignore")
+
 
 class Gpu:
     """The one simulated GPU. It has no streams: all work is done when it is asked for."""
@@ -99,19 +98,16 @@ class Gpu:
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
 
-    def entered(self, streams: Iterable[int]) -> AbstractContextManager[object]:
+    def entered(self, streams: Sequence[int]) -> AbstractContextManager[object]:
         return self._one_at_a_time
 
     def workspace(self, size: int) -> Workspace:
         return Workspace(size)
 
-    def using(self, workspace: Workspace) -> AbstractContextManager[object]:
-        return np.errstate(all="ignore")
-
     def upload(self, address: Address, data: bytes) -> None:
         ctypes.memmove(address, data, len(data))
 
-    def load(self, program: Program) -> "FakeCUDAKernel":
+    def load(self, program: Program) -> Launch:
         function = program.make()
 
         def kernel(*arguments: int) -> None:
@@ -119,9 +115,5 @@ class Gpu:
                 function(*arguments)
 
         function = device(function)
-        return cuda.jit(kernel)
-
-    def launch(
-        self, kernel: "FakeCUDAKernel", blocks: int, threads: int, arguments: Sequence[int]
-    ) -> None:
-        kernel[blocks, threads](*arguments)
+        simulated = cuda.jit(kernel)
+        return lambda blocks, arguments: simulated[blocks, program.threads](*arguments)

@@ -4,7 +4,7 @@ A row holds the entry's size and first chunk, then each tensor's address and dty
 knows an `entry` by the addresses of its two rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -12,23 +12,24 @@ from numpy.typing import NDArray
 
 from . import device, lowest
 from .aliases import Address, Condition, Entry, EntryFinder, Number
-from .formats import CODES, value_loader
+from .formats import value_loader
 
 _read_word, _read_slot = lowest.reader(np.int64, 1), lowest.reader(np.float64, 1)
 _write_slot = lowest.writer(np.float64, 1)
 
 SIZE, FIRST_CHUNK, _TENSORS = range(3)
-COMBINATION, _PLAN_ADDRESSES = 2, 4  # Columns of the planner's table; see runtime.h.
 
 
 def device_rows(
-    plan_rows: NDArray[np.int64], combinations: Sequence[Sequence[str]]
+    sizes: NDArray[np.int64],
+    first_chunks: NDArray[np.int64],
+    addresses: NDArray[np.int64],
+    dtype_codes: NDArray[np.int64],
 ) -> NDArray[np.int64]:
-    codes = np.array([[CODES[dtype] for dtype in row] for row in combinations])
-    rows = np.empty((len(plan_rows), _TENSORS + 2 * codes.shape[1]), np.int64)
-    rows[:, :_TENSORS] = plan_rows[:, :_TENSORS]
-    rows[:, _TENSORS::2] = plan_rows[:, _PLAN_ADDRESSES:]
-    rows[:, _TENSORS + 1 :: 2] = codes[plan_rows[:, COMBINATION]]
+    """Each argument has a row for each entry, and the last two a column for each tensor."""
+    rows = np.empty((len(sizes), _TENSORS + 2 * addresses.shape[1]), np.int64)
+    rows[:, SIZE], rows[:, FIRST_CHUNK] = sizes, first_chunks
+    rows[:, _TENSORS::2], rows[:, _TENSORS + 1 :: 2] = addresses, dtype_codes
     return rows
 
 

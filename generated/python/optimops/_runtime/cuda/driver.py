@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar, TypeVarTuple
 
 from cuda.bindings import driver as cu
@@ -17,7 +17,7 @@ from cuda.bindings import driver as cu
 from ..refusals import Refusal
 from ..tables import LIBRARY
 from .aliases import Address
-from .interfaces import Program
+from .interfaces import Launch, Program
 
 _Value = TypeVar("_Value")
 _Arguments = TypeVarTuple("_Arguments")
@@ -78,9 +78,17 @@ class _Buffer:
 class Workspace:
     """Device memory, which goes back to its pool when this object goes."""
 
-    def __init__(self, buffer: _Buffer, pool: deque[_Buffer]) -> None:
-        self.address, self.last_use = buffer.address, buffer.last_use
+    def __init__(self, gpu: "Gpu", buffer: _Buffer, pool: deque[_Buffer]) -> None:
+        self.address, self._last_use, self._gpu = buffer.address, buffer.last_use, gpu
         weakref.finalize(self, pool.append, buffer)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        _checked(cu.cuStreamWaitEvent(self._gpu.stream, self._last_use, 0))
+        try:
+            yield
+        finally:
+            _checked(cu.cuEventRecord(self._last_use, self._gpu.stream))
 
 
 class Gpu:
@@ -101,7 +109,7 @@ class Gpu:
         )
         self._context = _checked(cu.cuDevicePrimaryCtxRetain(device))
         self._lock = threading.RLock()  # Hand-written code may call other operators.
-        self._stream = 0
+        self.stream = 0
         self._meeting: cu.CUevent | None = None
         self._kernels: dict[Program, cu.CUfunction] = {}
         # Both by size and stream, oldest first.
@@ -110,21 +118,20 @@ class Gpu:
 
     @contextmanager
     def entered(self, streams: Sequence[int]) -> Iterator[None]:
-        """Work goes to the first stream, but keeps its place in the others' order too."""
         with self._lock:
             _checked(cu.cuCtxPushCurrent(self._context))
-            outer = self._stream
+            outer = self.stream
             try:
                 for stream in streams:
                     _refuse_capture(stream)
-                self._stream, *others = streams
+                self.stream, *others = streams
                 for other in others:
-                    self._order(other, self._stream)
+                    self._order(other, self.stream)
                 yield
                 for other in others:
-                    self._order(self._stream, other)
+                    self._order(self.stream, other)
             finally:
-                self._stream = outer
+                self.stream = outer
                 cu.cuCtxPopCurrent()
 
     def _order(self, first: int, second: int) -> None:
@@ -136,31 +143,22 @@ class Gpu:
 
     def workspace(self, size: int) -> Workspace:
         size = _rounded(size)
-        pool = self._workspaces[size, self._stream]
+        pool = self._workspaces[size, self.stream]
         buffer = pool.popleft() if pool else _new_buffer(_allocating(cu.cuMemAlloc, size))
-        return Workspace(buffer, pool)
-
-    @contextmanager
-    def using(self, workspace: Workspace) -> Iterator[None]:
-        """Orders the work after the workspace's last use, which may have been on another stream."""
-        _checked(cu.cuStreamWaitEvent(self._stream, workspace.last_use, 0))
-        try:
-            yield
-        finally:
-            _checked(cu.cuEventRecord(workspace.last_use, self._stream))
+        return Workspace(self, buffer, pool)
 
     def upload(self, address: Address, data: bytes) -> None:
         """Copies through pinned memory, since a copy from any other may wait for the stream."""
         size = _rounded(len(data))
-        pool = self._staging[size, self._stream]
+        pool = self._staging[size, self.stream]
         is_free = pool and cu.cuEventQuery(pool[0].last_use)[0] == _Result.CUDA_SUCCESS
         buffer = pool.popleft() if is_free else _new_buffer(_checked(cu.cuMemHostAlloc(size, 0)))
         ctypes.memmove(buffer.address, data, len(data))
-        _checked(cu.cuMemcpyHtoDAsync(address, buffer.address, len(data), self._stream))
-        _checked(cu.cuEventRecord(buffer.last_use, self._stream))
+        _checked(cu.cuMemcpyHtoDAsync(address, buffer.address, len(data), self.stream))
+        _checked(cu.cuEventRecord(buffer.last_use, self.stream))
         pool.append(buffer)
 
-    def load(self, program: Program) -> cu.CUfunction:
+    def load(self, program: Program) -> Launch:
         if program not in self._kernels:
             from .compiler import cached_binary
 
@@ -168,13 +166,13 @@ class Gpu:
             module = _allocating(cu.cuModuleLoadData, binary.cubin)
             kernel = _allocating(cu.cuModuleGetFunction, module, binary.symbol.encode())
             self._kernels[program] = kernel
-        return self._kernels[program]
+        return partial(self._launch, self._kernels[program], program.threads)
 
-    def launch(
-        self, kernel: cu.CUfunction, blocks: int, threads: int, arguments: Sequence[int]
+    def _launch(
+        self, kernel: cu.CUfunction, threads: int, blocks: int, arguments: Sequence[int]
     ) -> None:
         packed = tuple(arguments), (ctypes.c_int64,) * len(arguments)
-        _checked(cu.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, self._stream, packed, 0))
+        _checked(cu.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, self.stream, packed, 0))
 
 
 def _rounded(size: int) -> int:

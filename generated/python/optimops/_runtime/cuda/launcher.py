@@ -2,108 +2,104 @@
 """Runs a plan on its GPU. The planner in C has checked the call and filled the host's slots."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..calls import Operator
-from ..native import ffi
+from ..native import Plan
 from ..refusals import Refusal
 from ..tables import CHUNK
 from ..tensors import Tensors
 from ..views import LEGACY_STREAM
-from . import Gpu
+from . import gpu_numbered
+from .interfaces import Gpu, Launch, Program, Workspace
 from .language import Pass, Total
-from .programs import Program, programs_of
-from .table import COMBINATION, SIZE, device_rows
-
-gpu_numbered = cache(Gpu)
+from .programs import programs_of
+from .table import device_rows
 
 
-class _Launch(NamedTuple):
-    kernel: Any
-    blocks: int
-    threads: int
-    arguments: tuple[int, ...]
+class _Layout(NamedTuple):
+    """A workspace of rows, jobs, slots and partials, and the launches that work in it."""
+
+    workspace: Workspace
+    tables: bytes
+    """The rows and the jobs."""
+    launches: list[tuple[Launch, int, tuple[int, ...]]]
+    """Each with its number of blocks and its arguments."""
 
 
 class Launcher:
-    """Keeps one call's tables on the GPU, and uploads only those that have changed."""
+    """Keeps one plan's tables on the GPU, and uploads only those that have changed."""
 
     def __init__(self, op: Operator, absent: frozenset[int]) -> None:
         self._name = op.name
         self._programs = programs_of(op, absent)
+        self._layout: _Layout | None = None
         self._source: object = None
-        """The GPU, the planner's table and the needed steps that all below was made for."""
-        self._workspace: Any = None
-        self._launches: list[_Launch] = []
-        self._slots_address = 0
-        self._slots: bytes | None = None
+        """The GPU, the plan's version and the needed steps that the layout was made for."""
+        self._slots = b""
 
-    def run(self, plan: Any, arguments: Iterable[Tensors]) -> None:
-        if plan.device.id < 0:  # No tensor has an address, so all are empty.
+    def run(self, plan: Plan, arguments: Iterable[Tensors]) -> None:
+        _, ordinal = plan.device
+        if ordinal < 0:  # No tensor has an address, so all are empty.
             return
-        gpu = gpu_numbered(plan.device.id)
-        table = ffi.buffer(plan.table, 8 * plan.rows * plan.columns)[:]
-        slots = ffi.buffer(plan.slots, 8 * plan.rows * plan.slot_count)[:]
-        values = np.frombuffer(slots).reshape(plan.rows, plan.slot_count)
+        gpu, slots = gpu_numbered(ordinal), plan.slots()
+        values = np.frombuffer(slots).reshape(max(plan.entries, 1), -1)
         steps = {
             index: step
             for index, step in enumerate(self._programs.steps)
             if step.needed_slot is None or values[:, step.needed_slot].any()
         }
-        source = gpu, plan.entries, table, list(steps)
+        source = gpu, plan.version, list(steps)
         try:
-            with gpu.entered(streams_of(arguments, gpu.ordinal)):
-                # Forgotten meanwhile, so that an exception cannot leave a stale memory of them.
-                known, self._source = self._source, None
-                tables = None if source == known else self._prepare(gpu, plan, table, steps)
-                with gpu.using(self._workspace):
-                    if tables is not None:
-                        gpu.upload(self._workspace.address, tables + slots)
+            with gpu.entered(streams_of(arguments, ordinal)):
+                # Forgotten meanwhile, so that an exception cannot leave a stale one behind.
+                kept, self._layout = self._layout if source == self._source else None, None
+                layout = kept or self._lay_out(gpu, plan, steps, len(slots))
+                with layout.workspace.in_use():
+                    if not kept:
+                        gpu.upload(layout.workspace.address, layout.tables + slots)
                     elif slots != self._slots:
-                        gpu.upload(self._slots_address, slots)
-                    self._source, self._slots = source, slots
-                    for launch in self._launches:
-                        gpu.launch(*launch)
+                        gpu.upload(layout.workspace.address + len(layout.tables), slots)
+                    self._layout, self._source, self._slots = layout, source, slots
+                    for launch, blocks, launch_arguments in layout.launches:
+                        launch(blocks, launch_arguments)
         except Refusal as refusal:
             raise refusal.about(f"{self._name}:") from None
 
-    def _prepare(self, gpu: Any, plan: Any, table: bytes, steps: dict[int, Pass | Total]) -> bytes:
-        """Lay out a workspace as rows, jobs, slots and partials, and return the first two.
-
-        Every kernel is loaded here, so that none fails to compile after another has stored.
-        """
+    def _lay_out(
+        self, gpu: Gpu, plan: Plan, steps: dict[int, Pass | Total], slot_bytes: int
+    ) -> _Layout:
+        """Every kernel is loaded here, so that none fails to compile after another has stored."""
         programs = self._programs
-        rows = np.frombuffer(table, np.int64).reshape(plan.rows, plan.columns)
-        lengths = -(-rows[:, SIZE] // CHUNK)
+        sizes, combinations = _words(plan.sizes()), _words(plan.combinations())
+        addresses = _words(plan.addresses()).reshape(len(sizes), -1)
+        dtype_codes = programs.dtype_codes[combinations]
+        rows = device_rows(sizes, _words(plan.first_chunks()), addresses, dtype_codes)
+        lengths = -(-sizes // CHUNK)
         chunks = int(lengths.sum())
-        groups = list(_jobs(lengths, np.take(programs.variant_of, rows[:, COMBINATION])))
-        parts = [device_rows(rows, programs.combinations), *(jobs for _, _, jobs in groups)]
-        tables = b"".join(part.tobytes() for part in parts)
+        groups = list(_jobs(lengths, np.take(programs.variant_of, combinations)))
+        tables = b"".join([rows.tobytes(), *(jobs.tobytes() for _, _, jobs in groups)])
 
         passes = [step for step in steps.values() if isinstance(step, Pass)]
         reductions = max((len(step.reductions) for step in passes), default=0)
-        slot_bytes = 8 * plan.rows * plan.slot_count
-        self._workspace = gpu.workspace(len(tables) + slot_bytes + 8 * reductions * chunks)
-        start = self._workspace.address
-        self._slots_address = slots = start + len(tables)
+        workspace = gpu.workspace(len(tables) + slot_bytes + 8 * reductions * chunks)
+        start = workspace.address
+        slots = start + len(tables)
         partials = slots + slot_bytes
-        self._launches = []
+        layout = _Layout(workspace, tables, [])
 
         def add(program: Program, blocks: int, *arguments: int) -> None:
             if blocks:
-                arguments = (start, slots, *arguments)
-                launch = _Launch(gpu.load(program), blocks, program.threads, arguments)
-                self._launches.append(launch)
+                layout.launches.append((gpu.load(program), blocks, (start, slots, *arguments)))
 
         for index, step in steps.items():
             if not isinstance(step, Pass):
                 add(programs.folds[index], 1, plan.entries)
                 continue
-            address = start + parts[0].nbytes
+            address = start + rows.nbytes
             for variant, blocks, jobs in groups:
                 add(programs.sweeps[index][variant], blocks, partials, chunks, address, len(jobs))
                 address += jobs.nbytes
@@ -111,7 +107,11 @@ class Launcher:
                 add(programs.folds[index], plan.entries, partials, chunks)
         if programs.results:
             add(programs.results, 1, plan.entries)
-        return tables
+        return layout
+
+
+def _words(data: bytes) -> NDArray[np.int64]:
+    return np.frombuffer(data, np.int64)
 
 
 def _jobs(

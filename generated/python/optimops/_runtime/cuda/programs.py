@@ -7,20 +7,20 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from numpy import float32, float64
 
 from ..tables import LANES
 from . import between, sweep
 from .aliases import Main
 from .folding import FOLD_THREADS
+from .formats import CODES
 from .interfaces import Program
 from .language import Kernel, Pass
 from .table import entry_finder
 
 if TYPE_CHECKING:
     from ..calls import Operator
-
-__all__ = ["Program", "programs_of"]
 
 
 class Programs:
@@ -37,12 +37,14 @@ class Programs:
             return Program(f"{op.name}_{name}", sources, threads, make)
 
         self.steps = kernel.steps
-        self.combinations = [tuple(map(str, row)) for row in op.combinations]
+        combinations = [tuple(map(str, row)) for row in op.combinations]
+        self.dtype_codes = np.array([[CODES[dtype] for dtype in row] for row in combinations])
+        """A row for each combination."""
         # Combinations that differ only in per-entry or per-call tensors share a launch.
         per_element = [f.extent == "element" and i not in absent for i, f in enumerate(op.tensors)]
         elements = [
             tuple(dtype if counts else None for dtype, counts in zip(row, per_element, strict=True))
-            for row in self.combinations
+            for row in combinations
         ]
         reals = {
             dtypes: float32 if absent.issuperset(widening) else float64
@@ -74,7 +76,7 @@ class Programs:
                 make = partial(between.gather, step, entry_at)
                 self.folds[index] = program(f"gather_{index + 1}", make, FOLD_THREADS)
 
-        columns = [tuple(dict.fromkeys(column)) for column in zip(*self.combinations, strict=True)]
+        columns = [tuple(dict.fromkeys(column)) for column in zip(*combinations, strict=True)]
         per_call = [field.extent == "call" for field in op.tensors]
         make = partial(between.results, kernel, columns, per_call, entry_at)
         self.results = program("results", make, FOLD_THREADS) if kernel.results else None
