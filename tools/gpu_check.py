@@ -1,7 +1,7 @@
 """Builds optimops, tests it on this machine's GPU and measures it, with no network.
 
 Each stage writes its log as it goes, and its outcome to summary.txt. A stage that fails or runs
-out of time does not stop the next. The machine's Python is left as it is, and must have its headers.
+out of time does not stop the next. The machine's Python is left as it is. It needs Python.h.
 """
 
 import argparse

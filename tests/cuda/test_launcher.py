@@ -10,6 +10,7 @@ import pytest
 import torch
 from cuda.bindings import driver as cu
 from numba.cuda.cudadrv.devicearray import DeviceNDArray
+from optimops._runtime.tensors import Tensors
 
 import optimops
 from optimops._kernels import multi_sgd_update_kernel
@@ -18,7 +19,6 @@ from optimops._runtime.cuda import compiler, gpu_numbered
 from optimops._runtime.cuda.interfaces import Program
 from optimops._runtime.cuda.launcher import streams_of
 from optimops._runtime.cuda.programs import programs_of
-from optimops._runtime.tensors import Tensors
 from optimops._runtime.views import capsule_pointer
 
 from .arrays import Array, Device

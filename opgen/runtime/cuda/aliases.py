@@ -1,7 +1,7 @@
 """The types of what GPU threads work with. They are for readers and mypy: Numba infers its own."""
 
 from collections.abc import Callable
-from typing import Any, Literal, SupportsFloat, TypeAlias
+from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,5 @@ Bits: TypeAlias = np.unsignedinteger
 Values: TypeAlias = tuple[Any, ...]
 """Numbers and conditions, in an order that only the generated code and Numba know."""
 
-Reduction: TypeAlias = Literal["sum", "amax"]
 Main: TypeAlias = Callable[..., None]
 """What each thread of a launch runs. All its arguments are 64-bit integers."""

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from numba import cuda
 
+from ..stages import Reducer
 from ..tables import CHUNK
 from . import device, each, lowest
-from .aliases import Address, Entry, EntryFinder, Main, Number, Reduction, Values
+from .aliases import Address, Entry, EntryFinder, Main, Number, Values
 from .folding import FOLD_THREADS, sequence_folder
 from .formats import value_storer
 from .language import Kernel, Pass, Total
@@ -18,7 +19,7 @@ block_index, thread_index = lowest.block_index, lowest.thread_index
 def gather(step: Pass, entry_at: EntryFinder) -> Main:
     """A block for each entry folds its chunks' results into its slots."""
 
-    def gatherer(kind: Reduction, target: int) -> Callable[[int, Entry, Address, int], None]:
+    def gatherer(kind: Reducer, target: int) -> Callable[[int, Entry, Address, int], None]:
         fold = sequence_folder(kind, double)
 
         def gather_one(i: int, entry: Entry, partials: Address, chunks: int) -> None:
@@ -38,16 +39,22 @@ def gather(step: Pass, entry_at: EntryFinder) -> Main:
 
 
 def total(step: Total, entry_at: EntryFinder) -> Main:
-    """One block adds up the entries' terms, and tells every entry the sum."""
+    """One block adds up the entries' terms, and tells every entry the sum.
+
+    The terms are left in `terms`, for a staged call to read.
+    """
     term, target = step.term, step.slot
 
-    def term_at(tables: tuple[Address, Address], index: int) -> Number:
-        return term(entry_at(tables[0], tables[1], index))
+    def term_at(places: tuple[Address, Address, Address], index: int) -> Number:
+        table, slots, terms = places
+        value = term(entry_at(table, slots, index))
+        set_double(terms, index, value)
+        return value
 
     fold = sequence_folder("sum", device(term_at))
 
-    def kernel(table: Address, slots: Address, entries: int) -> None:
-        result = fold((table, slots), entries)
+    def kernel(table: Address, slots: Address, terms: Address, entries: int) -> None:
+        result = fold((table, slots, terms), entries)
         for index in range(thread_index(), max(entries, 1), FOLD_THREADS):
             set_double(entry_at(table, slots, index)[1], target, result)
 

@@ -1,4 +1,4 @@
-"""A GPU through the CUDA driver API. The host waits for the GPU only when memory runs out."""
+"""A GPU through the CUDA driver API. The host waits only to download, or if memory runs out."""
 
 import ctypes
 import sys
@@ -156,6 +156,12 @@ class Gpu:
         _checked(cu.cuMemcpyHtoDAsync(address, buffer.address, len(data), self.stream))
         _checked(cu.cuEventRecord(buffer.last_use, self.stream))
         pool.append(buffer)
+
+    def download(self, address: Address, size: int) -> bytes:
+        data = ctypes.create_string_buffer(size)
+        _checked(cu.cuMemcpyDtoHAsync(ctypes.addressof(data), address, size, self.stream))
+        _checked(cu.cuStreamSynchronize(self.stream))
+        return data.raw
 
     def load(self, program: Program) -> Launch:
         if program not in self._kernels:

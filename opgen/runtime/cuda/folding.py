@@ -9,9 +9,10 @@ from numba import cuda
 from numpy import float64
 from numpy.typing import NDArray
 
+from ..stages import Reducer
 from ..tables import LANES
 from . import device, each, lowest
-from .aliases import Number, Numbers, Real, Reduction
+from .aliases import Number, Numbers, Real
 
 thread_index = lowest.thread_index
 
@@ -33,12 +34,12 @@ def _greater(a: Number, b: Number) -> Number:
     return b if b != b else (b if b > a else a)
 
 
-COMBINE: dict[Reduction, Callable[[Number, Number], Number]] = {"sum": _sum, "amax": _greater}
-IDENTITY: dict[Reduction, float] = {"sum": 0.0, "amax": -inf}
+COMBINE: dict[Reducer, Callable[[Number, Number], Number]] = {"sum": _sum, "amax": _greater}
+IDENTITY: dict[Reducer, float] = {"sum": 0.0, "amax": -inf}
 
 
 @cache
-def _halving(kind: Reduction, count: int) -> Callable[[Numbers], Number]:
+def _halving(kind: Reducer, count: int) -> Callable[[Numbers], Number]:
     """`fold(values)` joins a tuple's upper half to its lower half until one value is left."""
     if count == 1:
         return device(lambda values: values[0])
@@ -48,7 +49,7 @@ def _halving(kind: Reduction, count: int) -> Callable[[Numbers], Number]:
 
 
 @cache
-def lane_folder(kind: Reduction, real: Real, width: int) -> Callable[[Numbers], Number]:
+def lane_folder(kind: Reducer, real: Real, width: int) -> Callable[[Numbers], Number]:
     """`fold(lanes)`, called by all threads of a block with `width` lanes each, gives the result.
 
     Halving never joins lanes whose numbers differ modulo 32 until only 32 are left. So one warp
@@ -80,7 +81,7 @@ def _put(array: NDArray[Number], index: int, value: Number) -> None:
 
 
 def sequence_folder(
-    kind: Reduction, value_at: Callable[[_Source, int], Number]
+    kind: Reducer, value_at: Callable[[_Source, int], Number]
 ) -> Callable[[_Source, int], Number]:
     """`fold(source, count)` folds the doubles `value_at(source, i)` with FOLD_THREADS threads."""
     combine, identity = COMBINE[kind], IDENTITY[kind]

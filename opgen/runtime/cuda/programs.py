@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy import float32, float64
 
+from ..operators import Operator
 from ..tables import LANES
 from . import between, sweep
 from .aliases import Main
@@ -18,14 +18,11 @@ from .interfaces import Program
 from .language import Kernel, Pass
 from .table import entry_finder
 
-if TYPE_CHECKING:
-    from ..calls import Operator
-
 
 class Programs:
     """All programs of one operator, for the calls that lack the tensors numbered `absent`."""
 
-    def __init__(self, op: "Operator", absent: frozenset[int] = frozenset()) -> None:
+    def __init__(self, op: Operator, absent: frozenset[int] = frozenset()) -> None:
         module = import_module(f"..._kernels.{op.name}_kernel", __package__)
         kernel: Kernel = module.KERNEL
         source = Path(str(module.__file__))

@@ -107,6 +107,9 @@ class Gpu:
     def upload(self, address: Address, data: bytes) -> None:
         ctypes.memmove(address, data, len(data))
 
+    def download(self, address: Address, size: int) -> bytes:
+        return ctypes.string_at(address, size)
+
     def load(self, program: Program) -> Launch:
         function = program.make()
 

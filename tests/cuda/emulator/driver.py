@@ -216,6 +216,10 @@ class Driver:
         self.uploads.append(size)
         self.stream(stream).queue.append(partial(ctypes.memmove, target, source, size))
 
+    def cuMemcpyDtoHAsync(self, target, source, size, stream):
+        assert self._holding(source, size).gpu == self.gpu
+        self.stream(stream).queue.append(partial(ctypes.memmove, target, source, size))
+
     def cuMemcpyDtoDAsync(self, target, source, size, stream):
         self.stream(stream).queue.append(partial(ctypes.memmove, target, source, size))
 

@@ -7,10 +7,11 @@ import math
 import sys
 from contextlib import nullcontext
 from functools import cache
-from typing import Any, TypeAlias, cast
+from typing import cast
 
 import numpy as np
 
+from .device_arrays import DeviceArray, NumbaArray, StridedArray, is_cupy, is_numba, is_simulated
 from .for_dlpack import DLPack
 from .for_numpy import dtype_name, numpy_dtype
 from .frameworks import framework_of
@@ -18,17 +19,15 @@ from .native import cuda_module
 from .refusals import Refusal
 from .views import CUDA, LEGACY_STREAM, Array, Framework, View, element_strides
 
-_DeviceArray: TypeAlias = Any
-"""Neither CuPy nor Numba has types."""
 _UNKNOWN = -1
 
 
-class CudaArrays(Framework[_DeviceArray]):
-    def describe(self, tensor: _DeviceArray) -> View:
-        if _is_simulated(tensor):
+class CudaArrays(Framework[DeviceArray]):
+    def describe(self, tensor: DeviceArray) -> View:
+        if is_simulated(tensor):
             return framework_of(tensor._ary).describe(tensor._ary)._replace(device=(CUDA, 0))
         # CuPy names the current stream of the current device, which may not be the array's.
-        with tensor.device if _is_cupy(tensor) else nullcontext():
+        with tensor.device if is_cupy(tensor) else nullcontext():
             interface = tensor.__cuda_array_interface__
         if interface.get("mask") is not None:
             raise Refusal(TypeError, "is a masked array, whose mask would be ignored")
@@ -45,9 +44,7 @@ class CudaArrays(Framework[_DeviceArray]):
         dtype = "bfloat16" if is_bfloat16 else _dtype_named(interface["typestr"])
         shape = tuple(interface["shape"])
         # Numba's interface calls a broadcast array dense.
-        strides = (
-            tensor.strides if hasattr(tensor, "__cuda_ndarray__") else interface.get("strides")
-        )
+        strides = tensor.strides if is_numba(tensor) else interface.get("strides")
         has_memory = address and all(shape)
         return View(
             address=address or 0,
@@ -60,12 +57,12 @@ class CudaArrays(Framework[_DeviceArray]):
             stream=interface.get("stream") or LEGACY_STREAM,
         )
 
-    def empty(self, model: _DeviceArray, shape: tuple[int, ...] | None, dtype: str) -> object:
-        if _is_cupy(model):
+    def empty(self, model: DeviceArray, shape: tuple[int, ...] | None, dtype: str) -> object:
+        if is_cupy(model):
             cupy, kind = sys.modules["cupy"], numpy_dtype(dtype)
             with model.device:
                 return cupy.empty_like(model, kind) if shape is None else cupy.empty(shape, kind)
-        if not hasattr(model, "__cuda_ndarray__"):
+        if not is_numba(model):
             return DLPack.empty_beside(model, self.describe(model), shape, dtype)
 
         from numba import cuda
@@ -78,32 +75,36 @@ class CudaArrays(Framework[_DeviceArray]):
             shape = view.shape if shape is None else shape
             return cuda.device_array(shape, stored, stream=model.stream, **layout)
 
-    def read(self, tensor: _DeviceArray) -> Array:
-        if _is_cupy(tensor):
-            return cast(Array, tensor.get(order="A"))
-        values: Array = tensor.copy_to_host()
-        _wait_for(tensor)
+    def read(self, tensor: DeviceArray) -> Array:
+        if is_cupy(tensor):
+            return tensor.get(order="A")
+        array = cast(NumbaArray, tensor)
+        values = array.copy_to_host()
+        _wait_for(array)
         return values
 
-    def write(self, tensor: _DeviceArray, values: Array | np.float64) -> None:
+    def write(self, tensor: DeviceArray, values: Array | np.float64) -> None:
         """The tensor has no gaps, as `empty` makes them."""
-        if _is_simulated(tensor):
+        if is_simulated(tensor):
             framework_of(tensor._ary).write(tensor._ary, values)
             return
         # CuPy and Numba copy only to C or Fortran order, so the axes are put in memory's order.
-        axes = sorted(range(tensor.ndim), key=lambda axis: -tensor.strides[axis])
-        values = np.broadcast_to(values, tensor.shape).transpose(axes)
-        staged = values.astype(tensor.dtype, order="C")
-        if _is_cupy(tensor):
+        array = cast(StridedArray, tensor)
+        axes = sorted(range(len(array.shape)), key=lambda axis: -array.strides[axis])
+        staged = np.broadcast_to(values, array.shape).transpose(axes).astype(array.dtype, order="C")
+        if is_cupy(tensor):
             tensor.transpose(axes).set(staged)
         else:
-            layout = (staged.size,), (staged.itemsize,), staged.dtype
-            flat = type(tensor)(*layout, stream=tensor.stream, gpu_data=tensor.gpu_data)
-            flat.copy_to_device(staged.reshape(-1))
-            _wait_for(tensor)
+            _copy_flat(cast(NumbaArray, tensor), staged.reshape(-1))
 
 
-def _wait_for(array: _DeviceArray) -> None:
+def _copy_flat(array: NumbaArray, values: Array) -> None:
+    layout = values.shape, (values.itemsize,), values.dtype
+    type(array)(*layout, stream=array.stream, gpu_data=array.gpu_data).copy_to_device(values)
+    _wait_for(array)
+
+
+def _wait_for(array: NumbaArray) -> None:
     """Numba's copies are asynchronous if the array has a stream of its own."""
     if array.stream:
         array.stream.synchronize()
@@ -112,14 +113,6 @@ def _wait_for(array: _DeviceArray) -> None:
 @cache
 def _dtype_named(typestr: str) -> str:
     return dtype_name(np.dtype(typestr))
-
-
-def _is_cupy(tensor: _DeviceArray) -> bool:
-    return "cupy" in sys.modules and isinstance(tensor, sys.modules["cupy"].ndarray)
-
-
-def _is_simulated(tensor: _DeviceArray) -> bool:
-    return isinstance(getattr(tensor, "_ary", None), np.ndarray)
 
 
 def _dense_like(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tuple[int, ...]:

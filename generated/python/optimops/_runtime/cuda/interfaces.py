@@ -49,6 +49,9 @@ class Gpu(Protocol):
 
     def upload(self, address: Address, data: bytes) -> None: ...
 
+    def download(self, address: Address, size: int) -> bytes:
+        """Waits for the work before it."""
+
     def load(self, program: Program) -> Launch: ...
 
 

@@ -8,8 +8,9 @@ from typing import TypeAlias
 
 from numpy import float32, float64, uint64
 
+from ..stages import Reducer
 from . import device, lowest
-from .aliases import Condition, Entry, Number, Real, Reduction, Values
+from .aliases import Condition, Entry, Number, Real, Values
 from .table import scalars, set_slot, slot
 
 __all__ = [
@@ -40,7 +41,7 @@ class Pass:
     """Takes the Real, then whether each of the tensors in `guards` is given."""
     reads: Sequence[int] = ()
     writes: Sequence[int] = ()
-    reductions: Sequence[tuple[Reduction, int]] = ()
+    reductions: Sequence[tuple[Reducer, int]] = ()
     """Each one's kind, and the slot that its result goes to."""
     guards: Sequence[int] = ()
     needed_slot: int | None = None

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeAlias
 
+from ..stages import Reducer
 from ..tables import CHUNK, LANES
 from . import device, each, lowest
-from .aliases import Address, Entry, EntryFinder, Main, Number, Numbers, Real, Reduction, Values
+from .aliases import Address, Entry, EntryFinder, Main, Number, Numbers, Real, Values
 from .folding import COMBINE, IDENTITY, lane_folder
 from .formats import itemsize, loader, storer
 from .language import Pass
@@ -196,15 +197,13 @@ def _storer(
 
 
 @cache
-def _clearer(kind: Reduction, real: Real, width: int) -> Callable[[int], Numbers]:
+def _clearer(kind: Reducer, real: Real, width: int) -> Callable[[int], Numbers]:
     cleared = (real(IDENTITY[kind]),) * width
     return lambda _: cleared
 
 
 @cache
-def _adder(
-    kind: Reduction, writes: int, width: int
-) -> Callable[[int, Lanes, int, Outputs], Numbers]:
+def _adder(kind: Reducer, writes: int, width: int) -> Callable[[int, Lanes, int, Outputs], Numbers]:
     combine = COMBINE[kind]
 
     def add_one(j: int, lanes: Numbers, count: int, outputs: Outputs, output: int) -> Number:
@@ -216,7 +215,7 @@ def _adder(
 
 @cache
 def _reducer(
-    kind: Reduction, real: Real, width: int
+    kind: Reducer, real: Real, width: int
 ) -> Callable[[int, Lanes, Address, int, int], None]:
     fold = lane_folder(kind, real, width)
 

@@ -34,6 +34,11 @@ def device_rows(
     return rows
 
 
+def slot_rows(slots: bytes, entries: int) -> NDArray[np.float64]:
+    """A plan without entries still has one row."""
+    return np.frombuffer(slots).reshape(max(entries, 1), -1)
+
+
 @cache
 def entry_finder(tensor_count: int, slot_count: int) -> EntryFinder:
     row_bytes, slot_bytes = 8 * (_TENSORS + 2 * tensor_count), 8 * slot_count

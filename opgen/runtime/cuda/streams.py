@@ -1,0 +1,42 @@
+"""Where a call's work goes: its GPU, and the streams on which its tensors are in use."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ..extension import Plan
+from ..fields import Argument
+from ..refusals import Refusal
+from ..views import LEGACY_STREAM, View
+from . import gpu_numbered
+from .interfaces import Gpu
+
+
+class Site(NamedTuple):
+    op_name: str
+    gpu: Gpu
+    streams: list[int]
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        try:
+            with self.gpu.entered(self.streams):
+                yield
+        except Refusal as refusal:
+            raise refusal.about(f"{self.op_name}:") from None
+
+
+def site_of(op_name: str, plan: Plan, arguments: Iterable[Argument]) -> Site:
+    """Empty arrays may not say which GPU they are on. They get the first."""
+    _, ordinal = plan.device
+    gpu = gpu_numbered(max(ordinal, 0))
+    return Site(op_name, gpu, streams_of(arguments, plan.views(), gpu.ordinal))
+
+
+def streams_of(arguments: Iterable[Argument], views: Iterable[View], device: int) -> list[int]:
+    """The first, a framework's current one if there is any, is the one that gets the work."""
+    frameworks = {framework: None for it in arguments for framework in it.by_framework()}
+    streams = [framework.current_stream(device) for framework in frameworks]
+    streams += [view.stream for view in views]
+    known = [stream or LEGACY_STREAM for stream in streams if stream is not None]
+    return list(dict.fromkeys(known)) or [LEGACY_STREAM]
