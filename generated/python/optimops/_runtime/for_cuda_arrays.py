@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 
 from .device_arrays import DeviceArray, NumbaArray, StridedArray, is_cupy, is_numba, is_simulated
-from .for_dlpack import DLPack
+from .for_dlpack import DLPack, Exporter
 from .for_numpy import dtype_name, numpy_dtype
 from .frameworks import framework_of
 from .native import cuda_module
@@ -34,7 +34,7 @@ class CudaArrays(Framework[DeviceArray]):
         address, read_only = interface["data"]
         if interface.get("version", 0) < 3 and hasattr(tensor, "__dlpack__"):
             # Older versions have no streams, so only DLPack waits for the producer's work.
-            view = DLPack().describe(tensor)
+            view = DLPack().describe(cast(Exporter, tensor))
             return view._replace(writable=view.writable and not read_only)
 
         # The interface has no name for bfloat16.

@@ -35,7 +35,7 @@ class GpuStages:
             size = self._slots.nbytes + (8 * entries if isinstance(step, Total) else 0)
             doubles = np.frombuffer(self._site.gpu.download(layout.slots, size))
         slots, terms = np.split(doubles, [self._slots.size])
-        self._slots.flat = slots
+        self._slots[:] = slots.reshape(self._slots.shape)
         return terms.reshape(entries, 1).copy() if isinstance(step, Total) else self._reduced(step)
 
     def _reduced(self, step: Pass) -> Results:
