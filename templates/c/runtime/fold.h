@@ -36,7 +36,7 @@ OG_DEFINE_FOLD(double, )
 
 static inline double og_fold(og_reducer reducer, const double *values, int64_t count) {
   double lanes[OG_LANES];
-  const int64_t used = count ? og_lesser(count, OG_LANES) : 1;
+  const int64_t used = count > 0 ? og_lesser(count, OG_LANES) : 1;
   og_clear_lanes(reducer, lanes, used);
   for (int64_t start = 0; start < count; start += OG_LANES) {
     og_join(reducer, lanes, values + start, og_lesser(count - start, OG_LANES));
