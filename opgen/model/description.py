@@ -105,7 +105,10 @@ def _optimizer_lines(optimizer: Optimizer) -> list[str]:
     lines = [roles + (f", and counts in {optimizer.step.name}" if optimizer.step else "")]
     for state in optimizer.states:
         when = f", when {state.when.each}" if state.when else ""
-        lines.append(f"state {state.tensor.each} starts as {init_text(state)}{when}")
+        unit = "" if state.unit == "element" else f", one number for the {state.unit},"
+        lines.append(f"state {state.tensor.each}{unit} starts as {init_text(state)}{when}")
+    lines += [f"method {method.name} runs {method.op}" for method in optimizer.methods]
+    lines += [f"never passes {tensor.name}" for tensor in optimizer.not_passed]
     return [f"optimizer {optimizer.name}({', '.join(options)})", *(f"  {line}" for line in lines)]
 
 
@@ -150,6 +153,7 @@ def signatures_json(library: Library, operators: Iterable[Operator]) -> str:
 
 def _optimizer_json(optimizer: Optimizer) -> dict[str, Any]:
     """Fields go by their own names, as in "tensors" and "params"."""
+    methods = {method.name: method.op for method in optimizer.methods}
     return {
         "name": optimizer.name,
         "weights": optimizer.weights.name,
@@ -163,9 +167,10 @@ def _optimizer_json(optimizer: Optimizer) -> dict[str, Any]:
                 "init": {"field": it.init.name} if isinstance(it.init, Field) else _json(it.init),
                 "when": it.when and it.when.name,
             }
+            | ({"required_by_step": it.required_by_step} if it.required_by_step is not None else {})
             for it in optimizer.states
         ],
-    }
+    } | ({"methods": methods} if methods else {})
 
 
 def _field_json(op: Operator, field: Field) -> dict[str, Any]:

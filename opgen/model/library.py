@@ -128,6 +128,9 @@ class Library:
     sources: tuple[Path, ...] = field(compare=False, repr=False)
     """The files and folders that it was read from."""
 
+    def __getitem__(self, name: str) -> Operator:
+        return next(op for op in self.operators if op.name == name)
+
     @property
     def is_foreign(self) -> bool:
         """Whether another library implements the operators, so that there is nothing to build."""

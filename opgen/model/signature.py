@@ -152,13 +152,31 @@ class Signature:
 
 @dataclass(frozen=True)
 class State:
-    """A tensor that an optimizer keeps for each weight."""
+    """An `inout` tensor that an optimizer keeps from step to step."""
 
     tensor: TensorField
     init: float | Param | TensorField = 0.0
     """What it starts as: a number, a parameter's value, or the weight."""
     when: Param | None = None
     """The parameter that must be true or non-zero for it to exist."""
+    required_by_step: str | None = None
+    """What to tell a caller who steps while this state of the optimizer is zero."""
+
+    @property
+    def unit(self) -> str:
+        """What it has one value for: "element", "weight" or "optimizer"."""
+        if self.tensor.is_list:
+            return "element"
+        return "weight" if self.tensor.per_entry else "optimizer"
+
+
+@dataclass(frozen=True)
+class Method:
+    """A further method of an optimizer, which runs another operator."""
+
+    name: str
+    op: str
+    span: Span = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,4 +191,7 @@ class Optimizer:
     options: tuple[Param, ...]
     """The other parameters; first those that the constructor takes by position."""
     positional: int
+    methods: tuple[Method, ...] = ()
+    not_passed: tuple[TensorField, ...] = ()
+    """The operator's optional tensors that play no role, so that the classes leave them out."""
     span: Span = field(compare=False, repr=False)

@@ -35,15 +35,17 @@ OPERATOR = {
 }
 OPTIMIZER = {
     "name": "The name of the class.",
-    "weights": "The inout list that is optimized. Every other inout list is state.",
+    "weights": "The inout list that is optimized. Every other inout tensor is state.",
     "grads": "The list of gradients.",
     "step": "The per-entry integer parameter that gets each weight's count, from 1.",
     "state": "For state that is optional or does not start at zero.",
     "positional": "The options that the constructor takes by position; by default the first.",
+    "methods": "Further methods, each the name of an operator over the same weights and state.",
 }
 STATE = {
     "init": "A number, a parameter or the weights.",
     "when": "The parameter that must be true or non-zero for this optional state to exist.",
+    "required_by_step": "Refuses a step while this state of the optimizer is zero, with this advice.",
 }
 _FIELD = {
     "type": "A type's name; 'opgen types' lists them.",

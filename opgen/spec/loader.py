@@ -13,6 +13,7 @@ from opgen.diagnostics.progress import progress
 from opgen.model.library import Implementation, Library, Operator
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
+from opgen.spec.methods import check_methods
 from opgen.spec.nodes import Node, read_documents
 from opgen.spec.operators import read_operator
 from opgen.types.parser import BUILT_IN_NAMES
@@ -62,6 +63,8 @@ def read_library(
                     raise Problem(op.span, f"duplicate operator '{op.name}'", hint)
     if not operators and not report.problems:
         raise OpgenError(f"{specs}: no operators found; specs are *.yaml or *.yml files")
+    if not report.problems:  # Or a broken operator would look like a mismatch.
+        check_methods(operators, report)
     taken = {name.lower() for name in operators}
     listed = (_with_free_class_name(operators[name], taken) for name in sorted(operators))
     return replace(library, operators=tuple(listed))

@@ -9,6 +9,7 @@ from typing import TypeVar
 from opgen.diagnostics import Problem, Report, quoted, suggest
 from opgen.model.signature import Access, Field, Optimizer, Param, Signature, State, TensorField
 from opgen.spec import keys
+from opgen.spec.methods import read_methods
 from opgen.spec.nodes import Items, Node, Text
 from opgen.spec.values import read_number
 from opgen.types.registry import SCALARS, Family, Scalar
@@ -33,20 +34,28 @@ def read_optimizer(node: Node, signature: Signature, has_kernel: bool, report: R
     read_step = partial(_read_field, fields=counts, what="a tuple of integers with 'each'")
     step = given.read("step", read_step, None)
 
-    for tensor in signature.tensors:
+    # Without a kernel, only `each` or `rank` says that a plain tensor holds single numbers.
+    numbers = [t for t in signature.tensors if has_kernel or t.per_entry or t.rank == 0]
+    numbers = [t for t in numbers if not t.is_list and t.access is Access.INOUT]
+    kept = [t for t in signature.tensors if t in (*updated, *numbers) and t not in (weights, grads)]
+    others = [tensor for tensor in signature.tensors if tensor not in (weights, grads, *kept)]
+    for tensor in others:
         # A single `out` tensor whose shape is known is allocated by the call, and dropped.
         is_sized = has_kernel or tensor.per_entry
         is_dropped = tensor.access is Access.OUT and not tensor.is_list and is_sized
-        if not (tensor in (*updated, grads) or tensor.optional or is_dropped):
-            hint = "it has the weights, the gradients and inout lists; make this one optional"
+        if not (tensor.optional or is_dropped):
+            hint = "the class passes the weights, the gradients and the state, which is inout"
+            if tensor.access is Access.INOUT:
+                hint = "state is a list, or has 'each' or 'rank: 0'"
             report.error(tensor.span, f"no value for tensor '{tensor.name}'", hint)
 
     options = [param for param in signature.params if param != step]
-    states = {tensor: State(tensor) for tensor in updated if tensor not in (weights, grads)}
+    states = {tensor: State(tensor) for tensor in kept}
     described: set[TensorField] = set()
     for name, settings in given.read("state", keys.read_pairs, ()):
         with report.catching():
-            tensor = _read_field(name, list(states), "one of this optimizer's states")
+            listed = ", ".join(tensor.each for tensor in kept) or "it has none"
+            tensor = _read_field(name, kept, f"one of this optimizer's states ({listed})")
             if tensor in described:
                 raise Problem(name.span, f"duplicate state '{name.text}'")
             described.add(tensor)
@@ -61,6 +70,8 @@ def read_optimizer(node: Node, signature: Signature, has_kernel: bool, report: R
         states=tuple(states.values()),
         options=(*first, *(option for option in options if option not in first)),
         positional=len(first),
+        methods=given.read("methods", partial(read_methods, report=report), ()),
+        not_passed=tuple(tensor for tensor in others if tensor.optional),
         span=given.nodes["name"].span,
     )
 
@@ -97,6 +108,9 @@ def _read_state(
         if not keys.NAME.fullmatch(text) or (text == "inf" and text not in names):
             return read_number(node, SCALARS["double"])
         if text in ("weights", weights.name, weights.each):
+            if not tensor.is_list:
+                message = f"'{tensor.each}' is a single number, so it cannot start as the weights"
+                raise Problem(node.span, message)
             return weights
         always = [option for option in numbers if not option.optional]
         return _read_field(node, always, "the weights, or a parameter that is always a number")
@@ -107,7 +121,18 @@ def _read_state(
             raise Problem(node.span, "'when' is for optional state", hint)
         return _read_field(node, numbers, "a bool or number parameter")
 
-    return State(tensor, given.read("init", read_init, 0.0), given.read("when", read_when, None))
+    def read_advice(node: Node) -> str:
+        if tensor.is_list or tensor.per_entry:
+            message = "'required_by_step' is for state of the optimizer, not of each weight"
+            raise Problem(node.span, message)
+        return " ".join(keys.read_doc(node).split())
+
+    return State(
+        tensor,
+        given.read("init", read_init, 0.0),
+        given.read("when", read_when, None),
+        given.read("required_by_step", read_advice, None),
+    )
 
 
 def _read_positional(node: Node, options: list[Param]) -> list[Param]:

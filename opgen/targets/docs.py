@@ -102,15 +102,19 @@ def _page(languages: Sequence[Target], library: Library, op: Operator) -> str:
 
 def _optimizer(library: Library, op: Operator, optimizer: Optimizer) -> dict[str, object]:
     name = optimizers.class_name(optimizer)
-    rows = [[f"`{optimizer.step.each}`", "0, and counts steps", "always"]] if optimizer.step else []
+    rows = []
+    if optimizer.step:
+        rows.append([f"`{optimizer.step.each}`", "weight", "0, and counts steps", "always"])
     for state in optimizer.states:
         init = _option(state.init) if isinstance(state.init, Param) else init_text(state)
         when = f"with {_option(state.when)}" if state.when else "always"
-        rows.append([f"`{state.tensor.each}`", init, when])
+        rows.append([f"`{optimizers.state_key(state)}`", state.unit, init, when])
     return {
         "classes": [f"`{library.name}.{module}.{name}`" for module in ("optim", "torch")],
-        "constructor": _block(optimizers.signature(op, optimizer), "python"),
+        "constructor": _block(optimizers.signature(library, op, optimizer), "python"),
         "state": rows,
+        "methods": [(optimizers.method_name(it), it.op) for it in optimizer.methods],
+        "not_passed": [f"`{tensor.name}`" for tensor in optimizer.not_passed],
     }
 
 

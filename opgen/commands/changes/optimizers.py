@@ -14,7 +14,7 @@ def optimizer_changes(old_op: Operator, new_op: Operator) -> Found:
     if old and new:
         if old.name != new.name:
             yield BREAKING, f"optimizer '{old.name}' is renamed to '{new.name}'"
-        found = [*_roles(old, new), *_options(old, new), *_states(old, new)]
+        found = [*_roles(old, new), *_options(old, new), *_states(old, new), *_methods(old, new)]
         found += _state_dtypes(old_op, old, new_op, new)
         yield from ((effect, f"optimizer '{new.name}' {text}") for effect, text in found)
     elif old:
@@ -67,6 +67,19 @@ def _states(old: Optimizer, new: Optimizer) -> Found:
         if _identity(was.when) != _identity(state.when):
             then, now = (f"when {it.when.each}" if it.when else "always" for it in (was, state))
             yield BREAKING, f"keeps '{key}' {now}, not {then}"
+        if state.required_by_step is not None and was.required_by_step is None:
+            yield BREAKING, f"refuses a step while '{key}' is zero"
+
+
+def _methods(old: Optimizer, new: Optimizer) -> Found:
+    was, now = ({method.name: method.op for method in it.methods} for it in (old, new))
+    for name in was | now:
+        if name not in now:
+            yield BREAKING, f"loses method '{name}'"
+        elif name not in was:
+            yield COMPATIBLE, f"gains method '{name}'"
+        elif was[name] != now[name]:
+            yield BREAKING, f"runs '{now[name]}' for method '{name}', not '{was[name]}'"
 
 
 def _identity(value: Field | float | None) -> str:

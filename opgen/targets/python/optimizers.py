@@ -10,7 +10,7 @@ from opgen.model.description import constraints, shortest
 from opgen.model.graph import Op
 from opgen.model.library import Library, Operator
 from opgen.model.naming import PYTHON_FIELDS, Claim
-from opgen.model.signature import Optimizer, Param, State
+from opgen.model.signature import Method, Optimizer, Param, State
 from opgen.targets.common.base import WIDTH, File, copied, render, sentences, wrap
 from opgen.targets.common.python_text import docstring, imports_for, literal, needs_math
 from opgen.targets.common.resources import RUNTIME
@@ -32,6 +32,7 @@ _STATE_DTYPE = {
 _OPTIONS = PYTHON_FIELDS.plus(
     f"_math initial_lr name param_names params super {' '.join(_TORCH_OPTIONS | _STATE_DTYPE)}"
 )
+_KINDS_OF_STATE = {"states": "element", "scalars": "weight", "shared": "optimizer"}
 _MODULES = {
     "optim": ("plain", "Optimizers that need no framework.", _STATE_DTYPE),
     "torch": ("for_torch", "Fused optimizers for torch.", _STATE_DTYPE | _TORCH_OPTIONS),
@@ -44,6 +45,8 @@ class ClassView:
     docstring: str
     parameters: list[str]
     options: list[str]
+    methods: dict[str, str]
+    """The docstring of each."""
 
 
 def class_name(optimizer: Optimizer) -> str:
@@ -52,6 +55,16 @@ def class_name(optimizer: Optimizer) -> str:
 
 def option_key(param: Param) -> str:
     return _OPTIONS.spell(param.each)
+
+
+def state_key(state: State) -> str:
+    """The optimizer's own state lies in the groups, beside the options."""
+    key = state.tensor.each
+    return _OPTIONS.spell(key) if state.unit == "optimizer" else key
+
+
+def method_name(method: Method) -> str:
+    return _CLASSES.spell(method.name)
 
 
 def _default(param: Param) -> str | None:
@@ -74,21 +87,27 @@ def claims(library: Library) -> Iterator[Claim]:
         for option in optimizer.options:
             owner = f"field '{option.name}' of '{op.name}'"
             yield Claim(f"{op.name}'s options", option_key(option), owner, option.span)
-        for field in (*(state.tensor for state in optimizer.states), optimizer.step):
-            if field:
-                owner = f"field '{field.name}' of '{op.name}'"
-                yield Claim(f"{op.name}'s state", field.each, owner, field.span)
+        for state in optimizer.states:
+            owner = f"field '{state.tensor.name}' of '{op.name}'"
+            place = "options" if state.unit == "optimizer" else "state"
+            yield Claim(f"{op.name}'s {place}", state_key(state), owner, state.tensor.span)
+        if step := optimizer.step:
+            owner = f"field '{step.name}' of '{op.name}'"
+            yield Claim(f"{op.name}'s state", step.each, owner, step.span)
+        for method in optimizer.methods:
+            owner = f"method '{method.name}' of '{op.name}'"
+            yield Claim(f"{op.name}'s methods", method_name(method), owner, method.span)
 
 
-def signature(op: Operator, optimizer: Optimizer) -> str:
+def signature(library: Library, op: Operator, optimizer: Optimizer) -> str:
     """The constructor of the class that needs no framework."""
-    view = _class(op, optimizer, _STATE_DTYPE)
+    view = _class(library, op, optimizer, _STATE_DTYPE)
     return "\n".join([f"{view.name}(", *(f"    {p}," for p in ("params", *view.parameters)), ")"])
 
 
 def _module(library: Library, module: str) -> str:
     base, title, extras = _MODULES[module]
-    classes = [_class(op, optimizer, extras) for op, optimizer in library.optimizers]
+    classes = [_class(library, op, optimizer, extras) for op, optimizer in library.optimizers]
     names = [view.name for view in classes]
     options = [option for _, optimizer in library.optimizers for option in optimizer.options]
     return render(
@@ -102,7 +121,7 @@ def _module(library: Library, module: str) -> str:
 
 
 def _class(
-    op: Operator, optimizer: Optimizer, extras: dict[str, tuple[str, str, str]]
+    library: Library, op: Operator, optimizer: Optimizer, extras: dict[str, tuple[str, str, str]]
 ) -> ClassView:
     options: dict[str, tuple[str, str | None, str]] = {}
     for option in optimizer.options:
@@ -121,7 +140,11 @@ def _class(
         for key, (annotation, default, _) in options.items()
     ]
     parameters.insert(optimizer.positional, "*")
-    return ClassView(class_name(optimizer), docstring(lines, 4), parameters, list(options))
+    methods = {
+        method_name(it): docstring(wrap(library[it.op].doc or f"Runs `{it.op}`.", WIDTH - 14), 8)
+        for it in optimizer.methods
+    }
+    return ClassView(class_name(optimizer), docstring(lines, 4), parameters, list(options), methods)
 
 
 def _rules(library: Library) -> str:
@@ -133,7 +156,11 @@ def _rules(library: Library) -> str:
             "weights": op.tensors.index(optimizer.weights),
             "grads": op.tensors.index(optimizer.grads),
             "options": [_option(op, it, option_key(it)) for it in optimizer.options],
-            "states": [_state(op, state) for state in optimizer.states],
+            **{
+                key: [_state(op, state) for state in optimizer.states if state.unit == unit]
+                for key, unit in _KINDS_OF_STATE.items()
+            },
+            "methods": [_method(op, library[it.op], method_name(it)) for it in optimizer.methods],
             "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
             "sees_sizes": not op.has_kernel or any(it.op is Op.NUMEL for it in op.kernel.nodes),
             "uses_math": "_math" in imports_for((), optimizer.options)
@@ -162,7 +189,7 @@ def _option(op: Operator, param: Param, key: str) -> str:
 
 
 def _state(op: Operator, state: State) -> str:
-    arguments = [literal(state.tensor.each), f"tensor={op.tensors.index(state.tensor)}"]
+    arguments = [literal(state_key(state)), f"tensor={op.tensors.index(state.tensor)}"]
     if isinstance(state.init, Param):
         arguments.append(f"init={literal(option_key(state.init))}")
     elif not isinstance(state.init, float):
@@ -170,4 +197,11 @@ def _state(op: Operator, state: State) -> str:
     elif repr(state.init) != "0.0":
         arguments.append(f"init={literal(state.init)}")
     arguments += [f"when={literal(option_key(state.when))}"] if state.when else []
+    if state.required_by_step is not None:
+        arguments.append(f"required_by_step={literal(state.required_by_step)}")
     return f"rules.State({', '.join(arguments)})"
+
+
+def _method(step: Operator, op: Operator, name: str) -> str:
+    tensors, params = ([step.positions[it.name] for it in own] for own in (op.tensors, op.params))
+    return f'rules.Method("{name}", OPERATORS["{op.name}"], tensors={tensors}, params={params})'
