@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress, repeat
 from operator import is_, is_not, itemgetter
 from typing import NamedTuple, TypeVar
@@ -20,8 +20,10 @@ class Batch:
     """The weights of one call."""
 
     due: tuple[State, ...]
-    positions: list[int]
-    settings: list[Settings]
+    settings_of_all: Settings
+    """One group's. The others agree with them in all but the per-entry options."""
+    positions: list[int] = field(default_factory=list)
+    settings: list[Settings] = field(default_factory=list)
     """For each weight, those of its group."""
     values: Sequence[object] = ()
     """The call's parameters, but for the counts."""
@@ -47,9 +49,8 @@ class Batcher:
 
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
-        switches = {state.when for state in rule.states}
         self._rates = {
-            option.key for option in rule.options if option.per_entry and option.key not in switches
+            option.key for option in rule.options if option.per_entry and option.key not in rule.switches
         }
         self._options: dict[int, _Options] = {}
         self._layout: object = None
@@ -67,7 +68,7 @@ class Batcher:
             self._batches = self._sorted(sizes, is_active, devices)
             self._layout = layout
         for batch in self._batches.values():
-            batch.values = batch.values or self._values(batch.settings)
+            batch.values = batch.values or self._values(batch)
         return self._batches
 
     def _read_options(self, index: int, group: Group) -> None:
@@ -93,7 +94,7 @@ class Batcher:
         due = rule.states_due(settings)
         # Of a per-entry option, a call's entries share only whether it is None.
         shared = (
-            *(state.key for state in due),
+            *(bool(settings[key]) for key in rule.switches),
             *(settings[o.key] is None if o.per_entry else settings[o.key] for o in rule.options),
         )
         try:
@@ -114,22 +115,28 @@ class Batcher:
         for index, size in enumerate(sizes):
             settings, due, shared, _ = self._options[index]
             kind = kinds.setdefault(shared, len(kinds))
+            on = tuple(bool(settings[key]) for key in self._rule.switches)
             start, end = end, end + size
             active = list(compress(range(start, end), is_active[start:end]))
             for device, positions in _by_device(active, devices).items():
-                batch = batches.setdefault((kind, due, device), Batch(due, [], []))
+                batch = batches.setdefault((kind, on, device), Batch(due, settings))
                 batch.positions += positions
                 batch.settings += [settings] * len(positions)
+            if self._rule.shared and not batches:
+                # The first call's results are the optimizer's state. With the first group's
+                # options they are the same on every process, whichever weights it has.
+                batches[on] = Batch(due, settings)
         return batches
 
-    def _values(self, settings: list[Settings]) -> Sequence[object]:
+    def _values(self, batch: Batch) -> Sequence[object]:
         values: list[object] = [None] * len(self._rule.op.params)
+        is_one_group = not batch.settings or batch.settings[0] is batch.settings[-1]
         for option in self._rule.options:
-            values[option.param] = value = settings[0][option.key]
+            values[option.param] = value = batch.settings_of_all[option.key]
             # One value serves a whole group, unless the call would take it for one per entry.
-            serves_all = settings[0] is settings[-1] and not isinstance(value, tuple)
+            serves_all = is_one_group and not isinstance(value, tuple)
             if option.per_entry and value is not None and not serves_all:
-                values[option.param] = list(map(itemgetter(option.key), settings))
+                values[option.param] = list(map(itemgetter(option.key), batch.settings))
         return values
 
 

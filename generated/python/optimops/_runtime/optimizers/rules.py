@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..calls import Call
+from ..for_numpy import numpy_dtype
 from ..frameworks import is_tensor
 from ..operators import Operator
 from ..refusals import Mention, reworded
@@ -46,6 +47,17 @@ class State:
     """A number, or the key of an option."""
     from_weight: bool = False
     when: str | None = None
+    required_by_step: str | None = None
+    """What to tell a caller who steps while it is zero."""
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    name: str
+    op: Operator
+    tensors: Sequence[int]
+    """For each of its tensors, the step's tensor that it takes. So too for `params`."""
+    params: Sequence[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +66,14 @@ class Rule:
     op: Operator
     weights: int
     grads: int
-    options: Sequence[Option]
-    states: Sequence[State]
+    options: Sequence[Option] = ()
+    states: Sequence[State] = ()
+    """Tensors in the shape of their weight."""
+    scalars: Sequence[State] = ()
+    """Numbers of each weight."""
+    shared: Sequence[State] = ()
+    """Numbers of the optimizer."""
+    methods: Sequence[Method] = ()
     count: Option | None = None
     sees_sizes: bool = False
     """Whether it may depend on a tensor's size, and so cannot work on a part of one."""
@@ -69,15 +87,30 @@ class Rule:
     @cached_property
     def fields(self) -> tuple[str, ...]:
         """The keys that a weight's state may have."""
-        return tuple(it.key for it in (self.count, *self.states) if it)
+        return tuple(it.key for it in (self.count, *self.states, *self.scalars) if it)
 
     @cached_property
     def _depths(self) -> dict[str, int]:
         """How many sequences deep each option's value is."""
         return {o.key: self.op.params[o.param].converter.depth - o.per_entry for o in self.options}
 
+    @cached_property
+    def switches(self) -> tuple[str, ...]:
+        """The options that turn state on."""
+        return tuple(it.when for it in (*self.states, *self.scalars, *self.shared) if it.when)
+
+    @cached_property
+    def scalars_vary(self) -> bool:
+        """Whether the dtype of some number depends on its weight's."""
+        columns = [state.tensor for state in (*self.scalars, *self.shared)]
+        return len({tuple(row[i] for i in columns) for row in self.op.combinations}) > 1
+
+    @staticmethod
+    def due(states: Sequence[State], group: Group) -> tuple[State, ...]:
+        return tuple(state for state in states if not state.when or group[state.when])
+
     def states_due(self, group: Group) -> tuple[State, ...]:
-        return tuple(state for state in self.states if not state.when or group[state.when])
+        return self.due(self.states, group)
 
     def settings(self, group: Group) -> Settings:
         if missing := [key for key in self.keys if key not in group]:
@@ -100,14 +133,19 @@ class Rule:
 
         return {key: stored(group[key], n) for key, n in self._depths.items() if key in group}
 
-    def new_call(self, due: Sequence[State], unbounded: tuple[str, ...]) -> Call:
+    def new_call(
+        self, due: Sequence[State], unbounded: tuple[str, ...], method: Method | None = None
+    ) -> Call:
         """A call for weights with that state, in which those options may be any number."""
         has_copies = any(state.from_weight for state in due)
         op = self.op_with_masters if self.op_with_masters and has_copies else self.op
-        call = Call.kept(op, private=tuple(state.tensor for state in due))
+        tensors, params = range(len(op.tensors)), range(len(op.params))
+        own = method or Method("step", op, tensors, params)
+        private = {state.tensor for state in due}
+        call = Call.kept(own.op, tuple(i for i, it in enumerate(own.tensors) if it in private))
         for option in self.options:
-            if option.key in unbounded:
-                call.plan.waive_bounds(option.param)
+            if option.key in unbounded and option.param in own.params:
+                call.plan.waive_bounds(own.params.index(option.param))
         return call
 
     def check(self, group: Group, unbounded: tuple[str, ...] = ()) -> None:
@@ -121,11 +159,13 @@ class Rule:
                 raise TypeError(f"{self.name}: {message}")
         if self.count:
             values[self.count.param] = []
+        tensors: list[object] = [[] if t.is_list and not t.optional else None for t in self.op.tensors]
+        for state in (*self.due(self.scalars, settings), *self.due(self.shared, settings)):
+            dtype = numpy_dtype(self.op.combinations[0][state.tensor] or "float64")
+            tensors[state.tensor] = np.zeros(0 if state in self.scalars else (), dtype)
         plan = self.new_call((), unbounded).plan
         try:
-            plan.set_tensors(
-                [[] if t.is_list and not t.optional else None for t in self.op.tensors]
-            )
+            plan.set_tensors(tensors)
             plan.set_params(self.op.for_c(values))
             plan.check()
         except (TypeError, ValueError) as error:

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from ..frameworks import is_tensor
 from ..refusals import Refusal
+from . import scalars
 from .rules import Group, Rule, State
 
 T = TypeVar("T")
@@ -60,7 +61,21 @@ def completed(
             value = cast(float, settings[it.init]) if isinstance(it.init, str) else it.init
             dtype = dtypes[it.tensor] or wanted or host.dtype(weight)
             result[it.key] = host.make(weight, dtype, weight if it.from_weight else value)
+    for it in rule.due(rule.scalars, settings):
+        result.setdefault(it.key, scalars.initial(rule, it, settings))
     return result
+
+
+def scalar_dtypes(
+    rule: Rule, host: Host[T], weights: Sequence[T], states: Sequence[WeightState]
+) -> list[str]:
+    """For each tensor of the operator, its dtype beside the first of the weights, if any."""
+    row = rule.op.combinations[0]
+    if weights and rule.scalars_vary:
+        tensors = {it: tensor for it in rule.states if (tensor := states[0].get(it.key)) is not None}
+        existing = {it: host.dtype(tensor) for it, tensor in tensors.items()}
+        row = combination(rule, host.dtype(weights[0]), 0, existing)
+    return [dtype or "float64" for dtype in row]
 
 
 def restored(
@@ -91,8 +106,17 @@ def restored(
             raise refusal(rule.count.key, "is not a count of steps")
         result[rule.count.key] = int(count)
 
+    settings = rule.settings(group)
+    for it in rule.scalars:
+        if saved.get(it.key) is not None:
+            result[it.key] = scalars.restored(rule, it, saved[it.key])
+            if result[it.key] is None:
+                raise refusal(it.key, "is not a number")
+        elif not rule.op.tensors[it.tensor].optional:
+            raise refusal(it.key, "is missing")
+
     dtypes: dict[State, str] = {}
-    due = rule.states_due(rule.settings(group))
+    due = rule.states_due(settings)
     for it in rule.states:
         if (tensor := saved.get(it.key)) is None:
             if it in due:

@@ -4,47 +4,29 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from itertools import repeat
-from operator import is_, is_not
+from collections.abc import Hashable, MutableMapping, Sequence
 from typing import Generic
 
-from ..calls import Call
 from ..native import extension
-from .batches import Batch, Batcher
-from .rules import Group, Rule
-from .state import Host, T, WeightState, completed
-
-
-@dataclass(slots=True)
-class _Prepared:
-    """A call that is ready to run, and what is to change if it does."""
-
-    call: Call
-    batch: Batch
-    states: list[WeightState]
-    """The batch's own."""
-    started: dict[int, WeightState]
-    """By entry, what a state is to gain."""
-    counts: Sequence[int]
+from .arguments import BatchCall
+from .batches import Batcher
+from .rules import Method, Rule
+from .state import Host, T, WeightState
 
 
 class Stepper(Generic[T]):
-    """Keeps a step's calls for the next, but none of their tensors: those may be freed.
+    """Runs the step, or else one of the methods. Its caller must have the optimizer's turn."""
 
-    Its caller must have the optimizer's turn.
-    """
-
-    def __init__(self, rule: Rule, host: Host[T]) -> None:
-        self._rule, self._host, self._batcher = rule, host, Batcher(rule)
-        self._copies = [state for state in rule.states if state.from_weight]
-        self._calls: dict[Hashable, Call] = {}
-        self._disjoint: list[tuple[Call, int]] = []
+    def __init__(self, rule: Rule, host: Host[T], method: Method | None = None) -> None:
+        self._rule, self._host, self._method = rule, host, method
+        self._batcher = Batcher(rule)
+        self._required = [] if method else [it for it in rule.shared if it.required_by_step is not None]
+        self._calls: dict[Hashable, BatchCall[T]] = {}
+        self._disjoint: list[tuple[BatchCall[T], int]] = []
 
     def step(
         self,
-        groups: Sequence[Group],
+        groups: Sequence[MutableMapping[str, object]],
         weights: list[T],
         grads: list[T | None],
         states: list[WeightState],
@@ -53,117 +35,46 @@ class Stepper(Generic[T]):
     ) -> None:
         """The sequences after `groups` have an item for each of their weights, in order.
 
-        `partitioned_by` names what keeps some of the model's weights in other optimizers.
+        A step takes the weights that have a gradient, and a method those that have had a step.
         """
-        batches = self._batcher.batches(groups, list(map(is_not, grads, repeat(None))), devices)
+        rule = self._rule
+        for state in self._required:
+            if not groups[0].get(state.key):
+                advice = state.required_by_step
+                raise RuntimeError(f"{rule.name}: cannot step, as {state.key} is off. {advice}")
+        is_active = [bool(it) for it in states] if self._method else [g is not None for g in grads]
+        if rule.scalars_vary:  # One tensor carries a call's numbers, so it has one dtype.
+            devices = list(zip(devices, map(self._host.dtype, weights), strict=True))
+        batches = self._batcher.batches(groups, is_active, devices)
+
         # Taken out meanwhile, so that a forked child cannot find a call half prepared.
-        old, self._calls, calls = self._calls, {}, {}
+        old, self._calls, kept = self._calls, {}, {}
         try:
-            prepared = []
             for key, batch in batches.items():
-                call = calls[key] = old.get(key) or self._new_call(batch)
-                prepared.append(self._prepare(call, batch, weights, grads, states))
-            if len(prepared) > 1:
-                self._require_disjoint(prepared)
-            for it in prepared:
-                self._require_whole(it, weights, partitioned_by, len(prepared))
-            for it in prepared:
+                it = kept[key] = old.get(key) or BatchCall(rule, self._host, batch, self._method)
+                it.prepare(batch, groups[0], weights, grads, states)
+            calls = list(kept.values())
+            if len(calls) > 1:
+                self._require_disjoint(calls)
+            for it in calls:
                 it.call.run()
-                self._advance(it)
+                it.advance()
+            if rule.shared and calls:
+                shared = calls[0].shared_state()
+                for group in groups:
+                    group.update(shared)
         finally:
-            for call in calls.values():
-                call.plan.release()
-            self._calls = calls
+            for it in kept.values():
+                it.release()
+            self._calls = kept
 
-    def _new_call(self, batch: Batch) -> Call:
-        # Hand-written code may rely on the bounds.
-        return self._rule.new_call(batch.due, ("lr",) if self._rule.op.has_kernel else ())
-
-    def _prepare(
-        self,
-        call: Call,
-        batch: Batch,
-        weights: list[T],
-        grads: list[T | None],
-        states: list[WeightState],
-    ) -> _Prepared:
-        rule, host = self._rule, self._host
-        weights, states = batch.pick(weights), batch.pick(states)
-        tensors: list[object] = [None] * len(rule.op.tensors)
-        tensors[rule.weights] = host.local(weights)
-        tensors[rule.grads] = host.local(batch.pick(grads))
-
-        started: dict[int, WeightState] = {}
-        if (counts := self._gather(batch, states, tensors)) is None:
-            for entry, position in enumerate(batch.positions):
-                group, weight = batch.settings[entry], weights[entry]
-                started[entry] = completed(rule, host, group, weight, position, states[entry])
-            counts = self._gather(batch, list(started.values()), tensors) or []
-
-        values = list(batch.values)
-        if rule.count:
-            values[rule.count.param] = counts
-        try:
-            call.plan.set_tensors(tensors)
-            call.plan.set_params(call.op.for_c(values))
-            call.plan.check()
-        except (TypeError, ValueError) as error:
-            raise rule.reworded(error, batch.positions) from None
-        return _Prepared(call, batch, states, started, counts)
-
-    def _gather(
-        self, batch: Batch, states: list[WeightState], tensors: list[object]
-    ) -> list[int] | None:
-        """Put the state among `tensors` and return the next counts, or None if any is missing."""
-        count = self._rule.count
-        try:
-            for due in batch.due:
-                column = [state[due.key] for state in states]
-                if any(map(is_, column, repeat(None))):
-                    return None
-                tensors[due.tensor] = self._host.local(column)
-            return [int(state[count.key]) + 1 for state in states] if count else []
-        except KeyError:
-            return None
-
-    def _require_disjoint(self, prepared: list[_Prepared]) -> None:
+    def _require_disjoint(self, calls: list[BatchCall[T]]) -> None:
         """Refuse overlap between calls, as each call does within itself."""
-        versions = [(it.call, it.call.plan.version) for it in prepared]
+        versions = [(it, it.call.plan.version) for it in calls]
         if versions != self._disjoint:
-            positions = [array("q", it.batch.positions).tobytes() for it in prepared]
+            positions = [array("q", it.batch.positions).tobytes() for it in calls]
             try:
-                extension().check_overlap([it.call.plan for it in prepared], positions)
+                extension().check_overlap([it.call.plan for it in calls], positions)
             except ValueError as error:
                 raise self._rule.reworded(error, ()) from None
         self._disjoint = versions
-
-    def _require_whole(
-        self, it: _Prepared, weights: list[T], partitioned_by: str | None, calls: int
-    ) -> None:
-        """Refuse a norm, a size or a total that would be taken over a part only."""
-        name = self._rule.name
-        if self._rule.sees_sizes or it.call.plan.takes_reduction:
-            for position in it.batch.positions:
-                if self._host.is_sharded(weights[position]):
-                    raise NotImplementedError(
-                        f"{name}: weight {position} is sharded, but with these options the step "
-                        "needs all of its elements, as for a norm"
-                    )
-        if (partitioned_by or calls > 1) and it.call.plan.takes_total:
-            cause = "they lie on several devices, or in groups that differ in more than "
-            cause += ", ".join(o.key for o in self._rule.options if o.per_entry) or "their weights"
-            cause = f"{partitioned_by} splits them up" if partitioned_by else cause
-            raise (NotImplementedError if partitioned_by else ValueError)(
-                f"{name}: with these options the step takes a total over all weights, but {cause}"
-            )
-
-    def _advance(self, it: _Prepared) -> None:
-        for entry, state in it.started.items():
-            it.states[entry].update(state)
-        for copy in self._copies:
-            if copy not in it.batch.due:  # It is now out of date.
-                for state in it.states:
-                    state.pop(copy.key, None)
-        if count := self._rule.count:
-            for state, value in zip(it.states, it.counts, strict=True):
-                state[count.key] = value
