@@ -61,7 +61,7 @@ if(OPTIMOPS_PYTHON)
       "Install Python's headers: the package is python3-dev on Debian, python3-devel on Fedora.")
   endif()
   add_library(optimops MODULE ${sources}
-    src/python/module.c src/python/plan.c src/python/tensors.c src/python/values.c)
+    src/python/module.c src/python/plan.c src/python/stages.c src/python/tensors.c src/python/values.c)
   target_link_libraries(optimops PRIVATE Python::${python_part})
   if(WIN32)
     set_target_properties(optimops PROPERTIES SUFFIX .pyd)

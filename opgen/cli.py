@@ -125,6 +125,11 @@ def generate(
 def check(specs: Path) -> None:
     """Report every error in SPECS (by default ./specs)."""
     library = read_specs(specs)
+    for op, optimizer in library.optimizers:
+        for tensor in optimizer.not_passed:
+            _print(
+                f"{tensor.span}: note: {optimizer.name} never passes '{tensor.name}' to {op.name}"
+            )
     _print(f"{library.name}: {_count(len(library.operators), 'operator')}, no errors")
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
 from . import gradients
@@ -13,6 +14,7 @@ from .extension import Plan
 from .fields import Argument
 from .native import cuda_module, extension
 from .protocols import NewTensor
+from .stages import CpuStages, Stages
 from .views import CPU
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 class _Launcher(Protocol):
     def run(self, plan: Plan, arguments: Sequence[Argument]) -> None: ...
+    def staged(self, plan: Plan, arguments: Sequence[Argument], steps: Sequence[int]) -> Stages:
+        """Only a kernel's launcher has stages."""
 
 
 class Call:
@@ -42,35 +46,49 @@ class Call:
 
     def run_in_python(self) -> object:
         plan = self.plan
-        plan.check()  # A refused call leaves autograd's graph alone.
+        with self._announced() as arguments:
+            if plan.device[0] == CPU:
+                plan.run_on_cpu()
+            else:
+                self._launcher_for(arguments).run(plan, list(arguments.values()))
+        return plan.outputs()
+
+    @contextmanager
+    def in_stages(self, steps: Sequence[int]) -> Iterator[Stages]:
+        """For a caller that runs those of the kernel's steps itself."""
+        with self._announced() as arguments:
+            kind, ordinal = self.plan.device
+            if kind == CPU or ordinal < 0:  # Then no tensor has an address.
+                yield CpuStages(self.plan)
+            else:
+                yield self._launcher_for(arguments).staged(self.plan, [*arguments.values()], steps)
+
+    @contextmanager
+    def _announced(self) -> Iterator[dict[int, Argument]]:
+        """Tells the tensors' libraries of a run: autograd before it, and of the writes after it."""
+        self.plan.check()  # A refused call leaves autograd's graph alone.
         arguments = {
             column: Argument(field, tensors)
             for column, field in enumerate(self.op.tensors)
-            if (tensors := plan.objects(column)) is not None
+            if (tensors := self.plan.objects(column)) is not None
         }
         public = [it for column, it in arguments.items() if column not in self._private]
         if activations := gradients.activations_among(public):
             gradients.report_cut(self.op.name, public, activations)
-
-        if plan.device[0] == CPU:
-            plan.run_on_cpu()
-        else:
-            self._launcher = self._launcher or self._new_launcher(arguments)
-            self._launcher.run(plan, list(arguments.values()))
-
+        yield arguments
         for argument in public:
             if argument.field.access != "in":
                 for framework, tensors in argument.by_framework().items():
                     framework.note_writes(tensors)
-        return plan.outputs()
 
-    def _new_launcher(self, arguments: dict[int, Argument]) -> _Launcher:
+    def _launcher_for(self, arguments: dict[int, Argument]) -> _Launcher:
         absent = frozenset(range(len(self.op.tensors))).difference(arguments)
-        launcher: _Launcher = (
+        launcher: _Launcher = self._launcher or (
             cuda_module("launcher").Launcher(self.op, absent)
             if self.op.has_kernel
             else cuda_module("hand_written").Launcher(self.op)
         )
+        self._launcher = launcher
         return launcher
 
 

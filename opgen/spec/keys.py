@@ -45,7 +45,7 @@ OPTIMIZER = {
 STATE = {
     "init": "A number, a parameter or the weights.",
     "when": "The parameter that must be true or non-zero for this optional state to exist.",
-    "required_by_step": "Refuses a step while this state of the optimizer is zero, with this advice.",
+    "required_by_step": "The advice with which a step is refused while this state is zero.",
 }
 _FIELD = {
     "type": "A type's name; 'opgen types' lists them.",

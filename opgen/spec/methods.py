@@ -45,17 +45,25 @@ def check_methods(operators: Mapping[str, Operator], report: Report) -> None:
 
 def _mismatches(own: Operator, step: Operator, optimizer: Optimizer) -> Iterator[tuple[str, str]]:
     """The class passes a method what it passes the step under the same name."""
-    offered: list[Field] = [optimizer.weights, *(it.tensor for it in optimizer.states), *step.params]
+    offered: list[Field] = [
+        optimizer.weights,
+        *(it.tensor for it in optimizer.states),
+        *step.params,
+    ]
     known = {field.name: field for field in offered}
     names = {field.name for field in own.fields}
     if optimizer.weights.name not in names:
         yield f"'{own.name}' does not take '{optimizer.weights.name}'", "a method takes the weights"
     for field in own.fields:
         if (twin := known.get(field.name)) is None:
-            message = f"'{field.name}' of '{own.name}' is no weight, state or option of '{step.name}'"
+            message = (
+                f"'{field.name}' of '{own.name}' is no weight, state or option of '{step.name}'"
+            )
             yield message, suggest(field.name, known)
         elif _form(field) != _form(twin):
-            message = f"'{field.name}' is not the same kind of field in '{own.name}' and '{step.name}'"
+            message = (
+                f"'{field.name}' is not the same kind of field in '{own.name}' and '{step.name}'"
+            )
             yield message, f"declare it as {twin.type}{' with each' * twin.per_entry}"
 
 

@@ -70,7 +70,9 @@ def _operator(dialect: Dialect) -> Schema:
     tensor = _mapping(dialect.tensor, field | {"type": _TENSORS}, "type")
     parameter = _mapping(dialect.parameter, field | {"type": _VALUES}, "type")
     roles: dict[str, Schema] = dict.fromkeys(keys.OPTIMIZER, name)
-    roles["state"] = _named(_mapping(keys.STATE, {"init": _TEXT, "when": name, "required_by_step": _TEXT}))
+    roles["state"] = _named(
+        _mapping(keys.STATE, {"init": _TEXT, "when": name, "required_by_step": _TEXT})
+    )
     roles["methods"] = _named(name)
     roles["positional"] = {"type": "array", "items": name}
     operator = {

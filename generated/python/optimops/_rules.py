@@ -30,6 +30,8 @@ RULES = {
         ],
         count=rules.Option("step", param=0, per_entry=True),
         op_with_masters=replace(OPERATORS["adamw"], name="adamw_in_class", index=10),
+        reduces=True,
+        deciders=["max_grad_norm"],
     ),
     "LAMB": rules.Rule(
         name="LAMB",
@@ -48,6 +50,8 @@ RULES = {
             rules.State("exp_avg_sq", tensor=3),
         ],
         count=rules.Option("step", param=0, per_entry=True),
+        reduces=True,
+        deciders=["adaptive"],
     ),
     "LARS": rules.Rule(
         name="LARS",
@@ -65,6 +69,8 @@ RULES = {
         states=[
             rules.State("momentum_buffer", tensor=2),
         ],
+        reduces=True,
+        deciders=["adaptive"],
     ),
     "Lion": rules.Rule(
         name="Lion",

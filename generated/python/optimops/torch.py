@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ._rules import RULES as _RULES
-from ._runtime.optimizers.for_torch import Optimizer, Params, StateDtype
+from ._runtime.optimizers.for_torch import Optimizer, Params, ProcessGroup, StateDtype
 
 __all__ = [
     "LAMB",
@@ -42,6 +42,9 @@ class AdamW(Optimizer):
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
     """
 
     _rule = _RULES["AdamW"]
@@ -63,6 +66,8 @@ class AdamW(Optimizer):
         fused: bool | None = None,
         capturable: bool = False,
         differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
     ) -> None:
         super().__init__(
             params,
@@ -80,6 +85,8 @@ class AdamW(Optimizer):
                 "fused": fused,
                 "capturable": capturable,
                 "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
             },
         )
 
@@ -106,6 +113,9 @@ class LAMB(Optimizer):
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
     """
 
     _rule = _RULES["LAMB"]
@@ -124,6 +134,8 @@ class LAMB(Optimizer):
         fused: bool | None = None,
         capturable: bool = False,
         differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
     ) -> None:
         super().__init__(
             params,
@@ -138,6 +150,8 @@ class LAMB(Optimizer):
                 "fused": fused,
                 "capturable": capturable,
                 "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
             },
         )
 
@@ -166,6 +180,9 @@ class LARS(Optimizer):
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
     """
 
     _rule = _RULES["LARS"]
@@ -185,6 +202,8 @@ class LARS(Optimizer):
         fused: bool | None = None,
         capturable: bool = False,
         differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
     ) -> None:
         super().__init__(
             params,
@@ -200,6 +219,8 @@ class LARS(Optimizer):
                 "fused": fused,
                 "capturable": capturable,
                 "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
             },
         )
 
@@ -223,6 +244,9 @@ class Lion(Optimizer):
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
     """
 
     _rule = _RULES["Lion"]
@@ -239,6 +263,8 @@ class Lion(Optimizer):
         fused: bool | None = None,
         capturable: bool = False,
         differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
     ) -> None:
         super().__init__(
             params,
@@ -251,6 +277,8 @@ class Lion(Optimizer):
                 "fused": fused,
                 "capturable": capturable,
                 "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
             },
         )
 
@@ -277,6 +305,9 @@ class SGD(Optimizer):
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
     """
 
     _rule = _RULES["SGD"]
@@ -296,6 +327,8 @@ class SGD(Optimizer):
         fused: bool | None = None,
         capturable: bool = False,
         differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
     ) -> None:
         super().__init__(
             params,
@@ -311,5 +344,7 @@ class SGD(Optimizer):
                 "fused": fused,
                 "capturable": capturable,
                 "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
             },
         )

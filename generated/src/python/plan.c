@@ -56,6 +56,7 @@ static PyObject *plan_new(PyTypeObject *type, PyObject *arguments, PyObject *key
 static void release(py_plan *self) {
   for (int32_t i = 0; i < self->op->tensor_count; ++i) Py_CLEAR(self->fields[i].objects);
   Py_CLEAR(self->views);
+  self->plan.whole_sizes = NULL;
 }
 
 static void plan_dealloc(py_plan *self) {
@@ -66,6 +67,7 @@ static void plan_dealloc(py_plan *self) {
   og_plan_release(&self->plan);
   py_free_blocks(self);
   PyMem_Free(self->args);
+  PyMem_Free(self->whole_sizes);
   Py_XDECREF(self->views);
   Py_DECREF(self->slow_path);
   PyObject_Free(self);
@@ -113,7 +115,7 @@ static bool set_params(py_plan *self, PyObject *values) {
   return py_write_params(self, values);
 }
 
-static bool run_on_cpu(py_plan *self) {
+bool py_run_on_cpu(py_plan *self, og_status (*run)(og_plan *), og_plan *plan) {
   if (self->plan.elements >= OG_PARALLEL_ELEMENTS || !self->op->kernel) {
     PyObject *count = PyObject_CallMethod(self->slow_path, "suggested_threads", NULL);
     if (!count) return false;
@@ -121,10 +123,12 @@ static bool run_on_cpu(py_plan *self) {
     Py_DECREF(count);
   }
   PyThreadState *thread = PyEval_SaveThread();
-  const og_status status = og_plan_run(&self->plan);
+  const og_status status = run(plan);
   PyEval_RestoreThread(thread);
   return py_check(self->state, status);
 }
+
+static bool run_on_cpu(py_plan *self) { return py_run_on_cpu(self, og_plan_run, &self->plan); }
 
 /* 1 if autograd may have computed one of the tensors, 0 if not, and -1 on an error. */
 static int has_activation(const py_plan *self) {
@@ -210,6 +214,16 @@ static PyObject *plan_waive_bounds(py_plan *self, PyObject *param) {
   const long index = PyLong_AsLong(param);
   if (index >= 0) self->waived[index] = true;
   return done(index >= 0);
+}
+
+static PyObject *plan_set_whole_sizes(py_plan *self, PyObject *bytes) {
+  const size_t size = (size_t)self->plan.entries * sizeof(int64_t);
+  if (PyBytes_Size(bytes) != (Py_ssize_t)size) return PyErr_BadArgument(), NULL;
+  PyMem_Free(self->whole_sizes);
+  self->plan.whole_sizes = self->whole_sizes = PyMem_Calloc(1, size + sizeof(int64_t));
+  if (!self->whole_sizes) return PyErr_NoMemory();
+  memcpy(self->whole_sizes, PyBytes_AsString(bytes), size);
+  return py_none();
 }
 
 static PyObject *plan_check(py_plan *self, PyObject *unused) {
@@ -300,17 +314,6 @@ static PyObject *slots(const og_plan *plan) {
   return PyBytes_FromStringAndSize((const char *)plan->slots, (Py_ssize_t)bytes);
 }
 
-/* Whether the planned parameters make the kernel take a total, or else a reduction. */
-static PyObject *needs(const og_plan *plan, bool total) {
-  const og_kernel *kernel = plan->op->kernel;
-  bool found = false;
-  for (int32_t i = 0; kernel && i < kernel->step_count && !found; ++i) {
-    const og_step *step = &kernel->steps[i];
-    found = (total ? step->term != NULL : step->reduction_count > 0) && og_plan_needs(plan, step);
-  }
-  return PyBool_FromLong(found);
-}
-
 /* Defines a method without arguments, or an attribute's getter. */
 #define QUERY(name, expression)                               \
   static PyObject *plan_##name(py_plan *self, void *unused) { \
@@ -326,37 +329,31 @@ QUERY(first_chunks, columns(self, OG_FIRST_CHUNK, 1))
 QUERY(combinations, columns(self, OG_COMBINATION, 1))
 QUERY(addresses, columns(self, OG_ADDRESSES, self->op->tensor_count))
 QUERY(slots, slots(&self->plan))
-QUERY(takes_reduction, needs(&self->plan, false))
-QUERY(takes_total, needs(&self->plan, true))
 
 #define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))plan_##name, flags, NULL}
+#define STAGE(name, flags) {#name, (PyCFunction)(void (*)(void))py_##name, flags, NULL}
 #define ATTRIBUTE(name) {#name, (getter)plan_##name, NULL, NULL, NULL}
 
 static PyMethodDef METHODS[] = {
-    METHOD(call, METH_FASTCALL),
-    METHOD(set_tensors, METH_O),
-    METHOD(set_params, METH_O),
-    METHOD(waive_bounds, METH_O),
-    METHOD(check, METH_NOARGS),
-    METHOD(run_if_plain, METH_NOARGS),
-    METHOD(run_on_cpu, METH_NOARGS),
-    METHOD(outputs, METH_NOARGS),
-    METHOD(release, METH_NOARGS),
-    METHOD(objects, METH_O),
-    METHOD(views, METH_NOARGS),
-    METHOD(dtypes, METH_NOARGS),
-    METHOD(params, METH_NOARGS),
-    METHOD(sizes, METH_NOARGS),
-    METHOD(first_chunks, METH_NOARGS),
-    METHOD(combinations, METH_NOARGS),
-    METHOD(addresses, METH_NOARGS),
-    METHOD(slots, METH_NOARGS),
-    {NULL, NULL, 0, NULL},
+    METHOD(call, METH_FASTCALL),       METHOD(set_tensors, METH_O),
+    METHOD(set_params, METH_O),        METHOD(waive_bounds, METH_O),
+    METHOD(set_whole_sizes, METH_O),   METHOD(check, METH_NOARGS),
+    METHOD(run_if_plain, METH_NOARGS), METHOD(run_on_cpu, METH_NOARGS),
+    STAGE(steps, METH_NOARGS),         STAGE(run_step, METH_O),
+    STAGE(put_results, METH_VARARGS),  STAGE(store_results, METH_NOARGS),
+    METHOD(outputs, METH_NOARGS),      METHOD(release, METH_NOARGS),
+    METHOD(objects, METH_O),           METHOD(views, METH_NOARGS),
+    METHOD(dtypes, METH_NOARGS),       METHOD(params, METH_NOARGS),
+    METHOD(sizes, METH_NOARGS),        METHOD(first_chunks, METH_NOARGS),
+    METHOD(combinations, METH_NOARGS), METHOD(addresses, METH_NOARGS),
+    METHOD(slots, METH_NOARGS),        {NULL, NULL, 0, NULL},
 };
 
 static PyGetSetDef ATTRIBUTES[] = {
-    ATTRIBUTE(entries),         ATTRIBUTE(device),      ATTRIBUTE(version),
-    ATTRIBUTE(takes_reduction), ATTRIBUTE(takes_total), {NULL, NULL, NULL, NULL, NULL},
+    ATTRIBUTE(entries),
+    ATTRIBUTE(device),
+    ATTRIBUTE(version),
+    {NULL, NULL, NULL, NULL, NULL},
 };
 
 static PyType_Slot SLOTS[] = {

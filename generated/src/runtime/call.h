@@ -28,6 +28,7 @@ typedef struct {
   /* NULL, or for each parameter whether the caller waives its bounds. Only a real number's can be.
    */
   const bool *unbounded;
+  const int64_t *whole_sizes; /* NULL, or where entries are shards, what `numel` says of each. */
   bool all_plain; /* Every tensor is empty or plain (see layout.h), which spares looking again. */
 } og_plan;
 

@@ -1,9 +1,15 @@
 """Finds out who is calling, where torch's wrappers tell an optimizer nothing."""
 
+from __future__ import annotations
+
 import inspect
 import sys
 from collections.abc import Iterator
 from types import FrameType
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
 
 def _frames_of(name: str) -> Iterator[FrameType]:
@@ -13,11 +19,15 @@ def _frames_of(name: str) -> Iterator[FrameType]:
             yield frame
 
 
-def partitioner() -> str | None:
-    """The wrapper that is making this optimizer for one process's share of the weights, if any."""
+def zero_process_group() -> ProcessGroup | None:
+    """That of the ZeroRedundancyOptimizer which is making this optimizer, if there is one.
+
+    It keeps `process_group=` for itself, and gives the optimizer one process's weights as if they
+    were the whole model. Nothing but the call stack shows that a total has further parts.
+    """
     for frame in _frames_of("optim.zero_redundancy_optimizer"):
-        if getattr(frame.f_locals.get("self"), "world_size", 1) > 1:
-            return "ZeroRedundancyOptimizer"
+        if getattr(wrapper := frame.f_locals.get("self"), "world_size", 1) > 1:
+            return cast("ProcessGroup", getattr(wrapper, "process_group", None))
     return None
 
 

@@ -14,9 +14,10 @@ from ..protocols import Tensor
 from ..refusals import Refusal, wrong_type
 from ..values import is_sequence
 from ..views import Array
-from . import checkpoint
+from . import checkpoint, scalars
+from .arrays import HOST
 from .rules import REQUIRED, SCHEDULED, Group, Rule, Settings
-from .state import Host, WeightState, combination, completed, restored
+from .state import WeightState, combination, completed, restored
 from .stepping import Stepper
 from .turns import Attributes, turn
 
@@ -24,23 +25,6 @@ Params: TypeAlias = Iterable[Tensor] | Iterable[Group]
 StateDtype: TypeAlias = np.dtype[np.generic] | type | str | None
 
 
-class _Arrays(Host[object]):
-    def dtype(self, tensor: object) -> str:
-        return framework_of(tensor).describe(tensor).dtype
-
-    def shape(self, tensor: object) -> tuple[int, ...]:
-        return framework_of(tensor).describe(tensor).shape
-
-    def make(self, weight: object, dtype: str, value: object) -> object:
-        tensor = framework_of(weight).empty(weight, None, dtype)
-        values = (
-            np.float64(value) if isinstance(value, float | int) else framework_of(value).read(value)
-        )
-        framework_of(tensor).write(tensor, values)
-        return tensor
-
-
-_HOST = _Arrays()
 _UNPICKLED = ("_ids", "_mutex", "_stepper")
 
 
@@ -63,7 +47,7 @@ class Optimizer:
         self.defaults, self.param_groups, self.state = defaults, [], []
         self._devices: list[tuple[int, int]] = []
         self._ids: set[int] = set()
-        self._stepper = Stepper(self._rule, _HOST)
+        self._stepper = Stepper(self._rule, HOST)
         items = self._listed(params, "params", "a list of tensors or of groups")
         is_grouped = items and isinstance(items[0], Mapping)
         for group in items if is_grouped else [{"params": items}]:
@@ -74,7 +58,7 @@ class Optimizer:
             return Attributes(self, {k: v for k, v in vars(self).items() if k not in _UNPICKLED})
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _stepper=Stepper(self._rule, _HOST))
+        vars(self).update(state, _stepper=Stepper(self._rule, HOST))
         self._ids = self._weight_ids()
 
     def add_param_group(self, group: Group) -> None:
@@ -82,7 +66,9 @@ class Optimizer:
         rule = self._rule
         if not isinstance(group, Mapping) or "params" not in group:
             raise TypeError(f"{rule.name}: a group must be a dict with the key 'params'")
-        if unknown := [key for key in group if key not in ("params", "name", *rule.keys)]:
+        if unknown := [
+            key for key in group if key not in ("params", "name", *rule.keys, *rule.shared_keys)
+        ]:
             raise TypeError(f"{rule.name}: unknown option {unknown[0]!r} in a group")
         weights = [group["params"]] if is_tensor(group["params"]) else group["params"]
         added = {**self.defaults, **group, "params": self._listed(weights, "params", "a list")}
@@ -107,7 +93,8 @@ class Optimizer:
                 raise refusal.about(f"{rule.name}: weight {position}") from None
             combination(rule, view.dtype, position, {}, wanted, due)
             seen.add(id(weight))
-        self.param_groups.append(dict(group))
+        scalars.share(rule, added := dict(group), self.param_groups)
+        self.param_groups.append(added)
         self.state += [{} for _ in views]
         self._devices = self._devices + [view.device for view in views]  # The stepper has the old.
         self._ids |= seen
@@ -120,9 +107,16 @@ class Optimizer:
             if len(given) != len(self.state):
                 counts = f"length {len(given)}, but there are {len(self.state)} weights"
                 raise ValueError(f"{self._rule.name}: grads has {counts}")
-            weights = [weight for group in self.param_groups for weight in group["params"]]
-            devices = _placed(self._devices)
-            self._stepper.step(self.param_groups, weights, given, self.state, devices)
+            self._run(self._stepper, given)
+
+    def _run_method(self, name: str) -> None:
+        with turn(self):
+            self._require_same_weights()
+            self._run(Stepper(self._rule, HOST, self._rule.method(name)), [None] * len(self.state))
+
+    def _run(self, stepper: Stepper[object], grads: list[object]) -> None:
+        weights = [weight for group in self.param_groups for weight in group["params"]]
+        stepper.step(self.param_groups, weights, grads, self.state, _placed(self._devices))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and the state, not the weights, to a safetensors file, atomically."""
@@ -134,11 +128,12 @@ class Optimizer:
         self._require_same_weights()
         for options in self.param_groups:
             rule.check(options, SCHEDULED)  # Or `load` would refuse the file.
-        saved = checkpoint.Checkpoint(rule.name, [*map(rule.settings, self.param_groups)], [], [])
+        groups = [rule.settings(it) | scalars.restored_shared(rule, it) for it in self.param_groups]
+        saved = checkpoint.Checkpoint(rule.name, groups, [], [])
         for position, (index, weight) in enumerate(self._grouped()):
             state, group = self.state[position], self.param_groups[index]
-            state = state and completed(rule, _HOST, group, weight, position, state)
-            saved.weights.append(checkpoint.Weight(index, list(_HOST.shape(weight)), bool(state)))
+            state = state and completed(rule, HOST, group, weight, position, state)
+            saved.weights.append(checkpoint.Weight(index, list(HOST.shape(weight)), bool(state)))
             saved.states.append(
                 {k: _as_numpy(v) for k in rule.fields if (v := state.get(k)) is not None}
             )
@@ -165,22 +160,23 @@ class Optimizer:
         # An option that is newer than the file was, in effect, at its default.
         defaults = {o.key: o.default for o in rule.options if o.default is not REQUIRED}
         groups = [rule.settings(defaults | group) for group in saved.groups]
-        for group in saved.groups:
-            _require_known("option", group, rule.keys)
+        for options, group in zip(groups, saved.groups, strict=True):
+            _require_known("option", group, (*rule.keys, *rule.shared_keys))
             rule.check(defaults | group, SCHEDULED)
+            options |= scalars.restored_shared(rule, defaults | group)
 
         states: list[WeightState] = []
         for position, (index, weight) in enumerate(weights):
             facts, fields = saved.weights[position], saved.states[position]
             _require_same(f"the group of weight {position}", facts.group, index)
-            _require_same(f"the shape of weight {position}", (*facts.shape,), _HOST.shape(weight))
+            _require_same(f"the shape of weight {position}", (*facts.shape,), HOST.shape(weight))
             _require_known("field", fields, rule.fields)
             if not (facts.started or fields):
                 states.append({})
             elif rule.count and rule.count.key not in fields:  # Only torch's SGD may lack one.
                 raise ValueError(f"the saved {rule.count.key} of weight {position} is missing")
             else:
-                states.append(restored(rule, _HOST, groups[index], weight, position, fields))
+                states.append(restored(rule, HOST, groups[index], weight, position, fields))
         if saved.fails_checksum:
             raise ValueError("it is damaged: its contents do not match its checksum")
         return groups, states
@@ -212,7 +208,9 @@ def _placed(devices: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _as_numpy(value: object) -> Array:
-    return framework_of(value).read(value) if is_tensor(value) else np.array(value, np.int64)
+    if is_tensor(value):
+        return framework_of(value).read(value)
+    return np.array(value, np.float64 if isinstance(value, float) else np.int64)
 
 
 def _require_same(what: str, saved: object, ours: object) -> None:

@@ -75,7 +75,11 @@ class Rule:
     methods: Sequence[Method] = ()
     count: Option | None = None
     sees_sizes: bool = False
-    """Whether it may depend on a tensor's size, and so cannot work on a part of one."""
+    """Whether it may depend on a tensor's size, so that a shard is not like a small weight."""
+    reduces: bool = False
+    """Whether its kernel, or a method's, has a reduction or a total."""
+    deciders: Sequence[str] | None = ()
+    """The options that decide which of those are taken. None if more than options do."""
     op_with_masters: Operator | None = None
     """Like `op`, but an element of a master copy starts again from a weight that has changed."""
 
@@ -92,6 +96,17 @@ class Rule:
     def _depths(self) -> dict[str, int]:
         """How many sequences deep each option's value is."""
         return {o.key: self.op.params[o.param].converter.depth - o.per_entry for o in self.options}
+
+    @property
+    def needs_whole_weights(self) -> bool:
+        return self.reduces or self.sees_sizes
+
+    @property
+    def shared_keys(self) -> list[str]:
+        return [state.key for state in self.shared]
+
+    def method(self, name: str) -> Method:
+        return next(method for method in self.methods if method.name == name)
 
     @cached_property
     def switches(self) -> tuple[str, ...]:
@@ -158,7 +173,9 @@ class Rule:
                 raise TypeError(f"{self.name}: {message}")
         if self.count:
             values[self.count.param] = []
-        tensors: list[object] = [[] if t.is_list and not t.optional else None for t in self.op.tensors]
+        tensors: list[object] = [
+            [] if t.is_list and not t.optional else None for t in self.op.tensors
+        ]
         for state in (*self.due(self.scalars, settings), *self.due(self.shared, settings)):
             dtype = numpy_dtype(self.op.combinations[0][state.tensor] or "float64")
             tensors[state.tensor] = np.zeros(0 if state in self.scalars else (), dtype)

@@ -37,9 +37,6 @@ class Host(ABC, Generic[T]):
         """The parts of the tensors that this process holds."""
         return tensors
 
-    def is_sharded(self, weight: T) -> bool:
-        return False
-
 
 def completed(
     rule: Rule, host: Host[T], group: Group, weight: T, position: int, state: WeightState
@@ -69,9 +66,11 @@ def scalar_dtypes(
     rule: Rule, host: Host[T], weights: Sequence[T], states: Sequence[WeightState]
 ) -> list[str]:
     """For each tensor of the operator, its dtype beside the first of the weights, if any."""
-    row = rule.op.combinations[0]
+    row: Sequence[str | None] = rule.op.combinations[0]
     if weights and rule.scalars_vary:
-        tensors = {it: tensor for it in rule.states if (tensor := states[0].get(it.key)) is not None}
+        tensors = {
+            it: tensor for it in rule.states if (tensor := states[0].get(it.key)) is not None
+        }
         existing = {it: host.dtype(tensor) for it, tensor in tensors.items()}
         row = combination(rule, host.dtype(weights[0]), 0, existing)
     return [dtype or "float64" for dtype in row]

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from opgen.kernel.schedule import schedule
 from opgen.model.description import constraints, shortest
-from opgen.model.graph import Op
+from opgen.model.graph import REDUCTIONS, Op, needed_for
 from opgen.model.library import Library, Operator
 from opgen.model.naming import PYTHON_FIELDS, Claim
 from opgen.model.signature import Method, Optimizer, Param, State
@@ -17,13 +18,26 @@ from opgen.targets.common.resources import RUNTIME
 from opgen.types.tree import spell
 
 _CLASSES = PYTHON_FIELDS.plus(
-    "Literal Optimizer Params Sequence StateDtype _math annotations bool float int str super tuple"
+    "Literal Optimizer Params ProcessGroup Sequence StateDtype _math annotations "
+    "bool float int str super tuple"
 )
 _TORCH_OPTIONS = {
     "foreach": ("bool | None", "None", "Accepted and ignored."),
     "fused": ("bool | None", "None", "Accepted and ignored: the step is always fused."),
     "capturable": ("bool", "False", "Must be False."),
     "differentiable": ("bool", "False", "Must be False."),
+}
+_PROCESSES = {
+    "process_group": (
+        "ProcessGroup | None",
+        "None",
+        "The processes that each have a shard of every weight, unless the weights are DTensors.",
+    ),
+    "whole_weights": (
+        "bool",
+        "False",
+        "Each process of that group has weights of its own instead.",
+    ),
 }
 _STATE_DTYPE = {
     "state_dtype": ("StateDtype", "None", "Picks another supported dtype for the state."),
@@ -35,7 +49,11 @@ _OPTIONS = PYTHON_FIELDS.plus(
 _KINDS_OF_STATE = {"states": "element", "scalars": "weight", "shared": "optimizer"}
 _MODULES = {
     "optim": ("plain", "Optimizers that need no framework.", _STATE_DTYPE),
-    "torch": ("for_torch", "Fused optimizers for torch.", _STATE_DTYPE | _TORCH_OPTIONS),
+    "torch": (
+        "for_torch",
+        "Fused optimizers for torch.",
+        _STATE_DTYPE | _TORCH_OPTIONS | _PROCESSES,
+    ),
 }
 
 
@@ -114,6 +132,7 @@ def _module(library: Library, module: str) -> str:
         "python/optimizers.py",
         title=title,
         base=base,
+        has_processes=extras.keys() >= _PROCESSES.keys(),
         classes=classes,
         exports=[literal(name) for name in sorted(names, key=lambda n: (not n.isupper(), n))],
         uses=imports_for((option.value_type for option in options), options),
@@ -128,7 +147,7 @@ def _class(
         facts = constraints(replace(option, per_entry=False))
         doc = sentences(option.doc, f"({', '.join(facts)})" if facts else "")
         options[option_key(option)] = spell(option.value_type, "python", ""), _default(option), doc
-    options |= extras
+    options |= {key: extra for key, extra in extras.items() if key not in options}
 
     arguments = ['params: The weights, or dicts that each hold some, under "params", and options.']
     for key, (_, _, doc) in options.items():
@@ -162,7 +181,7 @@ def _rules(library: Library) -> str:
             },
             "methods": [_method(op, library[it.op], method_name(it)) for it in optimizer.methods],
             "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
-            "sees_sizes": not op.has_kernel or any(it.op is Op.NUMEL for it in op.kernel.nodes),
+            "reach": _reach(optimizer, [op, *(library[it.op] for it in optimizer.methods)]),
             "uses_math": "_math" in imports_for((), optimizer.options)
             or any(isinstance(it.init, float) and needs_math(it.init) for it in optimizer.states),
         }
@@ -174,6 +193,23 @@ def _rules(library: Library) -> str:
         uses_math=any(rule["uses_math"] for rule in rules),
         has_variants=any(op.class_kernel for op in library.operators),
     )
+
+
+def _reach(optimizer: Optimizer, operators: list[Operator]) -> list[str]:
+    """The rule's arguments that say what a step may need beyond one shard of one weight."""
+    kernels = [op.kernel for op in operators if op.has_kernel]
+    used = {node.op for kernel in kernels for node in kernel.nodes}
+    arguments = ["sees_sizes=True"] * (len(kernels) < len(operators) or Op.NUMEL in used)
+    if used & {Op.TOTAL, *REDUCTIONS}:
+        conditions = [it.needed for k in kernels for it in schedule(k).steps if it.needed]
+        inputs = [node for node in needed_for(conditions) if node.field or node.op is Op.NUMEL]
+        by_name = {option.name: option_key(option) for option in optimizer.options}
+        # Whether a tensor is present follows from the switches, which the runtime adds.
+        inputs = [it for it in inputs if it.op is not Op.PRESENT or isinstance(it.field, Param)]
+        keys = [by_name.get(node.field.name) if node.field else None for node in inputs]
+        deciders = "None" if None in keys else f"[{', '.join(map(literal, dict.fromkeys(keys)))}]"
+        arguments += ["reduces=True", f"deciders={deciders}"]
+    return arguments
 
 
 def _variant(library: Library, op: Operator) -> str:

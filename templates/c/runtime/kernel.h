@@ -27,7 +27,8 @@ bool og_is_given(const og_entry *entry, int32_t param);
 double og_value(const og_entry *entry, int32_t tensor);
 
 static inline double og_numel(const og_entry *entry) {
-  return (double)og_row(entry->plan, entry->index)[OG_SIZE];
+  const int64_t *whole = entry->plan->whole_sizes;
+  return (double)(whole ? whole[entry->index] : og_row(entry->plan, entry->index)[OG_SIZE]);
 }
 
 static inline bool og_has_tensor(const og_entry *entry, int32_t tensor) {

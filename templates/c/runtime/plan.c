@@ -133,8 +133,9 @@ og_status og_plan_tensors(og_plan *plan, const og_op *op, const void *args) {
  */
 static bool looks_like_previous(const og_plan *plan, int64_t entry) {
   const int64_t *row = og_row(plan, entry), *previous = og_row(plan, entry - 1);
+  const bool has_same_numel = row[OG_SIZE] == previous[OG_SIZE] && !plan->whole_sizes;
   return row[OG_COMBINATION] == previous[OG_COMBINATION] &&
-         (row[OG_SIZE] == previous[OG_SIZE] || !plan->op->reads_numel);
+         (has_same_numel || !plan->op->reads_numel);
 }
 
 /* Entries mostly share their parameters, and copying slots is quicker than computing them. */

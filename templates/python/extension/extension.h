@@ -66,6 +66,7 @@ typedef struct {
   py_field *fields;
   py_block *blocks;
   bool *waived;
+  int64_t *whole_sizes;
   og_plan plan;
 } py_plan;
 
@@ -75,6 +76,15 @@ bool py_check(const py_state *state, og_status status);
 /* plan.c */
 extern PyType_Spec py_plan_spec;
 PyObject *py_check_overlap(PyObject *module, PyObject *arguments);
+
+/* Runs `plan`, which is its own or like it, without the GIL. */
+bool py_run_on_cpu(py_plan *self, og_status (*run)(og_plan *), og_plan *plan);
+
+/* stages.c: more of the Plan's methods. */
+PyObject *py_steps(py_plan *self, PyObject *unused);
+PyObject *py_run_step(py_plan *self, PyObject *index);
+PyObject *py_put_results(py_plan *self, PyObject *arguments);
+PyObject *py_store_results(py_plan *self, PyObject *unused);
 
 /* tensors.c. `value` is what was passed for the field. */
 bool py_read_field(py_plan *self, int32_t field, PyObject *value);

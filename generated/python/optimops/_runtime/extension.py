@@ -41,6 +41,9 @@ class Plan(Protocol):
         """Convert. Texts and enums must be plain already: C cannot tell an enum from an int."""
 
     def waive_bounds(self, param: int, /) -> None: ...
+    def set_whole_sizes(self, sizes: bytes, /) -> None:
+        """An int64 for each entry, which `numel` gives from the next `check` until `release`."""
+
     def check(self) -> None:
         """Raise what running would for bad parameters, and settle which steps they need."""
 
@@ -48,6 +51,13 @@ class Plan(Protocol):
         """The outputs, or NotImplemented if Python has to see to a GPU, autograd or a library."""
 
     def run_on_cpu(self) -> None: ...
+
+    # The same a step at a time: see stages.py. Results are float64.
+    def steps(self) -> list[tuple[bool, tuple[str, ...], bool]]: ...
+    def run_step(self, index: int, /) -> bytes: ...
+    def put_results(self, index: int, results: bytes, /) -> None: ...
+    def store_results(self) -> None: ...
+
     def outputs(self) -> object: ...
     def release(self) -> None:
         """Let go of the tensors, until the next `set_tensors`."""
@@ -69,11 +79,6 @@ class Plan(Protocol):
     @property
     def version(self) -> int:
         """Changes whenever the tensors are planned anew."""
-
-    @property
-    def takes_reduction(self) -> bool: ...
-    @property
-    def takes_total(self) -> bool: ...
 
     # A row of int64 for each entry, and at least one row. The slots are float64.
     def sizes(self) -> bytes: ...

@@ -3,37 +3,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .extension import Plan
 
 Reducer: TypeAlias = Literal["sum", "amax"]
 Results: TypeAlias = NDArray[np.float64]
 """A row for each entry, and a column for each of the step's reducers."""
 
 
-class Partial(NamedTuple):
-    """What a step computes from this call's tensors alone."""
+class Step(NamedTuple):
+    """A pass over the elements, or a total over the entries."""
 
     is_total: bool
     reducers: tuple[Reducer, ...]
     """Those of a pass's reductions, if it has any. A total has one, "sum"."""
+    is_needed: bool
+    """By the plan's parameters."""
+
+
+def steps_of(plan: Plan) -> list[Step]:
+    return list(map(Step._make, plan.steps()))
 
 
 class Stages(Protocol):
-    """Run every step in order, then finish. The plan is not to be changed or run meanwhile."""
+    """Run steps in order, then finish. The plan is not to be changed or run meanwhile."""
 
-    @property
-    def steps(self) -> Sequence[Partial]:
-        """In the order of the C kernel's `steps`, whether or not this plan needs them."""
+    def run_step(self, index: int) -> Results:
+        """A pass's reductions, or a total's terms, of every entry whether it needs them or not.
 
-    def run_step(self, index: int) -> Results | None:
-        """A pass's reductions, or a total's terms. None if this plan does not need the step.
-
-        An entry that skips a pass has each reducer's identity. Only a step that has reducers
-        waits for a GPU: any other gives no columns.
+        Only a step that has reducers waits for a GPU.
         """
 
     def put(self, index: int, values: Results | float) -> None:
@@ -41,3 +43,18 @@ class Stages(Protocol):
 
     def finish(self) -> None:
         """Store the per-entry and per-call outputs."""
+
+
+class CpuStages:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._steps = plan, steps_of(plan)
+
+    def run_step(self, index: int) -> Results:
+        shape = self._plan.entries, len(self._steps[index].reducers)
+        return np.frombuffer(self._plan.run_step(index)).reshape(shape)
+
+    def put(self, index: int, values: Results | float) -> None:
+        self._plan.put_results(index, np.asarray(values, np.float64).tobytes())
+
+    def finish(self) -> None:
+        self._plan.store_results()

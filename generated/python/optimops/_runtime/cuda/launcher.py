@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from ..extension import Plan
 from ..fields import Argument
 from ..operators import Operator
-from ..stages import Stages
+from ..stages import Stages, steps_of
 from .layout import Layout, lay_out, queue
 from .programs import programs_of
 from .staged import GpuStages
 from .streams import Site, site_of
-from .table import slot_rows
 
 
 class Launcher:
@@ -30,27 +29,22 @@ class Launcher:
         _, ordinal = plan.device
         if ordinal < 0:  # No tensor has an address, so all are empty.
             return
-        with self._uploaded(plan, site_of(self._name, plan, arguments)) as layout:
+        needed = [index for index, step in enumerate(steps_of(plan)) if step.is_needed]
+        with self._uploaded(plan, site_of(self._name, plan, arguments), needed) as layout:
             for launches in layout.steps.values():
                 queue(launches)
             queue(layout.results)
 
-    def staged(self, plan: Plan, arguments: Sequence[Argument]) -> Stages:
-        """Unlike `run`, it needs a GPU even for empty tensors, whose terms need not be zero."""
+    def staged(self, plan: Plan, arguments: Sequence[Argument], steps: Sequence[int]) -> Stages:
         site = site_of(self._name, plan, arguments)
-        with self._uploaded(plan, site) as layout:
+        with self._uploaded(plan, site, steps) as layout:
             return GpuStages(site, layout, self._programs.steps, plan)
 
     @contextmanager
-    def _uploaded(self, plan: Plan, site: Site) -> Iterator[Layout]:
+    def _uploaded(self, plan: Plan, site: Site, needed: Sequence[int]) -> Iterator[Layout]:
         """The plan's layout, with its workspace in use."""
         gpu, slots = site.gpu, plan.slots()
-        values = slot_rows(slots, plan.entries)
-        steps = {
-            index: step
-            for index, step in enumerate(self._programs.steps)
-            if step.needed_slot is None or values[:, step.needed_slot].any()
-        }
+        steps = {index: self._programs.steps[index] for index in needed}
         source = gpu, plan.version, list(steps)
         with site.entered():
             # Forgotten meanwhile, so that an exception cannot leave a stale one behind.

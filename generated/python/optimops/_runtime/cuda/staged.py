@@ -7,8 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..extension import Plan
-from ..stages import Partial, Results
-from .folding import IDENTITY
+from ..stages import Results
 from .language import Pass, Total
 from .layout import Layout, queue
 from .streams import Site
@@ -22,28 +21,20 @@ class GpuStages:
         self._site, self._layout, self._steps, self._entries = site, layout, steps, plan.entries
         self._slots = slot_rows(plan.slots(), plan.entries).copy()
         """As they are on the GPU: they are read back after every step that writes any."""
-        self.steps = [_partial_of(step) for step in steps]
 
-    def run_step(self, index: int) -> Results | None:
+    def run_step(self, index: int) -> Results:
         step, layout, entries = self._steps[index], self._layout, self._entries
-        if index not in layout.steps:
-            return None
         with self._in_use():
             queue(layout.steps[index])
-            if not self.steps[index].reducers:
+            if isinstance(step, Pass) and not step.reductions:
                 return np.empty((entries, 0))
             size = self._slots.nbytes + (8 * entries if isinstance(step, Total) else 0)
             doubles = np.frombuffer(self._site.gpu.download(layout.slots, size))
         slots, terms = np.split(doubles, [self._slots.size])
         self._slots[:] = slots.reshape(self._slots.shape)
-        return terms.reshape(entries, 1).copy() if isinstance(step, Total) else self._reduced(step)
-
-    def _reduced(self, step: Pass) -> Results:
-        rows = self._slots[: self._entries]
-        results = rows.take([slot for _, slot in step.reductions], axis=1)
-        if step.needed_slot is not None:  # A GPU sweeps every entry if any needs it.
-            results[rows[:, step.needed_slot] == 0] = [IDENTITY[it] for it, _ in step.reductions]
-        return results
+        if isinstance(step, Total):
+            return terms.reshape(entries, 1)
+        return self._slots[:entries].take([slot for _, slot in step.reductions], axis=1)
 
     def put(self, index: int, values: Results | float) -> None:
         step = self._steps[index]
@@ -63,9 +54,3 @@ class GpuStages:
         """The GPU is not held between steps, when other calls take theirs."""
         with self._site.entered(), self._layout.workspace.in_use():
             yield
-
-
-def _partial_of(step: Pass | Total) -> Partial:
-    if isinstance(step, Total):
-        return Partial(is_total=True, reducers=("sum",))
-    return Partial(is_total=False, reducers=tuple(reducer for reducer, _ in step.reductions))

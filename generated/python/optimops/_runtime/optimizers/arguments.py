@@ -58,14 +58,19 @@ class BatchCall(Generic[T]):
                 numbers = [state[it.key] for state in states]
                 tensors[it.tensor] = self._buffers.fill(it, numbers, dtypes[it.tensor], beside)
             for it in self._shared:
-                number = first_group[it.key] if it.key in first_group else initial(rule, it, first_group)
+                number = (
+                    first_group[it.key] if it.key in first_group else initial(rule, it, first_group)
+                )
                 tensors[it.tensor] = self._buffers.fill(it, number, dtypes[it.tensor], beside)
 
         values = list(batch.values)
         if rule.count:
             values[rule.count.param] = self._counts
         if method := self._method:
-            tensors, values = [tensors[i] for i in method.tensors], [values[i] for i in method.params]
+            tensors, values = (
+                [tensors[i] for i in method.tensors],
+                [values[i] for i in method.params],
+            )
         try:
             plan.set_tensors(tensors)
             plan.set_params(self.call.op.for_c(values))

@@ -50,7 +50,9 @@ class Batcher:
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
         self._rates = {
-            option.key for option in rule.options if option.per_entry and option.key not in rule.switches
+            option.key
+            for option in rule.options
+            if option.per_entry and option.key not in rule.switches
         }
         self._options: dict[int, _Options] = {}
         self._layout: object = None
@@ -70,6 +72,10 @@ class Batcher:
         for batch in self._batches.values():
             batch.values = batch.values or self._values(batch)
         return self._batches
+
+    def settings(self, count: int) -> list[Settings]:
+        """Those of the groups that were last given."""
+        return [self._options[index].settings for index in range(count)]
 
     def _read_options(self, index: int, group: Group) -> None:
         rule, known = self._rule, self._options.get(index)

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from operator import attrgetter
@@ -18,23 +17,27 @@ from .. import for_torch  # noqa: F401  It refuses an old torch, which may lack 
 from torch.optim.optimizer import ParamsT as Params
 from torch.optim.optimizer import StateDict
 
-from . import torch_state_dicts
-from .callers import partitioner
+from . import scalars, torch_state_dicts
 from .distributed_checkpoint import DECOUPLED
+from .exchange import Peers
+from .flat_parameters import Pieces, is_flat
 from .rules import SCHEDULED, Group, Rule, Settings
 from .stepping import Stepper
+from .torch_peers import Processes, peers_of, processes_of
 from .torch_state_dicts import States
 from .torch_tensors import HOST, align, are_plain, devices_of
 from .turns import Attributes, lock_of, turn
 
-__all__ = ["Optimizer", "Params", "StateDtype"]
+__all__ = ["Optimizer", "Params", "ProcessGroup", "StateDtype"]
 
+ProcessGroup: TypeAlias = "torch.distributed.ProcessGroup"  # Some builds of torch have none.
 StateDtype: TypeAlias = torch.dtype | str | None
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 # torch's switches. A group may hold any key, so one that the rule lacks would go unnoticed.
 _SWITCHES = ("capturable", "differentiable", "maximize", "amsgrad", "nesterov")
+_PROCESS_KEYS = ("process_group", "whole_weights")
 _GRAD = attrgetter("grad")
 
 
@@ -45,17 +48,26 @@ def _outside_graphs(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 class Optimizer(torch.optim.Optimizer):
     _rule: ClassVar[Rule]
-    _partitioned_by: str | None = None
+    _processes: Processes | None = None
 
     def __init__(self, params: Params, defaults: Settings) -> None:
+        # A spec's own option keeps its name, and the class then lacks ours.
+        own = {
+            key: defaults.pop(key)
+            for key in _PROCESS_KEYS
+            if key in defaults and key not in self._rule.keys
+        }
         defaults = defaults | self._rule.plain_options(defaults)
         self._check(defaults)
-        self._partitioned_by = partitioner()  # Only now: groups may override the defaults.
+        self._processes = processes_of(
+            self._rule.name, own.get("process_group"), bool(own.get("whole_weights"))
+        )
         super().__init__(params, defaults)
 
     def __getstate__(self) -> dict[str, object]:
         with turn(self):
-            return Attributes(self, super().__getstate__())
+            shared = {"_processes": self._processes} if self._processes else {}
+            return Attributes(self, super().__getstate__() | shared)
 
     @cached_property
     def _stepper(self) -> Stepper[Tensor]:
@@ -75,6 +87,7 @@ class Optimizer(torch.optim.Optimizer):
                 raise ValueError(f"{self._rule.name}: {DECOUPLED}=False is not supported")
         with turn(self):
             super().add_param_group(param_group)
+            scalars.share(self._rule, self.param_groups[-1], self.param_groups[:-1])
 
     @_outside_graphs
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -99,21 +112,36 @@ class Optimizer(torch.optim.Optimizer):
         with turn(self):
             for group in self.param_groups:
                 self._refuse_unhonoured(group)
-            if self._partitioned_by:
-                self._rehearse(
-                    [g for g in self.param_groups if all(w.grad is None for w in g["params"])]
-                )
-            self._update(self._stepper, self.param_groups, self.state)
+                if self._processes and all(weight.grad is None for weight in group["params"]):
+                    # Or only the others would refuse a bad option, and this one would wait forever.
+                    self._rule.check(group, ("lr",))
+            self._run(self._stepper, is_method=False)
 
-    def _update(self, stepper: Stepper[Tensor], groups: Sequence[Group], state: States) -> None:
+    @_outside_graphs
+    def _run_method(self, name: str) -> None:
+        with turn(self):
+            self._run(Stepper(self._rule, HOST, self._rule.method(name)), is_method=True)
+
+    def _run(self, stepper: Stepper[Tensor], is_method: bool) -> None:
+        groups, state = self.param_groups, self.state
         weights = [weight for group in groups for weight in group["params"]]
-        grads = list(map(_GRAD, weights))
         known, was_recording = len(state), torch.is_grad_enabled()
-        states = [{} if g is None else state[w] for w, g in zip(weights, grads, strict=True)]
+        if is_method:
+            grads: list[Tensor | None] = [None] * len(weights)
+            states = [state.get(weight, {}) for weight in weights]
+        else:
+            grads = list(map(_GRAD, weights))
+            states = [{} if g is None else state[w] for w, g in zip(weights, grads, strict=True)]
         try:
             torch._C._set_grad_enabled(False)  # The context manager takes a tenth of a tiny step.
-            wrapped = [] if are_plain(weights) else align(weights, grads)
-            stepper.step(groups, weights, grads, states, devices_of(weights), self._partitioned_by)
+            wrapped = [] if are_plain(weights) else align(weights, grads, states)
+            if self._processes and self._rule.needs_whole_weights and any(map(is_flat, weights)):
+                cut = Pieces(self._rule, groups, grads, states)
+                devices = devices_of(cut.weights)
+                stepper.step(cut.groups, cut.weights, cut.grads, cut.states, devices, self._peers)
+                cut.put_back(groups)
+            else:
+                stepper.step(groups, weights, grads, states, devices_of(weights), self._peers)
             if wrapped:
                 torch.autograd.graph.increment_version(wrapped)
         except BaseException:
@@ -124,21 +152,8 @@ class Optimizer(torch.optim.Optimizer):
         finally:
             torch._C._set_grad_enabled(was_recording)
 
-    def _rehearse(self, groups: Sequence[Group]) -> None:
-        """Step empty stand-ins for the groups' weights, to be refused as other processes are.
-
-        A process with nothing to update would otherwise go on, and wait for them forever.
-        """
-        rule = self._rule
-        shared = [option.key for option in rule.options if not option.per_entry]
-        stand_ins = []
-        for group in {repr([g.get(key) for key in shared]): g for g in groups}.values():
-            dtype = getattr(torch, rule.op.combinations[0][rule.weights] or "float32")
-            weight = torch.empty(0, dtype=dtype, device="cpu")
-            weight.grad = torch.empty_like(weight)
-            stand_ins.append({**group, "params": [weight], "state_dtype": None})
-        if stand_ins and rule.op.has_kernel:
-            self._update(Stepper(rule, HOST), stand_ins, defaultdict(dict))
+    def _peers(self, weights: Sequence[Tensor]) -> Peers | None:
+        return peers_of(self._rule.name, weights, self._processes)
 
     @_outside_graphs
     def state_dict(self) -> StateDict:
@@ -175,10 +190,6 @@ class Optimizer(torch.optim.Optimizer):
     def _check(self, group: Group, unbounded: tuple[str, ...] = ()) -> None:
         self._refuse_unhonoured(group)
         self._rule.check(group, unbounded)
-        if self._partitioned_by:
-            # A step would refuse what a finished schedule has left.
-            keys = self._rule.keys
-            self._rehearse([{**group, **{k: self.defaults[k] for k in unbounded if k in keys}}])
 
     def _refuse_unhonoured(self, group: Group) -> None:
         for option in self._unhonoured:

@@ -4,12 +4,15 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Hashable, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, MutableMapping, Sequence
 from typing import Generic
 
 from ..native import extension
 from .arguments import BatchCall
 from .batches import Batcher
+from .exchange import Exchange, Peers
+from .joining import run_together
+from .rounds import NO_ROUNDS, RoundFinder, Rounds
 from .rules import Method, Rule
 from .state import Host, T, WeightState
 
@@ -19,8 +22,10 @@ class Stepper(Generic[T]):
 
     def __init__(self, rule: Rule, host: Host[T], method: Method | None = None) -> None:
         self._rule, self._host, self._method = rule, host, method
-        self._batcher = Batcher(rule)
-        self._required = [] if method else [it for it in rule.shared if it.required_by_step is not None]
+        self._batcher, self._finder = Batcher(rule), RoundFinder(rule, method)
+        self._required = (
+            [] if method else [it for it in rule.shared if it.required_by_step is not None]
+        )
         self._calls: dict[Hashable, BatchCall[T]] = {}
         self._disjoint: list[tuple[BatchCall[T], int]] = []
 
@@ -31,11 +36,12 @@ class Stepper(Generic[T]):
         grads: list[T | None],
         states: list[WeightState],
         devices: Sequence[Hashable],
-        partitioned_by: str | None = None,
+        find_peers: Callable[[Sequence[T]], Peers | None] = lambda weights: None,
     ) -> None:
         """The sequences after `groups` have an item for each of their weights, in order.
 
         A step takes the weights that have a gradient, and a method those that have had a step.
+        `find_peers` is asked only if what other processes have could matter.
         """
         rule = self._rule
         for state in self._required:
@@ -46,19 +52,36 @@ class Stepper(Generic[T]):
         if rule.scalars_vary:  # One tensor carries a call's numbers, so it has one dtype.
             devices = list(zip(devices, map(self._host.dtype, weights), strict=True))
         batches = self._batcher.batches(groups, is_active, devices)
+        rounds = NO_ROUNDS
+        if rule.reduces or rule.sees_sizes:
+            rounds = self._finder.rounds(self._batcher.settings(len(groups)))
+        peers = self._peers(rounds, find_peers, weights)
 
         # Taken out meanwhile, so that a forked child cannot find a call half prepared.
         old, self._calls, kept = self._calls, {}, {}
         try:
-            for key, batch in batches.items():
-                it = kept[key] = old.get(key) or BatchCall(rule, self._host, batch, self._method)
-                it.prepare(batch, groups[0], weights, grads, states)
+            refusal = None
+            try:
+                for key, batch in batches.items():
+                    it = kept[key] = old.get(key) or BatchCall(
+                        rule, self._host, batch, self._method
+                    )
+                    it.prepare(batch, groups[0], weights, grads, states)
+                if len(kept) > 1:
+                    self._require_disjoint(list(kept.values()))
+            except Exception as error:
+                if not peers:
+                    raise
+                refusal = error  # The other processes are about to wait for this one.
+
             calls = list(kept.values())
-            if len(calls) > 1:
-                self._require_disjoint(calls)
-            for it in calls:
-                it.call.run()
-                it.advance()
+            if peers or (rounds.has_total and len(calls) > 1):
+                exchange = Exchange(rule.name, peers, is_active, refusal)
+                self._run_together(calls, rounds, exchange, peers)
+            else:
+                for it in calls:
+                    it.call.run()
+                    it.advance()
             if rule.shared and calls:
                 shared = calls[0].shared_state()
                 for group in groups:
@@ -67,6 +90,31 @@ class Stepper(Generic[T]):
             for it in kept.values():
                 it.release()
             self._calls = kept
+
+    def _peers(
+        self, rounds: Rounds, find: Callable[[Sequence[T]], Peers | None], weights: list[T]
+    ) -> Peers | None:
+        """The other processes, if this step needs anything of them."""
+        needs_shards = rounds.has_reduction or self._rule.sees_sizes
+        if not (needs_shards or rounds.has_total) or not (peers := find(weights)):
+            return None
+        if peers.splits and not (self._method or self._rule).op.has_kernel:
+            raise NotImplementedError(
+                f"{self._rule.name}: weight {peers.splits[0].positions[0]} is sharded, but a "
+                "hand-written operator may need all of its elements"
+            )
+        return peers if peers.splits or rounds.has_total else None
+
+    def _run_together(
+        self, calls: list[BatchCall[T]], rounds: Rounds, exchange: Exchange, peers: Peers | None
+    ) -> None:
+        if self._rule.sees_sizes and peers and peers.splits:
+            sizes = exchange.whole_sizes()
+            for it in () if exchange.error else calls:
+                it.call.plan.set_whole_sizes(sizes[it.batch.positions].tobytes())
+        run_together([(it.call, it.batch.positions) for it in calls], rounds.steps, exchange)
+        for it in calls:
+            it.advance()
 
     def _require_disjoint(self, calls: list[BatchCall[T]]) -> None:
         """Refuse overlap between calls, as each call does within itself."""

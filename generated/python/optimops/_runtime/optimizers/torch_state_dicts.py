@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import StateDict
 
+from . import scalars
 from .distributed_checkpoint import exported, without_placeholders
 from .rules import Group, Rule
 from .state import WeightState, completed, restored
@@ -33,6 +34,9 @@ def export(rule: Rule, groups: Sequence[Group], state_dict: StateDict) -> None:
                 count = int(state[rule.count.key])
                 dtype = torch.float32 if count < 2**24 else torch.float64
                 state[rule.count.key] = torch.tensor(count, dtype=dtype, device="cpu")
+            for it in rule.scalars:
+                if isinstance(number := state.get(it.key), float):
+                    state[it.key] = torch.tensor(number, dtype=torch.float64, device="cpu")
 
 
 def take_out(
@@ -54,6 +58,7 @@ def take_out(
     for options in groups:
         options |= rule.plain_options(options)
         check(options)
+        options |= scalars.restored_shared(rule, options)
     # Nor did it have the state that they ask for, which the next step starts.
     off = {state.when: False for state in rule.states if state.when}
     merged = [

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeGuard
 import torch
 from torch import Tensor
 
-from .state import Host
+from .state import Host, WeightState
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
@@ -34,13 +34,15 @@ def devices_of(tensors: list[Tensor]) -> list[Hashable]:
     return [_CPU] * len(tensors) if all(map(_IS_CPU, tensors)) else list(map(_DEVICE, tensors))
 
 
-def align(weights: list[Tensor], grads: list[Tensor | None]) -> list[Tensor]:
-    """Distribute each DTensor's gradient as its weight is, and return those weights."""
+def align(
+    weights: list[Tensor], grads: list[Tensor | None], states: list[WeightState]
+) -> list[Tensor]:
+    """Distribute each DTensor's gradient as its weight is, and return the DTensors in use."""
     aligned: list[Tensor] = []
     for position, (weight, grad) in enumerate(zip(weights, grads, strict=True)):
-        if is_distributed(weight) and is_distributed(grad):
+        if is_distributed(weight) and (grad is not None or states[position]):
             aligned.append(weight)
-            if grad.placements != weight.placements:
+            if is_distributed(grad) and grad.placements != weight.placements:
                 grads[position] = grad.redistribute(placements=weight.placements)
     return aligned
 
@@ -60,12 +62,6 @@ class _Torch(Host[Tensor]):
         if _PLAIN_TYPES.issuperset(map(type, tensors)):
             return tensors
         return [tensor.to_local() if is_distributed(tensor) else tensor for tensor in tensors]
-
-    def is_sharded(self, weight: Tensor) -> bool:
-        if not is_distributed(weight):
-            return hasattr(weight, "_fsdp_flattened")  # FullyShardedDataParallel's mark.
-        axes = zip(weight.placements, weight.device_mesh.shape, strict=True)
-        return any(size > 1 and not placement.is_replicate() for placement, size in axes)
 
 
 HOST = _Torch()

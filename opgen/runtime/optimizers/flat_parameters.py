@@ -1,0 +1,77 @@
+"""FullyShardedDataParallel's flat parameters, cut back into the weights that they were made of.
+
+A norm belongs to one of the model's own weights, not to a shard of several laid end to end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from .rules import Group, Rule
+from .state import WeightState, completed
+from .torch_tensors import HOST
+
+
+def is_flat(weight: Tensor) -> bool:
+    return hasattr(weight, "_shard_param_infos")
+
+
+class Pieces:
+    """A step's arguments, with views in place of each flat parameter, gradient and state."""
+
+    def __init__(
+        self,
+        rule: Rule,
+        groups: Sequence[Group],
+        grads: Sequence[Tensor | None],
+        states: Sequence[WeightState],
+    ) -> None:
+        if rule.scalars:
+            raise NotImplementedError(
+                f"{rule.name}: a flat parameter has no place for the {rule.scalars[0].key} of each "
+                "weight; give FullyShardedDataParallel use_orig_params=True"
+            )
+        self._rule = rule
+        self.groups: list[dict[str, object]] = []
+        self.weights: list[Tensor] = []
+        self.grads: list[Tensor | None] = []
+        self.states: list[WeightState] = []
+        self._cut: list[tuple[WeightState, WeightState, WeightState]] = []
+        """Each flat parameter's state, the same completed, and that of one of its pieces."""
+        positions = iter(range(len(grads)))
+        for group in groups:
+            start = len(self.weights)
+            for weight, at in zip(group["params"], positions, strict=False):
+                self._add(group, weight, at, grads[at], states[at])
+            self.groups.append({**group, "params": self.weights[start:]})
+
+    def _add(
+        self, group: Group, weight: Tensor, position: int, grad: Tensor | None, state: WeightState
+    ) -> None:
+        if not is_flat(weight):
+            self.weights.append(weight)
+            self.grads.append(grad)
+            self.states.append(state)
+            return
+        is_active = grad is not None or bool(state)
+        whole = completed(self._rule, HOST, group, weight, position, state) if is_active else {}
+        for info in weight._shard_param_infos:  # type: ignore[attr-defined]
+            start = info.offset_in_shard or 0
+            part = slice(start, start + (info.numel_in_shard or 0))
+            self.weights.append(piece := weight.detach()[part])
+            piece._fsdp_flattened = True  # type: ignore[attr-defined]
+            self.grads.append(None if grad is None else grad[part])
+            self.states.append(
+                {k: v[part] if isinstance(v, Tensor) else v for k, v in whole.items()}
+            )
+        self._cut.append((state, whole, self.states[-1]))
+
+    def put_back(self, groups: Sequence[dict[str, object]]) -> None:
+        """After the step: the tensors have changed in place, but the numbers have not."""
+        for state, whole, piece in self._cut:
+            state.clear()
+            state.update({k: whole[k] if isinstance(v, Tensor) else v for k, v in piece.items()})
+        for group, stepped in zip(groups, self.groups, strict=True):
+            group.update({it.key: stepped[it.key] for it in self._rule.shared if it.key in stepped})

@@ -1,0 +1,125 @@
+"""Finds out, from torch.distributed, where the rest of a model is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ..refusals import wrong_type
+from ..stages import Results
+from .callers import zero_process_group
+from .exchange import Peers, Split
+from .torch_tensors import is_distributed
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
+
+
+class Processes:
+    """Those that share a model whose tensors do not say so themselves.
+
+    Each has a shard of every weight or, with `whole_weights`, some of the weights.
+    """
+
+    def __init__(self, group: ProcessGroup | None, whole_weights: bool) -> None:
+        self.group, self.whole_weights = group, whole_weights
+        self.checked_count: int | None = None
+
+    def __deepcopy__(self, memo: object) -> Processes:
+        return Processes(self.group, self.whole_weights)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Processes, (None, self.whole_weights)  # A group means nothing outside its run.
+
+
+def processes_of(name: str, group: object, whole_weights: bool) -> Processes | None:
+    """From the constructor's arguments, or else from the wrapper that is calling it."""
+    if group is None:
+        if whole_weights:
+            raise ValueError(f"{name}: whole_weights=True needs a process_group")
+        return Processes(zero, True) if (zero := zero_process_group()) is not None else None
+    if not isinstance(group, dist.ProcessGroup):
+        raise wrong_type(group, "a ProcessGroup").about(f"{name}: process_group")
+    return Processes(group, whole_weights)
+
+
+def peers_of(name: str, weights: Sequence[Tensor], processes: Processes | None) -> Peers | None:
+    """None if this process has all of the model."""
+    if processes and processes.group is None:
+        raise RuntimeError(
+            f"{name}: a pickle cannot keep the process group; make a new optimizer, and load "
+            "this one's state_dict() into it"
+        )
+    group = processes.group if processes else None
+    for_shards = None if processes and processes.whole_weights else group
+    splits: dict[ProcessGroup, list[int]] = {}
+    flattened = []
+    for position, weight in enumerate(weights):
+        if is_distributed(weight):
+            for axis, placement in enumerate(weight.placements):
+                if placement.is_partial():
+                    raise _refusal(name, position, "is a partial sum", "redistribute it")
+                if not placement.is_replicate() and weight.device_mesh.size(axis) > 1:
+                    splits.setdefault(weight.device_mesh.get_group(axis), []).append(position)
+        elif hasattr(weight, "_fsdp_flattened"):
+            flattened.append(position)
+
+    if flattened and for_shards is None:
+        advice = "pass the group that it is sharded over as process_group="
+        raise _refusal(name, flattened[0], "is sharded by FullyShardedDataParallel", advice)
+    if processes and for_shards is not None:
+        # Beside weights that say where they are, a plain one is whole on every process.
+        if flattened or not any(map(is_distributed, weights)):
+            positions = flattened or list(range(len(weights)))
+            _require_same_count(name, processes, for_shards, len(positions))
+            splits[for_shards] = sorted(splits.get(for_shards, []) + positions)
+    elif group is None and not splits:
+        return None
+
+    return Peers(
+        splits=[Split(partial(_gather, it), np.array(own, np.intp)) for it, own in splits.items()],
+        sizes=[(w.to_local() if is_distributed(w) else w).numel() for w in weights],
+        others=partial(_gather, group) if group is not None and for_shards is None else None,
+    )
+
+
+def any_of(flag: bool, peers: Peers | None) -> bool:
+    """Whether the flag is set on any of the processes."""
+    gathers = [*(split.gather for split in peers.splits), peers.others] if peers else []
+    for gather in filter(None, gathers):
+        flag = bool(gather(np.array([float(flag)])).any())
+    return flag
+
+
+def _refusal(name: str, position: int, predicate: str, advice: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"{name}: weight {position} {predicate}, and with these options the step needs all of "
+        f"its elements, as for a norm; {advice}"
+    )
+
+
+def _require_same_count(name: str, processes: Processes, group: ProcessGroup, count: int) -> None:
+    """Collectives of unequal sizes would abort the processes, or hang."""
+    if processes.checked_count != count:
+        counts = _gather(group, np.array([float(count)]))[:, 0].astype(int).tolist()
+        if len(set(counts)) > 1:
+            raise ValueError(
+                f"{name}: each process of process_group must have a shard of every weight, but "
+                f"they have {counts} weights; if each has weights of its own, pass "
+                "whole_weights=True"
+            )
+        processes.checked_count = count
+
+
+def _gather(group: ProcessGroup, array: Results) -> Results:
+    device = "cpu" if "cpu:" in dist.get_backend_config(group) else "cuda"
+    own = torch.from_numpy(array).to(device)
+    rows = [torch.empty_like(own) for _ in range(dist.get_world_size(group))]
+    dist.all_gather(rows, own, group)
+    return torch.stack(rows).numpy(force=True)
