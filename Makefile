@@ -83,8 +83,9 @@ lint: build $(VENV)/.heavy ## Run ruff, import-linter, mypy and clang-format
 	$(BIN)/mypy examples
 	$(BIN)/clang-format --dry-run --Werror $$(find templates -name '*.[ch]')
 
-bench: build $(VENV)/.heavy $(VENV)-mxnet/.ready $(TOOLCHAINS)/bin/javac ## Measure speed and memory, and update the docs
-	$(BIN)/python -m benchmarks --mxnet-python $(MXNET_PYTHON) --toolchains $(TOOLCHAINS) --write docs
+bench: build $(VENV)/.heavy $(VENV)-mxnet/.ready $(TOOLCHAINS)/bin/javac ## Measure speed and memory, and update the docs; ONLY=WORD shows some rows
+	$(BIN)/python -m benchmarks --mxnet-python $(MXNET_PYTHON) --toolchains $(TOOLCHAINS) \
+	  $(if $(ONLY),--only $(ONLY),--write docs)
 
 clean: ## Remove the environments and all build output
 	rm -rf $(VENV) $(VENV)-* build dist

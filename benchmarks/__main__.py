@@ -3,6 +3,7 @@
 import argparse
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +21,18 @@ def main() -> None:
     parser.add_argument(
         "--toolchains", metavar="DIR", type=Path, help="a conda prefix that has .NET and a JDK"
     )
-    parser.add_argument("--only", metavar="WORD", default="", help="run work whose name has WORD")
+    parser.add_argument(
+        "--only", metavar="WORD", nargs="+", default=[""], help="run work whose name has any WORD"
+    )
     parser.add_argument(
         "--write", metavar="DIR", type=Path, help="write benchmarks.md and benchmarks.png there"
     )
     options = parser.parse_args()
 
-    chosen = [work for work in BENCHMARKS if options.only.lower() in work.lower()]
-    if not chosen:
-        parser.error(f"none of these has {options.only!r}:\n  " + "\n  ".join(BENCHMARKS))
+    for word in options.only:
+        if not any(word.lower() in work.lower() for work in BENCHMARKS):
+            parser.error(f"none of these has {word!r}:\n  " + "\n  ".join(BENCHMARKS))
+    chosen = [work for work in BENCHMARKS if any(it.lower() in work.lower() for it in options.only)]
     if options.mxnet_python and not shutil.which(options.mxnet_python):
         parser.error(f"--mxnet-python: {options.mxnet_python} is not a program")
     if options.toolchains and not (options.toolchains / "bin/javac").exists():
@@ -41,9 +45,13 @@ def main() -> None:
     run = Run(threads, options.mxnet_python, versions, options.toolchains)
 
     rows: list[report.Row] = []
+    start = time.perf_counter()
     for number, work in enumerate(chosen, start=1):
-        print(f"[{number}/{len(chosen)}] {work}", file=sys.stderr)
-        rows += BENCHMARKS[work](work, run)
+        elapsed = time.perf_counter() - start
+        print(f"[{number}/{len(chosen)}, at {elapsed:.0f} s] {work}", file=sys.stderr)
+        for row in BENCHMARKS[work](work, run):
+            print(f"  {row}", flush=True)
+            rows.append(row)
 
     description = machine.describe(threads, run.versions)
     print(f"\n{description}\n\n{report.text(rows)}")

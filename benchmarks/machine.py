@@ -4,16 +4,15 @@ import platform
 from collections.abc import Mapping
 from pathlib import Path
 
+import optimops
+
 
 def describe(threads: int, versions: Mapping[str, str]) -> str:
     processor = _cpuinfo("model name") or platform.processor() or platform.machine()
     software = {"Python": platform.python_version(), **versions}
     listed = ", ".join(f"{name} {version}" for name, version in software.items())
-    return f"{processor}, {threads} thread{'s' * (threads != 1)}, {platform.system()}; {listed}"
-
-
-def has_avx2() -> bool:
-    return "avx2" in _cpuinfo("flags").split()
+    setting = f"{optimops.get_instruction_set()}, {threads} thread{'s' * (threads != 1)}"
+    return f"{processor}, {setting}, {platform.system()}; {listed}"
 
 
 def _cpuinfo(field: str) -> str:

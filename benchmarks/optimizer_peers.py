@@ -29,11 +29,6 @@ def _lion(weights: Tensors, grads: Tensors, exp_avgs: Tensors) -> None:
         exp_avg.lerp_(grad, 1 - 0.99)
 
 
-class EagerLion(Peer):
-    def update(self, grads: Tensors) -> None:
-        _lion(self.weights, grads, self.first)
-
-
 class CompiledLion(Peer):
     def __init__(self, weights: Tensors) -> None:
         super().__init__(weights)

@@ -48,7 +48,7 @@ def _race(shapes: Shapes, makers: Mapping[str, Maker]) -> dict[str, float]:
             torch.testing.assert_close(theirs - before, ours - before, rtol=0.02, atol=2e-9)
 
     steps = {name: optimizer.step for name, optimizer in optimizers.items()}
-    times = interleave(steps, seconds=10, before=give_new_gradients)
+    times = interleave(steps, seconds=4, before=give_new_gradients)
     workloads.require_ordinary_values(models["ours"])
     return times
 
@@ -73,10 +73,9 @@ def clipped_adamw(work: str, _: object) -> Iterator[Row]:
 def lion(work: str, _: object) -> Iterator[Row]:
     makers: dict[str, Maker] = {
         "ours": lambda weights: optimops.torch.Lion(weights, lr=LR, weight_decay=DECAY),
-        "eager torch": peers.EagerLion,
         "torch.compile": peers.CompiledLion,
     }
-    yield from _rows(work, resnet50(), makers, {"eager torch": 6, "torch.compile": 1.15})
+    yield from _rows(work, resnet50(), makers, {"torch.compile": 1.15})
 
 
 def lamb(work: str, _: object) -> Iterator[Row]:

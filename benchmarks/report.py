@@ -35,6 +35,11 @@ class Row:
         verdict = "yes" if self.met else "NO"
         return self.work, self.ours, self.peer, self.theirs, self.ratio, self.target, verdict
 
+    def __str__(self) -> str:
+        peer = self.peer and f"against {self.theirs} for {self.peer}"
+        figures = ", ".join(filter(None, [self.ours, peer, self.ratio]))
+        return f"{self.work}: {figures} ({self.target}: {'met' if self.met else 'NOT MET'})"
+
 
 def faster(work: str, ours: float, peer: str, theirs: float, *, by: float) -> Row:
     """A row whose target is to be at least `by` times as fast as the peer."""
@@ -84,6 +89,8 @@ def write(stem: Path, machine: str, rows: Sequence[Row]) -> None:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1e-4:
+        return f"{1e6 * seconds:.1f} \N{MICRO SIGN}s"
     return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.2f} ms"
 
 

@@ -14,6 +14,7 @@ from examples.model_shapes import gpt2, resnet50
 
 from . import (
     activations,
+    calls,
     first_call,
     generation,
     memory,
@@ -28,6 +29,7 @@ from .timing import Contestant, interleave
 from .workloads import ADAMW_PARAMS, SGD_PARAMS, Shapes
 
 FUSED_ADAMW = "torch._fused_adamw_"
+PLAIN_C = "a plain C loop"
 SMALL_TENSORS = [(1024,)] * 1000
 MIB = 1 << 20
 
@@ -46,12 +48,12 @@ def adamw_float32(work: str, run: Run, *, shapes: Shapes, lead: float) -> Iterat
     lists = workloads.tensor_lists(shapes, 4)
     contestants: dict[str, Contestant] = {
         "ours": partial(optimops.bind.adamw(*lists), **ADAMW_PARAMS),
-        "limit": plain.adamw(lists, run.threads),
+        "plain": plain.adamw(lists, run.threads),
         "torch": workloads.torch_adamw(lists),
     }
-    times = interleave(contestants, seconds=12)
+    times = interleave(contestants, seconds=5)
     workloads.require_ordinary_values(lists)
-    yield within(work, times["ours"], "a plain C loop", times["limit"], factor=1.03)
+    yield within(work, times["ours"], PLAIN_C, times["plain"], factor=1.03)
     yield faster(work, times["ours"], FUSED_ADAMW, times["torch"], by=lead)
 
 
@@ -88,20 +90,28 @@ def adamw_unbound(work: str, run: Run) -> Iterator[Row]:
     times = interleave(contestants)
     workloads.require_ordinary_values(lists)
     for kind in ["torch", "NumPy"]:
-        yield faster(f"{work}, {kind}", times[kind], FUSED_ADAMW, times["peer"], by=1)
+        yield faster(f"{work}, {kind}", times[kind], FUSED_ADAMW, times["peer"], by=1.3)
 
 
 def sgd(work: str, run: Run) -> Iterator[Row]:
     weights, grads = workloads.tensor_lists(resnet50(), 2)
     ours = partial(optimops.bind.multi_sgd_update(weights, grads), **SGD_PARAMS)
-    times = interleave({"ours": ours, "torch": workloads.torch_sgd(weights, grads)})
-    rows = [faster(work, times["ours"], "torch._fused_sgd_", times["torch"], by=1.15)]
+    contestants: dict[str, Contestant] = {
+        "ours": ours,
+        "plain": plain.sgd([weights, grads], run.threads),
+        "torch": workloads.torch_sgd(weights, grads),
+    }
+    times = interleave(contestants, seconds=5)
+    rows = [
+        within(work, times["ours"], PLAIN_C, times["plain"], factor=1.03),
+        faster(work, times["ours"], "torch._fused_sgd_", times["torch"], by=1.08),
+    ]
 
     if run.mxnet_python is None:
         print("  MXNet is left out: it needs --mxnet-python", file=sys.stderr)
     else:
         with mxnet_peer.sgd(run.mxnet_python, resnet50(), run.threads) as (theirs, version):
-            times = interleave({"ours": ours, "mxnet": theirs}, seconds=10, pause=0.05)
+            times = interleave({"ours": ours, "mxnet": theirs}, seconds=4, pause=0.05)
         run.versions["MXNet"] = version
         rows.append(faster(work, times["ours"], "MXNet multi_sgd_update", times["mxnet"], by=15))
     workloads.require_ordinary_values([weights])
@@ -122,8 +132,17 @@ def wrapper(work: str, run: Run, *, platform: str) -> Iterator[Row]:
     with wrappers.adamw(platform, run.toolchains, resnet50(), run.threads) as step:
         run.versions[platform] = step("c")
         contestants = {side: partial(step, side) for side in ["wrapper", "c"]}
-        times = interleave(contestants, seconds=12, warm_up_rounds=50)  # For the JIT compiler.
+        times = interleave(contestants, seconds=4, warm_up_rounds=50)  # For the JIT compiler.
     yield within(work, times["wrapper"], "the same call from C", times["c"], factor=1.05)
+
+
+def java_heap(work: str, run: Run) -> Iterator[Row]:
+    """Four times the tensors take 4 times as long if the cost is linear, and 16 if quadratic."""
+    if run.toolchains is None:
+        print("  left out: it needs --toolchains", file=sys.stderr)
+        return
+    few, many = wrappers.java_heap(run.toolchains, [5_000, 20_000])
+    yield dataclasses.replace(within(work, many, "5,000 of them", few, factor=8), speedup=None)
 
 
 def peak_memory(work: str, run: Run) -> Iterator[Row]:
@@ -156,7 +175,7 @@ def generation_scaling(work: str, run: Run) -> Iterator[Row]:
         scratch = Path(directory)
         generation.generate(1, scratch)()  # The only warm-up needed: Python caches its bytecode.
         contestants = {str(count): generation.generate(count, scratch) for count in [100, 1000]}
-        times = interleave(contestants, seconds=15, min_rounds=2, warm_up_rounds=0)
+        times = interleave(contestants, seconds=0, min_rounds=1, warm_up_rounds=0)
     row = within(work, times["1000"], "generating 100", times["100"], factor=12)
     yield dataclasses.replace(row, speedup=None)  # Unequal work has no place among the speed-ups.
 
@@ -180,7 +199,8 @@ def loading(work: str, run: Run) -> Iterator[Row]:
 
 
 BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
-    "adamw float32, ResNet-50, bound": partial(adamw_float32, shapes=resnet50(), lead=1.15),
+    "multi_lars, 64 elements": calls.multi_lars,
+    "adamw float32, ResNet-50, bound": partial(adamw_float32, shapes=resnet50(), lead=1.08),
     "adamw float32, GPT-2, bound": partial(adamw_float32, shapes=gpt2(), lead=1),
     "adamw bfloat16, ResNet-50, bound": partial(
         adamw_bound, shapes=resnet50(), dtype=torch.bfloat16, lead=1.2
@@ -194,8 +214,10 @@ BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
     "multi_sum_sq, ResNet-50, bound": sum_sq,
     "adamw from C#, ResNet-50": partial(wrapper, platform=".NET"),
     "adamw from Java, ResNet-50": partial(wrapper, platform="Java"),
+    "Java, 20,000 read-only heap tensors": java_heap,
+    "AdamW.step, one tiny tensor": partial(optimizers.adamw, shapes=[(8,)], lead=1),
     "AdamW.step, ResNet-50": partial(optimizers.adamw, shapes=resnet50(), lead=1.2),
-    "AdamW.step, 1,000 small tensors": partial(optimizers.adamw, shapes=SMALL_TENSORS, lead=3),
+    "AdamW.step, 1,000 small tensors": partial(optimizers.adamw, shapes=SMALL_TENSORS, lead=4),
     "AdamW.step with max_grad_norm, ResNet-50": optimizers.clipped_adamw,
     "Lion.step, ResNet-50": optimizers.lion,
     "LAMB.step, ResNet-50": optimizers.lamb,

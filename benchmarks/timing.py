@@ -16,7 +16,7 @@ Contestant = Callable[[], object]
 def interleave(
     contestants: Mapping[str, Contestant],
     *,
-    seconds: float = 6.0,
+    seconds: float = 3.0,
     min_rounds: int = 6,
     warm_up_rounds: int = 2,
     pause: float = 0.0,

@@ -23,8 +23,7 @@ def tensor_lists(
     """`count` lists of tensors, whose values stay ordinary however many steps are taken.
 
     The gradients never change and are clear of zero, so the moments settle on them instead of
-    decaying into slow subnormals. They are positive, so that the limit loop, which adds them
-    to the second moment, leaves it a square root.
+    decaying into slow subnormals.
     """
     generator = torch.Generator().manual_seed(0)
     return [
