@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
+from ctypes import CDLL, POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from opgen.diagnostics import OpgenError
 
-_FUNCTIONS = {
-    "MXSymbolListAtomicSymbolCreators": "int {}(uint32_t *count, void ***creators);",
-    "MXSymbolGetAtomicSymbolInfo": """int {}(
-        void *creator, char **name, char **doc, uint32_t *count, char ***names, char ***types,
-        char ***docs, char **count_key, char **return_type);""",
-    "MXGetVersion": "int {}(int *version);",
-    "MXGetLastError": "char *{}(void);",
-}
+_FUNCTIONS = (
+    "MXSymbolListAtomicSymbolCreators",
+    "MXSymbolGetAtomicSymbolInfo",
+    "MXGetVersion",
+    "MXGetLastError",
+)
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,8 @@ class Registry:
 
 def read_registry(path: Path) -> Registry:
     api = _Api(path)
-    (version,) = api.call("MXGetVersion", outputs=["int"])
-    count, creators = api.call("MXSymbolListAtomicSymbolCreators", outputs=["uint32_t", "void **"])
-    entries = [api.entry(creator) for creator in [creators[index] for index in range(count)]]
+    version = api.version()
+    entries = [api.entry(creator) for creator in api.creators()]
     return Registry(
         f"{version // 10000}.{version // 100 % 100}.{version % 100}",
         tuple(sorted(entries, key=lambda entry: entry.name)),
@@ -62,41 +59,44 @@ class _Api:
         if not path.is_file():
             problem = "this is a folder" if path.is_dir() else "no such file"
             raise OpgenError(f"{path}: {problem}; name libmxnet.so, libmxnet.dylib or libmxnet.dll")
-        import cffi  # Only here, so that the other commands run without it.
-
         self._path = path
-        self._ffi = cffi.FFI()
-        self._ffi.cdef("\n".join(text.format(name) for name, text in _FUNCTIONS.items()))
         try:
             # A bare name would be looked for among the system's libraries, and a link's
             # dependencies beside the link.
-            self._library: Any = self._ffi.dlopen(str(path.resolve()))
+            self._library = CDLL(str(path.resolve()))
         except OSError as error:
-            cause = str(error).partition(".  Additionally")[0].partition("': ")[2] or error
-            raise OpgenError(f"{path} cannot be loaded as a shared library: {cause}") from None
+            raise OpgenError(f"{path} cannot be loaded as a shared library: {error}") from None
         for name in _FUNCTIONS:
             if not hasattr(self._library, name):
                 raise OpgenError(f"{path} is not MXNet: it has no function {name}")
+        self._library.MXGetLastError.restype = c_char_p
 
-    def call(self, function: str, *inputs: object, outputs: list[str]) -> list[Any]:
-        """What the function stores through its last arguments, whose types are `outputs`."""
-        places = [self._ffi.new(f"{type_} *") for type_ in outputs]
-        if getattr(self._library, function)(*inputs, *places):
-            cause = self._text(self._library.MXGetLastError())
-            raise OpgenError(f"{self._path}: {function} failed: {cause}")
-        return [place[0] for place in places]
+    def version(self) -> int:
+        self._call("MXGetVersion", byref(version := c_int()))
+        return version.value
 
-    def entry(self, creator: object) -> Entry:
-        outputs = ["char *", "char *", "uint32_t", *["char **"] * 3, "char *", "char *"]
-        name, doc, count, names, types, docs, count_key, _ = self.call(
-            "MXSymbolGetAtomicSymbolInfo", creator, outputs=outputs
-        )
+    def creators(self) -> list[c_void_p]:
+        count, creators = c_uint32(), POINTER(c_void_p)()
+        self._call("MXSymbolListAtomicSymbolCreators", byref(count), byref(creators))
+        return [c_void_p(creators[index]) for index in range(count.value)]
+
+    def entry(self, creator: c_void_p) -> Entry:
+        name, doc, count_key, return_type = (c_char_p() for _ in range(4))
+        names, types, docs = (POINTER(c_char_p)() for _ in range(3))
+        count = c_uint32()
+        outputs = name, doc, count, names, types, docs, count_key, return_type
+        self._call("MXSymbolGetAtomicSymbolInfo", creator, *map(byref, outputs))
         arguments = tuple(
-            Argument(self._text(names[index]), self._text(types[index]), self._text(docs[index]))
-            for index in range(count)
+            Argument(_text(names[index]), _text(types[index]), _text(docs[index]))
+            for index in range(count.value)
         )
-        return Entry(self._text(name), self._text(doc), arguments, self._text(count_key))
+        return Entry(_text(name.value), _text(doc.value), arguments, _text(count_key.value))
 
-    def _text(self, pointer: Any) -> str:
-        data: Any = self._ffi.string(pointer) if pointer else b""
-        return str(data, "utf-8", "replace")
+    def _call(self, function: str, *arguments: object) -> None:
+        if getattr(self._library, function)(*arguments):
+            cause = _text(self._library.MXGetLastError())
+            raise OpgenError(f"{self._path}: {function} failed: {cause}")
+
+
+def _text(data: bytes | None) -> str:
+    return str(data or b"", "utf-8", "replace")

@@ -10,16 +10,16 @@ import pytest
 import torch
 from cuda.bindings import driver as cu
 from numba.cuda.cudadrv.devicearray import DeviceNDArray
-from optimops._runtime.tensors import Tensors
 
 import optimops
 from optimops._kernels import multi_sgd_update_kernel
 from optimops._library import OPERATORS
 from optimops._runtime.cuda import compiler, gpu_numbered
 from optimops._runtime.cuda.interfaces import Program
-from optimops._runtime.cuda.launcher import streams_of
 from optimops._runtime.cuda.programs import programs_of
-from optimops._runtime.views import capsule_pointer
+from optimops._runtime.cuda.streams import streams_of
+from optimops._runtime.fields import Argument
+from optimops._runtime.for_cuda_arrays import CudaArrays
 
 from .arrays import Array, Device
 from .emulator.driver import LEGACY, OUT_OF_MEMORY
@@ -144,12 +144,9 @@ def test_torchs_current_stream_comes_first(device, monkeypatch, current, expecte
 
     monkeypatch.setattr(torch.cuda, "current_stream", current_stream)
     weights, grads = OPERATORS["multi_sgd_update"].tensors
-    arguments = [Tensors(weights), Tensors(grads)]
-    arguments[0].hold([full(device, 1, stream=77)])
-    arguments[1].hold([torch.ones(5)])
-    for tensors in arguments:
-        tensors.refresh(force=True)
-    assert (streams_of(arguments, 1), asked) == (expected, [1])
+    weight = full(device, 1, stream=77)
+    arguments = [Argument(weights, [weight]), Argument(grads, [torch.ones(5)])]
+    assert (streams_of(arguments, [CudaArrays().describe(weight)], 1), asked) == (expected, [1])
 
 
 def test_the_tensors_own_gpu_runs_and_the_callers_context_is_kept(device, emulator):
@@ -226,6 +223,11 @@ def test_empty_tensors_ask_nothing_of_any_gpu(device, emulator):
     emulator.calls.clear()
     sgd([weight], [grad])
     assert not emulator.calls
+
+
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 class Exported:

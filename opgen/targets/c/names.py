@@ -42,7 +42,7 @@ _FAMILIES = (
     r"M_\w+(?:l|f|f[0-9]+x?)",
     r"(?:PRI|SCN)[bdioux][A-Z0-9]+",
 )
-# The header is read as C++ too, and cffi's parser takes offsetof for a keyword.
+# The header is read as C++ too, and by binding tools that take offsetof for a keyword.
 FIELDS = Reserved(frozenset(), "|".join(_FAMILIES)).plus(
     f"{_KEYWORDS} {_MACROS} fingerprint offsetof"
 )

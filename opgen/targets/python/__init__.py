@@ -30,9 +30,7 @@ _OPERATORS = PYTHON_FIELDS.plus(
     """
 )
 _API = "Tensor bind get_instruction_set get_num_threads set_instruction_set set_num_threads"
-_NEEDED_PACKAGES = (
-    "cffi cuda cupy llvmlite ml_dtypes numba numpy opgen platformdirs pycparser safetensors torch"
-)
+_NEEDED_PACKAGES = "cuda cupy llvmlite ml_dtypes numba numpy opgen platformdirs safetensors torch"
 # Fixed here: the running interpreter's own list would make errors depend on its version.
 _STANDARD_MODULES = """
     abc aifc annotationlib antigravity argparse array ast asynchat asyncio asyncore atexit audioop
