@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -23,7 +22,7 @@ from .workloads import DECAY, LR, SGD_PARAMS, Shapes, Tensors
 
 CALLS = 20  # In a row, as in training, so that the host may run ahead of the GPU.
 COPY_FACTOR = 1.11  # 90% of a copy's bandwidth.
-STEP_OPTIONS: dict[str, dict[str, Any]] = {
+STEP_OPTIONS: dict[str, dict[str, float]] = {
     "AdamW": {"lr": LR, "weight_decay": DECAY},
     "SGD": {"lr": LR, "weight_decay": DECAY, "momentum": 0.9},
 }

@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Sequence
@@ -152,6 +153,8 @@ def main() -> None:
             f"{options.wheels} has no wheels: run 'make offline-wheels' where there is a network, "
             "and bring that folder"
         )
+    if not (header := Path(sysconfig.get_path("include"), "Python.h")).exists():
+        parser.error(f"{header} is missing: install Python's headers (python3-dev on Debian)")
 
     end = time.monotonic() + options.seconds
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So the running stage ends too.
