@@ -1,52 +1,55 @@
-/* Runs a plan's steps on the CPU, with threads over the chunks of all entries together. */
+#include "cpu.h"
 
 #include <stdlib.h>
-
-#if defined(_OPENMP)
-#include <omp.h>
-#endif
 
 #include "convert.h"
 #include "fold.h"
 #include "sweep.h"
+#include "threads.h"
 
 enum {
   /* Enough that a thread which loses its core does not hold up the rest. */
-  TASKS_PER_THREAD = 32
+  TASKS_PER_THREAD = 64,
+  /* A call that needs no more than this takes nothing from the heap. */
+  STACK_BYTES = 16 * 1024
 };
 
 typedef struct {
   int32_t threads;
   size_t scratch_size;
-  char *scratch;
+  char *scratch;  /* For each thread. */
   double *values; /* The chunks' results, or the entries' terms of a total. */
 } workspace;
 
+/* A pass, cut into tasks. */
+typedef struct {
+  const og_pass *pass;
+  const workspace *space;
+  int64_t task_chunks;
+} division;
+
+static void sweep_task(const void *context, int32_t task, int32_t thread) {
+  const division *it = context;
+  const int64_t first = task * it->task_chunks;
+  const og_float_mode mode = og_enter_ieee();
+  og_sweep(it->pass, first, og_lesser(first + it->task_chunks, it->pass->plan->chunks),
+           it->space->scratch + (size_t)thread * it->space->scratch_size);
+  og_leave_ieee(mode);
+}
+
 static void sweep_all(const og_pass *pass, const workspace *space) {
   const int64_t chunks = pass->plan->chunks;
-#if defined(_OPENMP)
-  if (space->threads > 1) {
-    const int64_t per_task = (chunks - 1) / (space->threads * TASKS_PER_THREAD) + 1;
-    const int tasks = (int)((chunks - 1) / per_task + 1);
-#pragma omp parallel num_threads(space->threads)
-    {
-      char *scratch = space->scratch + (size_t)omp_get_thread_num() * space->scratch_size;
-      const og_float_mode mode = og_enter_ieee();
-      int task; /* OpenMP 2.0 wants an int, declared before the loop. */
-#pragma omp for schedule(dynamic) nowait
-      for (task = 0; task < tasks; ++task) {
-        og_sweep(pass, task * per_task, og_lesser(chunks, (task + 1) * per_task), scratch);
-      }
-      og_leave_ieee(mode);
-    }
+  if (space->threads == 1) {
+    og_sweep(pass, 0, chunks, space->scratch);
     return;
   }
-#endif
-  og_sweep(pass, 0, chunks, space->scratch);
+  const division work = {pass, space, (chunks - 1) / (space->threads * TASKS_PER_THREAD) + 1};
+  og_run_tasks(sweep_task, &work, (int32_t)((chunks - 1) / work.task_chunks + 1), space->threads);
 }
 
 static void run_pass(og_plan *plan, const og_step *step, const workspace *space) {
-  const og_pass pass = {plan, step, og_current_isa(), space->values};
+  const bool prefetches = plan->elements > OG_CHUNK && og_prefetching_pays();
+  const og_pass pass = {plan, step, og_current_isa(), prefetches, space->values};
   sweep_all(&pass, space);
   for (int32_t i = 0; i < step->reduction_count; ++i) {
     for (int64_t index = 0; index < plan->entries; ++index) {
@@ -89,41 +92,48 @@ static void store_results(og_plan *plan) {
   }
 }
 
-/* All memory is taken before the first store, so that running out of it changes nothing. */
-static og_status allocate(const og_plan *plan, workspace *space) {
+static void run_steps(og_plan *plan, const workspace *space) {
   const og_kernel *kernel = plan->op->kernel;
-  int32_t reductions = 0;
+  for (int32_t i = 0; i < kernel->step_count; ++i) {
+    const og_step *step = &kernel->steps[i];
+    if (!og_plan_needs(plan, step)) continue;
+    if (step->term) {
+      run_total(plan, step, space->values);
+    } else {
+      run_pass(plan, step, space);
+    }
+  }
+}
+
+/* Sizes the workspace, and returns how many values it must hold. */
+static int64_t measure(const og_plan *plan, workspace *space) {
+  const og_kernel *kernel = plan->op->kernel;
+  int64_t values = 0;
   *space = (workspace){.threads = plan->elements < OG_PARALLEL_ELEMENTS ? 1 : og_thread_count()};
   for (int32_t i = 0; i < kernel->step_count; ++i) {
-    const size_t size = og_scratch_size(plan, &kernel->steps[i]);
+    const og_step *step = &kernel->steps[i];
+    const size_t size = og_scratch_size(plan, step);
+    const int64_t count = step->term ? plan->entries : step->reduction_count * plan->chunks;
     if (size > space->scratch_size) space->scratch_size = size;
-    if (kernel->steps[i].reduction_count > reductions)
-      reductions = kernel->steps[i].reduction_count;
+    if (count > values) values = count;
   }
-  space->scratch = og_allocate(plan->op, space->threads, space->scratch_size);
-  space->values = og_allocate(plan->op, reductions * plan->chunks + plan->entries, sizeof(double));
-  return space->scratch && space->values ? OG_OK : OG_OUT_OF_MEMORY;
+  return values;
 }
 
 og_status og_run_on_cpu(og_plan *plan) {
-  const og_kernel *kernel = plan->op->kernel;
+  /* All memory is taken before the first store, so that running out of it changes nothing. */
   workspace space;
-  const og_status status = allocate(plan, &space);
-  if (status == OG_OK) {
-    const og_float_mode mode = og_enter_ieee();
-    for (const og_step *step = kernel->steps; step && step < kernel->steps + kernel->step_count;
-         ++step) {
-      if (!og_plan_needs(plan, step)) continue;
-      if (step->term) {
-        run_total(plan, step, space.values);
-      } else {
-        run_pass(plan, step, &space);
-      }
-    }
-    store_results(plan);
-    og_leave_ieee(mode);
-  }
-  free(space.scratch);
-  free(space.values);
-  return status;
+  double stack[STACK_BYTES / sizeof(double)];
+  const int64_t values = measure(plan, &space);
+  const int64_t words = values + space.threads * (int64_t)(space.scratch_size / sizeof(double) + 1);
+  space.values = words <= OG_COUNT(stack) ? stack : og_allocate(plan->op, words, sizeof(double));
+  if (!space.values) return OG_OUT_OF_MEMORY;
+  space.scratch = (char *)(space.values + values);
+
+  const og_float_mode mode = og_enter_ieee();
+  run_steps(plan, &space);
+  store_results(plan);
+  og_leave_ieee(mode);
+  if (space.values != stack) free(space.values);
+  return OG_OK;
 }
