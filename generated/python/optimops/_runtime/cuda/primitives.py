@@ -4,7 +4,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from llvmlite import ir
@@ -24,7 +24,7 @@ Definition: TypeAlias = tuple[types.Type, Callable[..., ir.Value]]
 _GLOBAL_MEMORY = 1
 _I16, _I32 = ir.IntType(16), ir.IntType(32)
 
-sqrt: Callable[[Number], Any] = math.sqrt
+sqrt = cast(Callable[[Number], Number], math.sqrt)
 """In a kernel, this keeps its argument's precision."""
 
 
@@ -157,7 +157,7 @@ def _writer(item: types.Type, count: int) -> Callable[[Address, tuple[Item, ...]
 
 def _instruction(
     result: types.Type, argument: types.Type, text: str, registers: str
-) -> Callable[..., Any]:
+) -> Callable[[*Arguments], Result]:
     def define(given: types.Type) -> Definition:
         def emit(context: Context, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
             value = context.cast(builder, value, given, argument)
@@ -178,6 +178,10 @@ def _bit_cast(given: types.Type) -> Definition:
 
 bits: Callable[[Number], Bits] = _primitive(_bit_cast)
 from_bits: Callable[[Bits], Number] = _primitive(_bit_cast)
+float32_bits: Callable[[np.float32], int]
+float32_from_bits: Callable[[int], np.float32]
+from_float16: Callable[[np.uint16], np.float32]
+to_float16: Callable[[np.float32], np.uint16]
 float32_bits = _instruction(types.uint32, types.float32, "mov.b32", "=r,f")
 float32_from_bits = _instruction(types.float32, types.uint32, "mov.b32", "=f,r")
 from_float16 = _instruction(types.float32, types.uint16, "cvt.f32.f16", "=f,h")
