@@ -8,9 +8,7 @@ import pytest
 import optimops
 from optimops._library import OPERATORS
 from optimops._runtime.calls import Call
-from optimops._runtime.cuda.launcher import Launcher
-from optimops._runtime.fields import Argument
-from optimops._runtime.stages import Partial
+from optimops._runtime.stages import steps_of
 from tests import cases
 
 
@@ -22,20 +20,21 @@ def start(name, tensors, **values):
     plan.set_tensors([*tensors, *[None] * (len(op.tensors) - len(tensors))])
     plan.set_params(op.for_c([values[param.keyword] for param in op.params]))
     plan.check()
-    absent = frozenset(range(len(tensors), len(op.tensors)))
-    arguments = [Argument(op.tensors[i], plan.objects(i)) for i in range(len(tensors))]
-    return Launcher(op, absent).staged(plan, arguments)
+    with Call(op, plan).in_stages(range(len(plan.steps()))) as stages:
+        return stages
 
 
-def put_back(launcher, plan, arguments):
-    """Stands in for `run`. Two terms add up to the same bits in either order."""
-    stages = launcher.staged(plan, arguments)
-    for index, step in enumerate(stages.steps):
-        results = stages.run_step(index)
-        if results is not None and step.reducers:
-            stages.put(index, np.nan)
-            stages.put(index, results.sum() if step.is_total else results)
-    stages.finish()
+def put_back(call):
+    """Stands in for a run. Two terms add up to the same bits in either order."""
+    call.plan.check()
+    steps = {index: step for index, step in enumerate(steps_of(call.plan)) if step.is_needed}
+    with call.in_stages(list(steps)) as stages:
+        for index, step in steps.items():
+            results = stages.run_step(index)
+            if step.reducers:
+                stages.put(index, np.nan if step.is_total else results * np.nan)
+                stages.put(index, results.sum() if step.is_total else results)
+        stages.finish()
 
 
 class StagedCalls:
@@ -76,7 +75,7 @@ class StagedCalls:
             return cases.with_tensors(op, tensors, back)
 
         on_cpu, at_once = after_a_call(np.copy, np.copy), after_a_call(*copies)
-        monkeypatch.setattr(Launcher, "run", put_back)
+        monkeypatch.setattr(Call, "run_in_python", put_back)
         in_stages = after_a_call(*copies)
         cases.assert_same_tensors(op, in_stages, at_once)
         cases.assert_same_tensors(op, in_stages, on_cpu)
@@ -84,11 +83,6 @@ class StagedCalls:
     def test_two_calls_share_a_total(self, copies, lists):
         parts = [lists([3, 4], []), lists([12])]
         calls = [start("adamw", it, steps=1, betas=(0, 0), max_grad_norm=26 / 4) for it in parts]
-        assert calls[0].steps == [
-            Partial(is_total=False, reducers=("sum",)),
-            Partial(is_total=True, reducers=("sum",)),
-            Partial(is_total=False, reducers=()),
-        ]
         for index in (0, 1):
             assert [call.run_step(index).tolist() for call in calls] == [[[25], [0]], [[144]]]
         for call in calls:
@@ -101,14 +95,14 @@ class StagedCalls:
         tensors = lists([1, 1], [1])
         values = {"steps": 1, "lrs": 1, "wds": 0, "betas": (0, 0), "eps": 1e-30}
         call = start("lamb", tensors, adaptives=[True, False], **values)
-        assert call.run_step(0).tolist() == [[18, 2], [0, 0]]
+        assert call.run_step(0).tolist() == [[18, 2], [9, 1]]
         call.put(0, np.array([[1.0, 16], [1, 16]]))
         call.run_step(1)
         assert [copies[1](weight).tolist() for weight in tensors[0]] == [[2.75, 2.75], [2]]
 
-    def test_steps_that_the_plan_does_not_need_give_none(self, lists):
-        call = start("adamw", lists([1]), steps=1)
-        assert [call.run_step(index) is None for index in range(3)] == [True, True, False]
+    def test_a_step_that_the_plan_does_not_need_runs_for_the_sake_of_other_calls(self, lists):
+        call = start("adamw", lists([3]), steps=1)
+        assert [call.run_step(index).tolist() for index in range(2)] == [[[9]]] * 2
 
     def test_empty_tensors_still_give_results(self, lists):
         call = start("adamw", lists([], []), steps=1, max_grad_norm=1)

@@ -1,13 +1,15 @@
-"""One of the two processes of test_torch_distributed.py: `python -m ... RANK FOLDER`.
+"""One process of test_torch_distributed.py: `python -m ... RANK PROCESSES FOLDER`.
 
 It runs every scenario, and saves what each returned or raised.
 """
 
+import pickle
 import sys
 from copy import deepcopy
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
@@ -20,38 +22,52 @@ from torch.distributed.checkpoint.state_dict import (
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
-from torch.distributed.tensor import DTensor, Partial, Replicate, distribute_tensor
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
-import optimops
-
-from .support import OPTIONS, fit, network, ours, torchs
+from .support import OPTIONS, SPANNING, by_hand, fit, make, network, numbers, ours, torchs
 
 
 def share(model, optimizer, steps):
-    """Train on this process's half of each batch, and return the whole weights."""
-    weights = fit(model, optimizer, steps, slice(dist.get_rank(), None, 2))
+    """Train on this process's part of each batch, and return the whole weights."""
+    weights = fit(model, optimizer, steps, slice(dist.get_rank(), None, dist.get_world_size()))
     return [w.full_tensor() if isinstance(w, DTensor) else w.clone() for w in weights]
 
 
-def mesh():
-    return init_device_mesh("cpu", (2,))
+@cache
+def mesh(*shape):
+    names = ("outer", "inner")[: len(shape)] or None
+    return init_device_mesh("cpu", shape or (dist.get_world_size(),), mesh_dim_names=names)
 
 
-def replicated(name, **options):
+def replicated(case):
     model = DistributedDataParallel(network(), gradient_as_bucket_view=True)
-    return share(model, ours(name, model.parameters(), **options), range(6))
+    return share(model, optimizer := make(case, model.parameters()), range(6)), numbers(optimizer)
 
 
-def zero(name, params, module=optimops.torch, **options):
-    return ZeroRedundancyOptimizer(params, getattr(module, name), **OPTIONS[name] | options)
+def zero(case, params, **options):
+    def build(kind, params, **own):
+        return ZeroRedundancyOptimizer(params, kind, **own)
+
+    return make(case, params, build, **options)
 
 
-def partitioned(name, first=optimops.torch):
+def partitioned(case, count=4):
+    """With one weight, two processes have none."""
+    model = DistributedDataParallel(network())
+    optimizer = zero(case, list(model.parameters())[:count])
+    return share(model, optimizer, range(6)), numbers(optimizer)
+
+
+def consolidated(name, from_torch=False):
     """Three steps, then three with a new optimizer that loads the consolidated state."""
     model = DistributedDataParallel(network())
-    share(model, optimizer := zero(name, model.parameters(), first), range(3))
-    for rank in range(2):
+    optimizer = zero(name, model.parameters())
+    if from_torch:
+        kind = getattr(torch.optim, name)
+        optimizer = ZeroRedundancyOptimizer(model.parameters(), kind, **OPTIONS[name])
+    share(model, optimizer, range(3))
+    for rank in range(dist.get_world_size()):
         optimizer.consolidate_state_dict(to=rank)
         if rank == dist.get_rank():
             saved = deepcopy(optimizer.state_dict())
@@ -60,32 +76,34 @@ def partitioned(name, first=optimops.torch):
     return share(model, optimizer, range(3, 6)), saved["state"]
 
 
-def partitioned_and_clipped(count, later):
-    """With one weight, the second process has none."""
-    weights = list(network().parameters())[:count]
-    optimizer = zero("AdamW", weights, max_grad_norm=None if later else 1)
-    if later:
-        optimizer.param_groups[0]["max_grad_norm"] = 1
-        for weight in weights:
-            weight.grad = torch.ones_like(weight)
-        optimizer.step()
+def partitioned_with_one_gradient():
+    """Clipping is turned on late, and only one process has anything to update."""
+    weights = list(network().parameters())
+    optimizer = zero("AdamW", weights)
+    optimizer.param_groups[0]["max_grad_norm"] = 0.1
+    weights[1].grad = torch.ones_like(weights[1])
+    optimizer.step()
+    return [weight.detach() for weight in weights]
 
 
-def shard():
+def shard(*shape):
     model = network()
     for module in (model[0], model[2], model):
-        fully_shard(module, mesh=mesh())
+        fully_shard(module, mesh=mesh(*shape))
     return model
 
 
-def sharded(name, **options):
-    return share(model := shard(), ours(name, model.parameters(), **options), range(6))
+def sharded(case, *shape, **options):
+    model = shard(*shape)
+    optimizer = make(case, model.parameters(), **options)
+    return share(model, optimizer, range(6)), numbers(optimizer)
 
 
-def only_empty_shards(name, **options):
-    """The second process holds no element of the last layer."""
+def only_empty_shards(case):
+    """Only the first process holds an element of the last layer."""
     model = shard()
-    return share(model, ours(name, model[2].parameters(), **options), range(6))
+    optimizer = make(case, model[2].parameters())
+    return share(model, optimizer, range(6)), numbers(optimizer)
 
 
 def shard_sizes():
@@ -102,68 +120,142 @@ def resumed(name, how, first=ours, second=ours):
     model.zero_grad()
     optimizer = second(name, model.parameters(), lr=7)
     if how == "files":
-        checkpoint.save(saved, checkpoint_id=(path := Path(sys.argv[2], name)))
+        checkpoint.save(saved, checkpoint_id=(path := Path(sys.argv[3], name)))
         saved = get_optimizer_state_dict(model, optimizer)
         checkpoint.load(saved, checkpoint_id=path)
     set_optimizer_state_dict(model, optimizer, saved, options=options)
     return share(model, optimizer, range(3, 6))
 
 
-def flattened(name, use_orig_params):
+def flattened(case, use_orig_params, names_group=True):
     model = FullyShardedDataParallel(
         network(), device_id=torch.device("cpu"), use_orig_params=use_orig_params
     )
-    fit(model, ours(name, model.parameters()), range(6), slice(dist.get_rank(), None, 2))
+    options = {"process_group": model.process_group} if names_group else {}
+    optimizer = make(case, model.parameters(), **options)
+    share(model, optimizer, range(6))
     with FullyShardedDataParallel.summon_full_params(model):
-        return [weight.detach().clone() for weight in model.parameters()]
+        return [weight.detach().clone() for weight in model.parameters()], numbers(optimizer)
+
+
+def own_rows(tensors):
+    return [it.tensor_split(3)[dist.get_rank()].clone() for it in tensors]
+
+
+def own_weights(tensors):
+    return [tensors[:1], tensors[1:], tensors[:0]][dist.get_rank()] or [torch.empty(0).double()]
+
+
+def on_two_axes(tensors):
+    """As under tensor parallelism, the weights are spread in different ways."""
+    square = mesh(2, 2)
+    return [
+        distribute_tensor(tensors[0], square, [Shard(0), Shard(1)]),
+        distribute_tensor(tensors[1], square["outer"], [Shard(0)]),
+        distribute_tensor(tensors[2], square, [Replicate(), Shard(1)]),
+    ]
+
+
+def collectives(case):
+    model = shard()
+    share(model, optimizer := make(case, model.parameters()), range(1))
+    with patch.object(dist, "all_gather", wraps=dist.all_gather) as gather:
+        optimizer.step()
+    return gather.call_count
+
+
+def spoiled(spoil):
+    """One process spoils its step. Returns the error, and whether the weights are unchanged."""
+    model = shard()
+    share(model, optimizer := make("LAMB", model.parameters()), range(1))
+    before = [weight.to_local().clone() for weight in model.parameters()]
+    if dist.get_rank() == 1:
+        spoil(model, optimizer)
+    try:
+        optimizer.step()
+    except Exception as error:
+        return str(error), all(map(torch.equal, before, (w.to_local() for w in model.parameters())))
+
+
+def without_gradient(model, optimizer):
+    optimizer.zero_grad()
+
+
+def with_bad_state(model, optimizer):
+    optimizer.state[model[0].weight]["exp_avg"] = torch.zeros(1).double()
+
+
+def copied(copy):
+    weight = torch.nn.Parameter(torch.ones(1).double())
+    optimizer = copy(
+        make("LARS", [weight], lr=1, trust_coefficient=1, process_group=dist.group.WORLD)
+    )
+    (weight,) = optimizer.param_groups[0]["params"]
+    weight.grad = torch.tensor([[1.0], [2], [2]])[dist.get_rank()].double() * 3**0.5
+    optimizer.step()
+    return weight.item()
 
 
 def partial_gradient():
     """A whole weight on each process, whose gradient is the sum of theirs: (3, 4)."""
     weight = torch.nn.Parameter(distribute_tensor(torch.tensor([6.0, 8.0]), mesh(), [Replicate()]))
-    part = torch.tensor([[3.0, 0.0], [0.0, 4.0]])[dist.get_rank()]
+    part = torch.tensor([[3.0, 0.0], [0.0, 4.0], [0.0, 0.0]])[dist.get_rank()]
     weight.grad = DTensor.from_local(part, mesh(), [Partial()])
     version = weight._version
     ours("LARS", [weight], lr=1, trust_coefficient=0.5).step()
     return weight.full_tensor().tolist(), weight._version > version
 
 
-def scenarios():
+def on_three():
+    world = dist.group.WORLD
+    for case in OPTIONS | SPANNING:
+        for scenario in (replicated, partitioned, sharded, only_empty_shards):
+            yield (scenario.__name__, case), partial(scenario, case)
+    for case in ("AdamW", *SPANNING):
+        for flag in (False, True):
+            yield ("flattened", case, flag), partial(flattened, case, flag)
+        yield ("one weight", case), partial(partitioned, case, 1)
+        yield ("own rows", case), partial(by_hand, case, own_rows, process_group=world)
+        yield ("collectives", case), partial(collectives, case)
+    for case in ("clipped", "LAMB"):
+        apart = partial(by_hand, case, own_weights, process_group=world)
+        yield ("own weights", case), partial(apart, whole_weights=True)
+        yield ("own weights as shards", case), apart
+        yield ("flattened without a group", case), partial(flattened, case, True, False)
     for name in OPTIONS:
-        yield ("replicated", name), partial(replicated, name)
-        yield ("partitioned", name), partial(partitioned, name)
-        yield ("sharded", name), partial(sharded, name)
-        yield ("empty shards", name), partial(only_empty_shards, name)
+        yield ("consolidated", name), partial(consolidated, name)
+        yield ("resumed", name, "files"), partial(resumed, name, "files")
     for name in ("AdamW", "SGD"):
-        yield ("partitioned after torch", name), partial(partitioned, name, torch.optim)
-        for how in ("sharded", "full", "flat", "files"):
+        yield ("consolidated by torch", name), partial(consolidated, name, from_torch=True)
+        for how in ("sharded", "full", "flat"):
             yield ("resumed", name, how), partial(resumed, name, how)
         yield ("resumed", name, "from torch"), partial(resumed, name, "sharded", first=torchs)
         yield ("resumed", name, "by torch"), partial(resumed, name, "sharded", second=torchs)
-    for flag in (False, True):
-        for count in (1, 4):
-            yield ("clipped", count, flag), partial(partitioned_and_clipped, count, flag)
-        for name in ("AdamW", "LAMB"):
-            yield ("flattened", name, flag), partial(flattened, name, flag)
-    yield ("replicated", "clipped"), partial(replicated, "AdamW", max_grad_norm=0.1)
-    yield ("sharded", "clipped"), partial(sharded, "AdamW", max_grad_norm=0.1)
-    yield ("empty shards", "clipped"), partial(only_empty_shards, "AdamW", max_grad_norm=0.1)
     yield ("sharded", "masters"), partial(sharded, "AdamW", master_weights=True)
-    yield ("sharded", "not adaptive"), partial(sharded, "LAMB", adaptive=False)
-    yield ("shard sizes",), shard_sizes
-    yield ("partial gradient",), partial_gradient
+    for spoil in (without_gradient, with_bad_state):
+        yield (spoil.__name__,), partial(spoiled, spoil)
+    yield ("deep copy",), partial(copied, deepcopy)
+    yield ("pickle",), partial(copied, lambda it: pickle.loads(pickle.dumps(it)))
+    for scenario in (shard_sizes, partial_gradient, partitioned_with_one_gradient):
+        yield (scenario.__name__,), scenario
 
 
-def main(rank, folder):
+def on_four():
+    for case in SPANNING:
+        yield ("hybrid", case), partial(sharded, case, 2, 2)
+        yield ("two axes", case), partial(by_hand, case, on_two_axes)
+
+
+def main(rank, size, folder):
     torch.set_num_threads(1)
-    store = dist.FileStore(str(folder / "store"), 2)
+    store = dist.FileStore(str(folder / "store"), size)
     timeout = timedelta(seconds=60)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=timeout)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout)
     results = {}
-    for key, scenario in scenarios():
+    for key, scenario in on_three() if size == 3 else on_four():
         try:
             results[key] = scenario()
-        except NotImplementedError as error:
+        except (RuntimeError, ValueError) as error:
             results[key] = str(error)
     torch.save(results, folder / f"{rank}.pt")
     dist.barrier()
@@ -171,4 +263,4 @@ def main(rank, folder):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Path(sys.argv[2]))
+    main(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))

@@ -1,9 +1,13 @@
 """What the tests of the torch optimizers share."""
 
+from functools import cache
+
 import pytest
 import torch
 
+import opgen
 import optimops
+from tests.optimizers.support import SPECS
 
 SHAPES = [(), (0,), (5,), (33, 17), (4, 3, 2, 2)]
 OPTIONS = {
@@ -13,6 +17,13 @@ OPTIONS = {
     "LARS": {"lr": 0.5},
     "LAMB": {"lr": 0.01},
 }
+SPANNING = {
+    "clipped": ("AdamW", {"max_grad_norm": 0.1}),
+    "LARS": ("LARS", {}),
+    "LAMB": ("LAMB", {}),
+    "Gauged": ("Gauged", {"lr": 0.1}),
+}
+"""Classes and options with which one weight's step depends on other elements or weights."""
 
 every_class = pytest.mark.parametrize("name", OPTIONS)
 torchs_classes = pytest.mark.parametrize("name", ["AdamW", "SGD"])
@@ -20,6 +31,18 @@ torchs_classes = pytest.mark.parametrize("name", ["AdamW", "SGD"])
 
 def ours(name, params, **options):
     return getattr(optimops.torch, name)(params, **OPTIONS[name] | options)
+
+
+@cache
+def users_classes():
+    return opgen.load(SPECS).torch
+
+
+def make(case, params, build=lambda kind, params, **options: kind(params, **options), **options):
+    """`case` is a key of OPTIONS or of SPANNING."""
+    name, own = SPANNING.get(case, (case, {}))
+    kind = getattr(optimops.torch if name in OPTIONS else users_classes(), name)
+    return build(kind, params, **OPTIONS.get(name, {}) | own | options)
 
 
 def torchs(name, params, **options):
@@ -64,7 +87,7 @@ def assert_equal(found, expected):
 
 
 def network():
-    """Two processes split its first layer unevenly, and cannot split its last."""
+    """Three processes split its first layer unevenly, and cannot split its last."""
     torch.manual_seed(0)
     layers = torch.nn.Linear(4, 5), torch.nn.Tanh(), torch.nn.Linear(5, 1)
     return torch.nn.Sequential(*layers).double()
@@ -72,8 +95,30 @@ def network():
 
 def fit(model, optimizer, steps, rows=slice(None)):
     for step in steps:
-        batch = noise(step, [(8, 4)])[0].double()[rows]
+        batch = noise(step, [(12, 4)])[0].double()[rows]
         model.zero_grad()
         (model(batch) - batch[:, :1]).square().mean().backward()
         optimizer.step()
     return [weight.detach() for weight in model.parameters()]
+
+
+def numbers(optimizer):
+    """The state of the optimizer itself."""
+    return {key: it for key, it in optimizer.param_groups[0].items() if isinstance(it, float)}
+
+
+MATRICES = [(5, 3), (1, 7), (4, 4)]
+
+
+def by_hand(case, cut, **options):
+    """Three steps on what `cut` makes of the whole matrices and gradients."""
+    weights = [torch.nn.Parameter(it) for it in cut([it.double() for it in noise(9, MATRICES)])]
+    optimizer = make(case, weights, **options)
+    for step in range(3):
+        for weight, grad in zip(
+            weights, cut([it.double() for it in noise(step, MATRICES)]), strict=True
+        ):
+            weight.grad = grad
+        optimizer.step()
+    whole = [w.full_tensor() if hasattr(w, "full_tensor") else w for w in weights]
+    return [weight.detach() for weight in whole], numbers(optimizer)

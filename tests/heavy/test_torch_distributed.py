@@ -1,4 +1,4 @@
-"""Two gloo processes on loopback, against one process. ranks.py has what the two do."""
+"""Gloo processes on loopback, against one process. ranks.py has what they do."""
 
 import os
 import sys
@@ -10,107 +10,192 @@ import torch
 
 from tests.library.support import run
 
-from .support import assert_close, every_class, fit, network, ours, torchs, torchs_classes
-
-SHARDED = (
-    "{}: weight 0 is sharded, but with these options the step needs all of its elements, "
-    "as for a norm"
+from .support import (
+    OPTIONS,
+    SPANNING,
+    assert_close,
+    assert_equal,
+    by_hand,
+    every_class,
+    fit,
+    make,
+    network,
+    numbers,
+    ours,
+    users_classes,
 )
+
+every_case = pytest.mark.parametrize("case", OPTIONS | SPANNING)
+spanning_cases = pytest.mark.parametrize("case", SPANNING)
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     """Gives a scenario's result on each process."""
-    folder = tmp_path_factory.mktemp("ranks")
+    users_classes()  # Built once, here.
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
-    def process(rank):
-        command = sys.executable, "-m", "tests.heavy.ranks", rank, folder
-        run(*command, cwd=Path(__file__).parents[2], env=environment)
-        return torch.load(folder / f"{rank}.pt")
+    def processes(size):
+        folder = tmp_path_factory.mktemp("ranks")
 
-    with ThreadPoolExecutor(2) as pool:
-        saved = list(pool.map(process, "01"))
-    return lambda *key: [it[key] for it in saved]
+        def process(rank):
+            command = sys.executable, "-m", "tests.heavy.ranks", str(rank), str(size), folder
+            run(*command, cwd=Path(__file__).parents[2], env=environment)
+            return torch.load(folder / f"{rank}.pt")
+
+        with ThreadPoolExecutor(size) as pool:
+            return list(pool.map(process, range(size)))
+
+    saved = processes(3) + processes(4)
+    return lambda *key: [it[key] for it in saved if key in it]
 
 
-def alone(name, part=slice(None), **options):
-    """The weights of one process, by torch's optimizer where torch has it."""
-    make = torchs if name in ("AdamW", "SGD") and not options else ours
+def alone(case, chosen=slice(None), **options):
+    """The weights and the optimizer's own state, from one process."""
     model = network()
-    return fit(model, make(name, model[part].parameters(), **options), range(6))
+    optimizer = make(case, list(model.parameters())[chosen], **options)
+    return fit(model, optimizer, range(6)), numbers(optimizer)
 
 
-@every_class
-def test_distributed_data_parallel(results, name):
-    assert_close(results("replicated", name), [alone(name)] * 2)
-
-
-def test_distributed_data_parallel_clips_by_the_averaged_gradients(results):
-    assert_close(results("replicated", "clipped"), [alone("AdamW", max_grad_norm=0.1)] * 2)
-
-
-@every_class
-def test_zero_trains_consolidates_and_resumes(results, name):
-    fit(model := network(), optimizer := ours(name, model.parameters()), range(3))
-    expected = alone(name), optimizer.state_dict()["state"]
-    assert_close(results("partitioned", name), [expected] * 2)
-
-
-@torchs_classes
-def test_zero_resumes_from_the_state_of_torchs_optimizer(results, name):
-    assert_close([it[0] for it in results("partitioned after torch", name)], [alone(name)] * 2)
-
-
-@pytest.mark.parametrize("weights", [1, 4])
-@pytest.mark.parametrize("set_later", [False, True])
-def test_zero_refuses_max_grad_norm_on_every_process(results, weights, set_later):
-    message = (
-        "AdamW: with these options the step takes a total over all weights, but "
-        "ZeroRedundancyOptimizer splits them up"
-    )
-    assert results("clipped", weights, set_later) == [message] * 2
+def assert_agree(found, expected):
+    """With the one process to rounding, and with each other bit for bit."""
+    assert len(found) >= 3 and not isinstance(found[0], str), found
+    assert_close(found[0], expected)
+    assert_equal(found, found[:1] * len(found))
 
 
 def test_the_shards_are_uneven_and_some_are_empty(results):
-    assert results("shard sizes") == [[12, 3, 5, 1], [8, 2, 0, 0]]
+    assert results("shard_sizes") == [[8, 2, 5, 1], [8, 2, 0, 0], [4, 1, 0, 0]]
 
 
-@pytest.mark.parametrize("name", ["AdamW", "SGD", "Lion"])
-def test_fully_shard(results, name):
-    assert_close(results("sharded", name), [alone(name)] * 2)
-    assert_close(results("empty shards", name), [alone(name, slice(2, 3))] * 2)
+@every_case
+@pytest.mark.parametrize("scenario", ["replicated", "partitioned", "sharded"])
+def test_every_wrapper_gives_the_result_of_one_process(results, scenario, case):
+    assert_agree(results(scenario, case), alone(case))
+
+
+@every_case
+def test_processes_with_only_empty_shards(results, case):
+    assert_agree(results("only_empty_shards", case), alone(case, slice(2, 4)))
+
+
+@spanning_cases
+def test_processes_to_which_zero_gives_no_weight(results, case):
+    assert_agree(results("one weight", case), alone(case, slice(1)))
+
+
+def test_processes_to_which_zero_gives_no_gradient(results):
+    weights = list(network().parameters())
+    weights[1].grad = torch.ones_like(weights[1])
+    ours("AdamW", weights, max_grad_norm=0.1).step()
+    assert_agree(results("partitioned_with_one_gradient"), [it.detach() for it in weights])
+
+
+@spanning_cases
+def test_a_mesh_of_two_dimensions(results, case):
+    assert_agree(results("hybrid", case), alone(case))
+    assert_agree(results("two axes", case), by_hand(case, list))
+
+
+@pytest.mark.parametrize("case", ["AdamW", *SPANNING])
+@pytest.mark.parametrize("use_orig_params", [False, True])
+def test_the_older_fully_sharded_data_parallel(results, case, use_orig_params):
+    found = results("flattened", case, use_orig_params)
+    if case == "Gauged" and not use_orig_params:
+        message = (
+            "Gauged: a flat parameter has no place for the peak of each weight; "
+            "give FullyShardedDataParallel use_orig_params=True"
+        )
+        assert found == [message] * 3
+    else:
+        assert_agree(found, alone(case))
+
+
+@pytest.mark.parametrize(("case", "name"), [("clipped", "AdamW"), ("LAMB", "LAMB")])
+def test_its_shards_are_refused_without_their_group(results, case, name):
+    message = (
+        f"{name}: weight 0 is sharded by FullyShardedDataParallel, and with these options the step "
+        "needs all of its elements, as for a norm; pass the group that it is sharded over as "
+        "process_group="
+    )
+    assert results("flattened without a group", case) == [message] * 3
+
+
+@spanning_cases
+def test_shards_cut_by_hand(results, case):
+    shards, shared = zip(*results("own rows", case), strict=True)
+    weights = [torch.cat(parts) for parts in zip(*shards, strict=True)]
+    assert_agree([(weights, it) for it in shared], by_hand(case, list))
+
+
+@pytest.mark.parametrize(("case", "name"), [("clipped", "AdamW"), ("LAMB", "LAMB")])
+def test_whole_weights_on_different_processes(results, case, name):
+    first, second, _ = (weights for weights, _ in results("own weights", case))
+    assert_close(first + second, by_hand(case, list)[0])
+    message = (
+        f"{name}: each process of process_group must have a shard of every weight, but they have "
+        "[1, 2, 1] weights; if each has weights of its own, pass whole_weights=True"
+    )
+    assert results("own weights as shards", case) == [message] * 3
+
+
+@pytest.mark.parametrize(
+    ("case", "count"), [("AdamW", 0), ("clipped", 1), ("LAMB", 1), ("Gauged", 2)]
+)
+def test_a_round_of_reductions_is_one_collective(results, case, count):
+    assert results("collectives", case) == [count] * 3
+
+
+def test_a_shard_without_its_gradient_is_refused_everywhere(results):
+    message = (
+        "LAMB: weight 0 has a gradient on some processes only, but with these options the step "
+        "needs all of its shards"
+    )
+    assert results("without_gradient") == [(message, True)] * 3
+
+
+def test_a_refusal_on_one_process_stops_them_all(results):
+    cause = "LAMB: exp_avgs[0] has shape (1,), but weights[0] has shape (2, 4)"
+    told = "LAMB: the step is refused on another process, whose error says why"
+    assert results("with_bad_state") == [(told, True), (cause, True), (told, True)]
+
+
+def test_a_copy_keeps_the_process_group_and_a_pickle_does_not_pretend_to(results):
+    # The weights' norm is the root of 3, and the gradients' is three times that.
+    assert results("deep copy") == pytest.approx([1 - n * 3**0.5 / 3 for n in (1, 2, 2)])
+    message = (
+        "LARS: a pickle cannot keep the process group; make a new optimizer, and load this one's "
+        "state_dict() into it"
+    )
+    assert results("pickle") == [message] * 3
 
 
 def test_fully_shard_with_master_weights(results):
-    assert_close(results("sharded", "masters"), [alone("AdamW")] * 2)
+    assert_agree(results("sharded", "masters"), alone("AdamW"))
 
 
-@pytest.mark.parametrize("scenario", ["sharded", "empty shards"])
-@pytest.mark.parametrize(
-    ("case", "name"), [("LARS", "LARS"), ("LAMB", "LAMB"), ("clipped", "AdamW")]
-)
-def test_a_norm_of_a_shard_is_refused_on_every_process(results, scenario, case, name):
-    assert results(scenario, case) == [SHARDED.format(name)] * 2
+@every_class
+def test_zero_consolidates_and_resumes(results, name):
+    fit(model := network(), optimizer := ours(name, model.parameters()), range(3))
+    assert_agree(results("consolidated", name), (alone(name)[0], optimizer.state_dict()["state"]))
 
 
-def test_a_norm_that_is_turned_off_is_no_obstacle(results):
-    assert_close(results("sharded", "not adaptive"), [alone("LAMB", adaptive=False)] * 2)
+@pytest.mark.parametrize("name", ["AdamW", "SGD"])
+def test_zero_resumes_from_the_state_of_torchs_optimizer(results, name):
+    assert_agree([it[0] for it in results("consolidated by torch", name)], alone(name)[0])
 
 
-@torchs_classes
-@pytest.mark.parametrize("how", ["sharded", "full", "flat", "files", "from torch", "by torch"])
-def test_a_distributed_checkpoint_resumes(results, name, how):
-    assert_close(results("resumed", name, how), [alone(name)] * 2)
+@every_class
+def test_a_distributed_checkpoint_resumes_from_its_files(results, name):
+    assert_agree(results("resumed", name, "files"), alone(name)[0])
+
+
+@pytest.mark.parametrize("name", ["AdamW", "SGD"])
+@pytest.mark.parametrize("how", ["sharded", "full", "flat", "from torch", "by torch"])
+def test_a_distributed_state_dict_resumes(results, name, how):
+    assert_agree(results("resumed", name, how), alone(name)[0])
 
 
 def test_a_partial_gradient_of_a_replicated_weight_is_summed_first(results):
     # The trust ratio is 0.5 * 10 / 5.
-    assert results("partial gradient") == [([3, 4], True)] * 2
-
-
-@pytest.mark.parametrize("use_orig_params", [False, True])
-def test_the_older_fully_sharded_data_parallel(results, use_orig_params):
-    assert_close(results("flattened", "AdamW", use_orig_params), [alone("AdamW")] * 2)
-    # The 31 elements are cut after the 16th, so both processes have a part of weight 0.
-    assert results("flattened", "LAMB", use_orig_params) == [SHARDED.format("LAMB")] * 2
+    assert results("partial_gradient") == [([3, 4], True)] * 3

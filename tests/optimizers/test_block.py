@@ -63,7 +63,7 @@ NO_INIT = "is not the weights, or a parameter that is always a number"
         ("▸steps: ts", "unknown key 'steps'"),
         ("step: ▸lr", "'lr' is not a tuple of integers with 'each'"),
         ("state: ▸[m]", "expected a mapping, found a list"),
-        ("state: {▸w: {}}", "'w' is not one of this optimizer's states"),
+        ("state: {▸w: {}}", "'w' is not one of this optimizer's states (m, v)"),
         ("state: {m: {}, ▸ms: {}}", "duplicate state 'ms'"),
         ("state: {m: {▸start: 1}}", "unknown key 'start'"),
         ("state: {m: {init: ▸1x}}", "expected a number, found '1x'"),
@@ -71,6 +71,11 @@ NO_INIT = "is not the weights, or a parameter that is always a number"
         ("step: t, state: {m: {init: ▸t}}", f"'t' {NO_INIT}"),
         ("state: {m: {when: ▸on}}", "'when' is for optional state"),
         ("state: {v: {when: ▸mode}}", "'mode' is not a bool or number parameter"),
+        (
+            "state: {m: {required_by_step: ▸x}}",
+            "'required_by_step' is for state of the optimizer, not of each weight",
+        ),
+        ("methods: {▸step: f}", "the classes keep 'step' for themselves"),
         ("step: t, positional: [▸t]", "'t' is not an option"),
         ("positional: [lr, ▸lrs]", "duplicate option 'lrs'"),
         ("positional: [lr, ▸rho]", "'rho' has no default, but follows an option that has one"),
@@ -204,6 +209,78 @@ def test_dump_shows_the_optimizer_as_text_and_json():
     }
 
 
+SCALARS = WHOLE.replace(
+    "params:",
+    """\
+  ps: {type: tensor<float64>, access: inout, each: p}
+  d: {type: tensor<float64>, access: inout, rank: 0}
+  mask: optional<tensor<float32>>
+params:""",
+).replace("positional:", "methods: {reset: g}, positional:")
+METHOD = """\
+---
+op: g
+tensors:
+  ws: {type: list<tensor<float32>>, access: inout}
+  ps: {type: tensor<float64>, access: inout, each: p}
+params:
+  rho: double
+"""
+
+
+def test_a_number_cannot_start_as_the_weights():
+    spec = SCALARS.replace("state: {", "state: {p: {init: ▸weights}, ") + METHOD
+    assert_refused(spec, "'p' is a single number, so it cannot start as the weights" + IN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("op: g", "op: h", "unknown operator 'g'"),
+        (
+            "  ws: {type: list<tensor<float32>>, access: inout}",
+            "  ms: list<tensor<float32>>",
+            "'g' does not take 'ws'",
+        ),
+        ("rho: double", "rho: float", "'rho' is not the same kind of field in 'g' and 'f'"),
+        (", each: p}", "}", "'ps' is not the same kind of field in 'g' and 'f'"),
+        (
+            "params:",
+            "  gs: list<tensor<float32>>\nparams:",
+            "'gs' of 'g' is no weight, state or option of 'f'",
+        ),
+    ],
+)
+def test_a_method_takes_only_what_the_step_does(old, new, message):
+    spec = SCALARS.replace("reset: g", "reset: ▸g") + METHOD.replace(old, new)
+    assert_refused(spec, f"{message} in method 'reset' of 'F'")
+
+
+def test_numbers_methods_and_a_tensor_that_is_never_passed_are_plain_to_see():
+    write("specs", f=SCALARS + METHOD)
+    assert outcome("check")[1].splitlines() == [
+        f"{Path('specs/f.yaml')}:9:3: note: F never passes 'mask' to f",
+        "ops: 2 operators, no errors",
+    ]
+    assert outcome("dump", "f")[1].splitlines()[-4:] == [
+        "    state p, one number for the weight, starts as 0.0",
+        "    state d, one number for the optimizer, starts as 0.0",
+        "    method reset runs g",
+        "    never passes mask",
+    ]
+    assert outcome("generate", "specs", "--target", "docs")[0] == 0
+    page = Path("generated/docs/operators/f.md").read_text(encoding="utf-8")
+    assert "Their method `reset()` runs `g`.\n\nThey never pass `mask`.\n" in page
+
+
+def test_diff_notices_methods():
+    renamed = SCALARS.replace("reset: g", "clear: g")
+    assert sorted(diff(SCALARS + METHOD, renamed + METHOD)) == [
+        "breaking    f: optimizer 'F' loses method 'reset'",
+        "compatible  f: optimizer 'F' gains method 'clear'",
+    ]
+
+
 def test_the_reference_shows_the_constructor_and_the_state():
     assert outcome("generate", write("specs", f=WHOLE), "--target", "docs")[0] == 0
     page = Path("generated/docs/operators/f.md").read_text(encoding="utf-8")
@@ -228,13 +305,13 @@ F(
 )
 ```
 
-## State of each weight
+## State
 
-| Key | Starts as | Exists |
-| --- | --- | --- |
-| `t` | 0, and counts steps | always |
-| `m` | `lr` | always |
-| `v` | the weight | with `on` |
+| Key | One value for each | Starts as | Exists |
+| --- | --- | --- | --- |
+| `t` | weight | 0, and counts steps | always |
+| `m` | element | `lr` | always |
+| `v` | element | the weight | with `on` |
 
 """
     )

@@ -59,14 +59,27 @@ def test_weights_of_all_dtypes_share_a_call(calls):
 
 
 @pytest.mark.parametrize("other", [{"eps": 0.1}, {"max_grad_norm": None}, {"amsgrad": True}])
-def test_a_total_that_would_miss_a_group_is_refused(other):
-    optimizer = optim.AdamW([{"params": ones(2)}, {"params": ones(2)} | other], max_grad_norm=1)
-    message = (
-        "AdamW: with these options the step takes a total over all weights, but they lie on "
-        "several devices, or in groups that differ in more than lr, weight_decay"
-    )
-    with changes_nothing(optimizer, ValueError, message):
-        optimizer.step([W, W])
+def test_a_total_spans_groups_that_take_different_calls(other):
+    grads = [np.array([3.0, 4.0]), np.array([12.0, 0.0])]
+    groups = [{"params": np.ones(2)}, {"params": np.ones(2)} | other]
+    optimizer = optim.AdamW(groups, betas=(0, 0), max_grad_norm=13 / 2)
+    optimizer.step(grads)
+    second = [12, 0] if "max_grad_norm" in other else [6, 0]
+    moments = [state["exp_avg"].tolist() for state in optimizer.state]
+    assert moments == [pytest.approx([1.5, 2]), pytest.approx(second)]
+
+
+def test_a_total_over_several_calls_has_the_bits_of_one():
+    random = np.random.default_rng(0)
+    grads = [random.normal(size=3) * 10 ** random.uniform(-3, 3) for _ in range(1300)]
+
+    def moments(other):
+        groups = [{"params": np.ones(3)} | (other if n % 3 else {}) for n in range(len(grads))]
+        optimizer = optim.AdamW(groups, max_grad_norm=1)
+        optimizer.step(grads)
+        return [state["exp_avg"].tolist() for state in optimizer.state]
+
+    assert moments({"eps": 0.1}) == moments({})
 
 
 def test_a_group_added_later_gets_the_constructors_options_and_its_own_count():

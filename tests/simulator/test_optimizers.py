@@ -5,7 +5,7 @@ import pytest
 from numba import cuda
 
 from optimops import optim
-from tests.optimizers.support import arrays, changes_nothing, fullest, snapshot
+from tests.optimizers.support import arrays, fullest, snapshot
 
 SHAPES = [(3, 2), (0,), (5,)]
 
@@ -42,18 +42,12 @@ def test_state_starts_in_any_order_of_axes():
     assert master.copy_to_host().tolist() == values.transpose(1, 2, 0).tolist()
 
 
-def test_each_device_gets_a_call_and_so_a_total_is_refused():
-    weights, grads = ([np.ones(1), cuda.to_device(np.ones(1))] for _ in range(2))
-    optimizer = optim.AdamW(weights, lr=0.25, eps=0, weight_decay=0)
-    optimizer.step(grads)
-    assert [weights[0][0], weights[1][0]] == pytest.approx([0.75, 0.75], rel=1e-15)
-    optimizer.param_groups[0]["max_grad_norm"] = 1
-    message = (
-        "AdamW: with these options the step takes a total over all weights, but they lie on "
-        "several devices, or in groups that differ in more than lr, weight_decay"
-    )
-    with changes_nothing(optimizer, ValueError, message):
-        optimizer.step(grads)
+def test_a_total_spans_the_devices():
+    weights = [np.ones(2), cuda.to_device(np.ones(1))]
+    optimizer = optim.AdamW(weights, betas=(0, 0), max_grad_norm=13 / 2)
+    optimizer.step([np.array([3.0, 4.0]), cuda.to_device(np.array([12.0]))])
+    on_cpu, on_gpu = (state["exp_avg"] for state in optimizer.state)
+    assert [*on_cpu, *on_gpu.copy_to_host()] == pytest.approx([1.5, 2, 6])
 
 
 def test_a_master_starts_again_from_a_changed_weight():

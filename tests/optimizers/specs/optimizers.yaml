@@ -83,3 +83,46 @@ kernel: |
   w = wide
   mean = (mean + w) / 2
 optimizer: {name: Averaged, weights: ws, grads: gs, state: {wide: {init: weights}, mean: {init: weights}}}
+---
+op: gauged
+doc: Has a number for each weight and two for the optimizer, and takes every kind of reduction.
+dtypes: {T: [float64, float32]}
+tensors:
+  ws:      {type: list<tensor<T>>, access: inout, each: w}
+  gs:      {type: list<tensor<T>>, each: g}
+  origins: {type: list<tensor<T>>, access: inout, each: origin}
+  peaks:   {type: tensor<T>, access: inout, each: peak}
+  pace:    {type: tensor<float64>, access: inout}
+  is_open: {type: tensor<bool>, access: inout}
+params:
+  lrs:  {type: tuple<double>, each: lr, default: 1}
+  base: {type: double, default: 0.5}
+kernel: |
+  peak = max(peak, amax(abs(g)))
+  pace += total(mean(g * g))
+  origin = origin
+  is_open = is_open
+  w -= lr * base * g / (peak * pace)
+optimizer:
+  name: Gauged
+  weights: ws
+  grads: gs
+  state:
+    origin: {init: weights}
+    peak: {init: base}
+    pace: {init: 1}
+    is_open: {init: 1, required_by_step: Call rewind() once more.}
+  methods: {rewind: rewind}
+---
+op: rewind
+doc: Swaps the weights with their origins.
+dtypes: {T: [float64, float32]}
+tensors:
+  is_open: {type: tensor<bool>, access: inout}
+  ws:      {type: list<tensor<T>>, access: inout, each: w}
+  origins: {type: list<tensor<T>>, access: inout, each: origin}
+kernel: |
+  now = w
+  w = origin
+  origin = now
+  is_open = not is_open
