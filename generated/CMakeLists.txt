@@ -53,7 +53,12 @@ if(OPTIMOPS_PYTHON)
   if(WIN32)
     set(python_part SABIModule)
   endif()
-  find_package(Python 3.11 COMPONENTS Development.${python_part})
+  # An interpreter tells where its headers are, which may be outside the system's folders.
+  set(interpreter OPTIONAL_COMPONENTS Interpreter)
+  if(Python_INCLUDE_DIR)
+    set(interpreter "")
+  endif()
+  find_package(Python 3.11 COMPONENTS Development.${python_part} ${interpreter})
   if(NOT Python_FOUND)
     message(FATAL_ERROR
       "Python.h was not found, and optimops needs it to build its native module. "

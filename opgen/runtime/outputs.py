@@ -39,6 +39,15 @@ def allocate(op: Operator, column: int, plan: Plan) -> object:
     return framework_of(model).empty(model, shape, dtypes[0])
 
 
+def twin_of(op: Operator, column: int) -> int | None:
+    """The field whose tensor gives a lone output its shape, layout and dtype, if there is one."""
+    field = op.tensors[column]
+    model = field.model
+    if model is None or field.extent != "element" or field.is_list or op.tensors[model].is_list:
+        return None
+    return model if all(row[column] == row[model] for row in op.combinations) else None
+
+
 def _like(model: object, field: TensorField, dtype: str) -> object:
     """A kernel's output follows its model's layout, but hand-written code expects C order."""
     framework = framework_of(model)

@@ -106,6 +106,49 @@ def test_outputs_are_torch_tensors_like_the_inputs():
     assert (type(sums), sums.dtype, sums.tolist()) == (torch.Tensor, torch.float32, [120, 3])
 
 
+@pytest.mark.parametrize("kind", [torch.Tensor, torch.nn.Parameter, torch.Tensor.numpy])
+def test_plain_tensors_are_read_and_allocated_without_python(kind, monkeypatch):
+    x = kind(torch.ones(3))
+    optimops.multi_sum_sq([x])  # The first of a library's tensors introduces it.
+    for method in ("describe", "allocate"):
+        monkeypatch.delattr(f"optimops._runtime.operators.Operator.{method}")
+    assert optimops.multi_lars(x, x, x, x, eta=1, eps=2).tolist() == [0.25] * 3
+
+
+def test_an_output_that_a_transform_leaves_without_memory_is_refused():
+    x = torch.ones(4)
+    with refused(ValueError, "multi_lars: out has shape (4,), but no memory"):
+        torch.func.grad(lambda _: optimops.multi_lars(x, x, x, x, eta=1, eps=2))(x)
+
+
+def test_a_mode_that_answers_with_a_storage_of_its_own_is_asked_by_python():
+    class Storage:
+        device = torch.device("cpu")
+
+        def nbytes(self):
+            return 0
+
+    class Mode(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            is_storage = function.__name__ == "untyped_storage"
+            return Storage() if is_storage else function(*args, **kwargs or {})
+
+    x = torch.ones(4)
+    optimops.multi_sum_sq([x])
+    with Mode(), refused(ValueError, "multi_sum_sq: tensors[0] has shape (4,), but no memory"):
+        optimops.multi_sum_sq([x])
+
+
+def test_the_first_tensor_may_come_under_a_mode():
+    script = """
+        import torch, optimops
+        x = torch.ones(3)
+        with torch.device("meta"):
+            print(optimops.multi_sum_sq([x]).item())
+    """
+    assert run_python(script) == "3.0\n"
+
+
 @pytest.mark.parametrize("lrs", [torch.tensor(0.5), torch.tensor([0.5]), [torch.tensor(0.5)]])
 def test_a_parameter_may_be_a_tensor(lrs):
     w = torch.ones(1)

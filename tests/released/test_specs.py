@@ -34,7 +34,8 @@ def generated(release, tmp_path_factory):
 def kernels(release, generated):
     """The package of the release's test kernels. `opgen.load` would take long to optimize them."""
     source, name = generated / "kernels", f"kernels_of_{release.name}"
-    built = build(source, source / "build", "-DKERNELS_PYTHON=ON")
+    options = "-DKERNELS_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"
+    built = build(source, source / "build", *options)
     run(CMAKE, "--install", built, "--prefix", source / "python")
     spec = importlib.util.spec_from_file_location(name, source / "python/kernels/__init__.py")
     package = sys.modules[name] = importlib.util.module_from_spec(spec)

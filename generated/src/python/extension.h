@@ -22,11 +22,14 @@
 
 /* The Python objects that reading needs. Those of a library are NULL until it is introduced. */
 typedef struct {
-  PyObject *make_error, *dtype_name, *grad_fn_name;
-  PyObject *array_type, *array_dtypes;
-  PyObject *tensor_type, *parameter_type, *exchange_capsule;
-  PyObject *is_neg, *untyped_storage, *storage_address, *storage_bytes;
-  PyObject *is_grad_enabled, *increment_version;
+  PyObject *make_error, *dtype_name, *twins_name;
+  PyObject *array_type, *array_dtypes, *array_like;
+  PyObject *tensor_type, *parameter_type, *storage_type, *tensor_like;
+  PyObject *grad_fn, *is_grad_enabled, *increment_version;
+  const struct py_exchange_api *exchange_api;
+  /* The C functions behind torch's methods. Each tensor needs all, and a call through Python would
+   * take as long as they do. */
+  PyCFunction is_neg, untyped_storage, storage_address, storage_bytes;
 } py_state;
 
 /* Who has described a field's tensors. */
@@ -43,6 +46,7 @@ typedef struct {
 typedef struct {
   PyObject *objects; /* A list, or NULL if the field is absent or has been released. */
   bool is_present, is_private;
+  bool is_new; /* It was allocated for this call, so nothing else has seen it. */
   int readers;
   Py_ssize_t count;
   og_tensor *tensors;
@@ -61,7 +65,7 @@ typedef struct {
   const og_op *op;
   PyObject *slow_path; /* The operator in Python. */
   PyObject *views;     /* What that has described, or NULL. */
-  bool is_kept, is_planned, is_allocating;
+  bool is_kept, is_planned;
   int64_t version;
   char *args;
   py_field *fields;
@@ -77,9 +81,11 @@ bool py_check(const py_state *state, og_status status);
 extern PyType_Spec py_plan_spec;
 PyObject *py_check_overlap(PyObject *module, PyObject *arguments);
 
-/* tensors.c. `value` is what was passed for the field. */
-bool py_read_field(py_plan *self, int32_t field, PyObject *value);
+/* tensors.c. `value` is what was passed for the field, or allocated if it `is_new`. */
+bool py_read_field(py_plan *self, int32_t field, PyObject *value, bool is_new);
 void py_clear_field(py_field *field);
+PyObject *py_introduce_numpy(PyObject *module, PyObject *arguments);
+PyObject *py_introduce_torch(PyObject *module, PyObject *arguments);
 PyObject *py_read_capsule(PyObject *module, PyObject *capsule);
 
 /* values.c */
@@ -89,9 +95,14 @@ void py_free_blocks(py_plan *self);
 
 static inline PyObject *py_none(void) { return Py_NewRef(Py_None); }
 
-/* The result of `function(argument)`, which is true or false; or else -1. */
-static inline int py_ask(PyObject *function, PyObject *argument) {
-  PyObject *answer = PyObject_CallFunctionObjArgs(function, argument, NULL);
+static inline void py_set(PyObject **member, PyObject *value) {
+  PyObject *old = *member;
+  *member = Py_NewRef(value);
+  Py_XDECREF(old);
+}
+
+/* Consumes the result of a call. Returns whether that is True, or -1 if the call failed. */
+static inline int py_truth(PyObject *answer) {
   const int truth = answer ? answer == Py_True : -1;
   Py_XDECREF(answer);
   return truth;

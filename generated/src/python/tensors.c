@@ -11,7 +11,7 @@ static const struct {
 } DTYPES[OG_ANY_DTYPE] = OG_DTYPE_TABLE;
 
 /* DLPack's DLPackExchangeAPI and DLManagedTensorVersioned, as major version 1 fixes them. */
-typedef struct {
+typedef struct py_exchange_api {
   uint32_t major, minor;
   void *previous_api, *allocate, *export_managed, *import_managed;
   int (*describe)(void *object, og_tensor *tensor);
@@ -30,6 +30,7 @@ typedef struct {
   PyObject *object;
   og_tensor *tensor;
   py_record *record;
+  bool is_new;
 } place;
 
 static bool is_same(const og_tensor *a, const og_tensor *b) {
@@ -68,6 +69,52 @@ static bool keep(const place *at, const og_tensor *found) {
   return true;
 }
 
+/* ---- Meeting a library ---- */
+
+PyObject *py_introduce_numpy(PyObject *module, PyObject *arguments) {
+  py_state *state = PyModule_GetState(module);
+  PyObject *array, *dtypes, *empty_like;
+  if (!PyArg_ParseTuple(arguments, "OO!O", &array, &PyDict_Type, &dtypes, &empty_like)) return NULL;
+  py_set(&state->array_dtypes, dtypes);
+  py_set(&state->array_like, empty_like);
+  py_set(&state->array_type, array);
+  return py_none();
+}
+
+/* The C function of a bound method without arguments, or NULL if it is not one. */
+static PyCFunction function_of(PyObject *method) {
+  const bool is_plain = PyCFunction_Check(method) && PyCFunction_GetFlags(method) == METH_NOARGS;
+  return is_plain ? PyCFunction_GetFunction(method) : NULL;
+}
+
+PyObject *py_introduce_torch(PyObject *module, PyObject *arguments) {
+  py_state *state = PyModule_GetState(module);
+  PyObject *tensor, *parameter, *storage, *capsule, *is_neg, *untyped_storage, *data_ptr, *nbytes;
+  PyObject *empty_like, *grad_fn, *is_grad_enabled, *increment_version;
+  if (!PyArg_ParseTuple(arguments, "(OOO)O(OOOO)OOOO", &tensor, &parameter, &storage, &capsule,
+                        &is_neg, &untyped_storage, &data_ptr, &nbytes, &empty_like, &grad_fn,
+                        &is_grad_enabled, &increment_version)) {
+    return NULL;
+  }
+  const exchange_api *api = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+  if (!api) return NULL;
+  state->exchange_api = api;
+  const bool is_readable = api->major == 1 && api->describe &&
+                           (state->is_neg = function_of(is_neg)) &&
+                           (state->untyped_storage = function_of(untyped_storage)) &&
+                           (state->storage_address = function_of(data_ptr)) &&
+                           (state->storage_bytes = function_of(nbytes));
+  if (!is_readable) return py_none(); /* Python will describe every tensor. */
+  py_set(&state->tensor_like, empty_like);
+  py_set(&state->storage_type, storage);
+  py_set(&state->grad_fn, grad_fn);
+  py_set(&state->is_grad_enabled, is_grad_enabled);
+  py_set(&state->increment_version, increment_version);
+  py_set(&state->tensor_type, tensor);
+  py_set(&state->parameter_type, parameter);
+  return py_none();
+}
+
 /* ---- NumPy and torch. These return false to decline, with or without an exception. ---- */
 
 static bool read_buffer(const place *at, bool is_written) {
@@ -97,12 +144,12 @@ static bool read_buffer(const place *at, bool is_written) {
   return is_plain && keep(at, &found);
 }
 
-/* The result of `function(argument)`, which is a size or an address; or else -1. */
-static int64_t ask_number(PyObject *function, PyObject *argument) {
-  PyObject *answer = PyObject_CallFunctionObjArgs(function, argument, NULL);
-  const int64_t number = answer ? PyLong_AsLongLong(answer) : -1;
+/* A storage's size or address; or else -1. */
+static int64_t ask_number(PyCFunction method, PyObject *storage) {
+  PyObject *answer = method(storage, NULL);
+  const size_t number = answer ? PyLong_AsSize_t(answer) : SIZE_MAX;
   Py_XDECREF(answer);
-  return number;
+  return number == SIZE_MAX ? -1 : (int64_t)number;
 }
 
 /* A storage that is freed and allocated again may be smaller, yet have the same address. */
@@ -121,12 +168,14 @@ static bool storage_holds_values(const place *at) {
   const py_state *state = at->plan->state;
   py_record *record = at->record;
   Py_CLEAR(record->storage);
-  if (PyErr_Occurred() || py_ask(state->is_neg, at->object) != 0) return false;
+  if (PyErr_Occurred() || py_truth(state->is_neg(at->object, NULL)) != 0) return false;
   if (og_size(at->tensor) == 0) return true;
   if (!at->tensor->data || !og_fits_in_memory(at->tensor)) return false;
 
-  PyObject *storage = PyObject_CallFunctionObjArgs(state->untyped_storage, at->object, NULL);
-  const int64_t start = storage ? ask_number(state->storage_address, storage) : -1;
+  PyObject *storage = state->untyped_storage(at->object, NULL);
+  /* A torch function mode can answer with any object. */
+  const bool is_storage = storage && (PyObject *)Py_TYPE(storage) == state->storage_type;
+  const int64_t start = is_storage ? ask_number(state->storage_address, storage) : -1;
   const int64_t bytes = start > 0 ? ask_number(state->storage_bytes, storage) : -1;
   const bool holds = bytes > 0 && og_bytes_of(at->tensor).end <= (uint64_t)(start + bytes);
   if (holds && at->plan->is_kept) {
@@ -138,12 +187,14 @@ static bool storage_holds_values(const place *at) {
   return holds && !PyErr_Occurred();
 }
 
-static bool read_torch(const place *at, const exchange_api *api) {
+static bool read_torch(const place *at) {
   og_tensor found;
-  return api && api->major == 1 && api->describe && api->describe(at->object, &found) == 0 &&
-         (found.device.type == OG_CPU || found.device.type == OG_CUDA) &&
-         og_dtype_of(&found) != OG_ANY_DTYPE && keep(at, &found) &&
-         (storage_is_as_before(at) || storage_holds_values(at));
+  if (at->plan->state->exchange_api->describe(at->object, &found) != 0) return false;
+  if (found.device.type != OG_CPU && found.device.type != OG_CUDA) return false;
+  if (og_dtype_of(&found) == OG_ANY_DTYPE || !keep(at, &found)) return false;
+  /* A new tensor has the storage that it needs, unless one of torch's transforms gave it none. */
+  if (at->is_new && found.data) return true;
+  return storage_is_as_before(at) || storage_holds_values(at);
 }
 
 /* ---- Any other ---- */
@@ -189,7 +240,7 @@ static bool ask_python(const place *at, int32_t field, Py_ssize_t entry) {
   PyErr_Clear();
   if (!self->views && !(self->views = PyList_New(0))) return false;
   PyObject *view = PyObject_CallMethod(self->slow_path, "describe", "inOi", field, entry,
-                                       at->object, self->is_allocating);
+                                       at->object, at->is_new);
   const bool kept = view && PyList_Append(self->views, view) == 0 && keep_view(at, view);
   Py_XDECREF(view);
   return kept;
@@ -217,7 +268,11 @@ static bool make_room(py_field *field, Py_ssize_t count) {
 
 /* A list of our own, which no other thread can change. */
 static PyObject *listed(py_plan *self, int32_t field, bool is_list, PyObject *value) {
-  if (!is_list) return Py_BuildValue("[O]", value);
+  if (!is_list) {
+    PyObject *list = PyList_New(1);
+    if (list) PyList_SetItem(list, 0, Py_NewRef(value));
+    return list;
+  }
   if (PyList_CheckExact(value) || PyTuple_CheckExact(value)) return PySequence_List(value);
   return PyObject_CallMethod(self->slow_path, "listed", "iO", field, value);
 }
@@ -226,16 +281,13 @@ static bool read_each(py_plan *self, int32_t index) {
   const py_state *state = self->state;
   py_field *field = &self->fields[index];
   const bool is_written = self->op->tensors[index].access != OG_IN;
-  const exchange_api *api = NULL;
   field->readers = 0;
   for (Py_ssize_t entry = 0; entry < field->count; ++entry) {
     const place at = {self, PyList_GetItem(field->objects, entry), &field->tensors[entry],
-                      &field->records[entry]};
+                      &field->records[entry], field->is_new};
     const PyObject *type = (PyObject *)Py_TYPE(at.object);
     const bool is_torch = type == state->tensor_type || type == state->parameter_type;
-    if (is_torch && !api)
-      api = PyCapsule_GetPointer(state->exchange_capsule, "dlpack_exchange_api");
-    if (is_torch && read_torch(&at, api)) {
+    if (is_torch && read_torch(&at)) {
       field->readers |= BY_TORCH;
     } else if (type == state->array_type && read_buffer(&at, is_written)) {
       field->readers |= BY_BUFFER;
@@ -247,7 +299,7 @@ static bool read_each(py_plan *self, int32_t index) {
   return true;
 }
 
-bool py_read_field(py_plan *self, int32_t index, PyObject *value) {
+bool py_read_field(py_plan *self, int32_t index, PyObject *value, bool is_new) {
   py_field *field = &self->fields[index];
   const og_type *type = self->op->tensors[index].type;
   char *member = self->args + self->op->tensors[index].offset;
@@ -271,6 +323,7 @@ bool py_read_field(py_plan *self, int32_t index, PyObject *value) {
   }
   Py_XDECREF(field->objects);
   field->objects = objects;
+  field->is_new = is_new;
   if (!(fits || make_room(field, count)) || !read_each(self, index)) return false;
   if (type->kind == OG_KIND_TUPLE) {
     *(og_span *)(void *)member = (og_span){field->tensors, count};

@@ -23,26 +23,11 @@ bool py_check(const py_state *state, og_status status) {
   return false;
 }
 
-/* Sets the state's members from `first` on, in the order of their declaration. */
-static PyObject *remember(PyObject **first, Py_ssize_t count, PyObject *arguments) {
-  if (PyTuple_Size(arguments) != count) return PyErr_BadArgument(), NULL;
-  for (Py_ssize_t i = 0; i < count; ++i) {
-    PyObject *old = first[i];
-    first[i] = Py_NewRef(PyTuple_GetItem(arguments, i));
-    Py_XDECREF(old);
-  }
+static PyObject *introduce_errors(PyObject *module, PyObject *make_error) {
+  py_state *state = PyModule_GetState(module);
+  py_set(&state->make_error, make_error);
   return py_none();
 }
-
-#define REMEMBER(function, first, last)                                          \
-  static PyObject *function(PyObject *module, PyObject *arguments) {             \
-    py_state *state = PyModule_GetState(module);                                 \
-    return remember(&state->first, &state->last - &state->first + 1, arguments); \
-  }
-
-REMEMBER(introduce_errors, make_error, make_error)
-REMEMBER(introduce_numpy, array_type, array_dtypes)
-REMEMBER(introduce_torch, tensor_type, increment_version)
 
 static PyObject *digests(PyObject *module, PyObject *unused) {
   (void)module, (void)unused;
@@ -105,7 +90,7 @@ static PyObject *swap_handler(PyObject *module, PyObject *arguments) {
 static int set_up(PyObject *module) {
   py_state *state = PyModule_GetState(module);
   state->dtype_name = PyUnicode_InternFromString("dtype");
-  state->grad_fn_name = PyUnicode_InternFromString("grad_fn");
+  state->twins_name = PyUnicode_InternFromString("twins");
   PyObject *plan = PyErr_Occurred() ? NULL : PyType_FromModuleAndSpec(module, &py_plan_spec, NULL);
   const int status = PyModule_AddObjectRef(module, "Plan", plan);
   Py_XDECREF(plan);
@@ -115,9 +100,7 @@ static int set_up(PyObject *module) {
 #define FUNCTION(name, flags) {#name, name, flags, NULL}
 
 static PyMethodDef FUNCTIONS[] = {
-    FUNCTION(introduce_errors, METH_VARARGS),
-    FUNCTION(introduce_numpy, METH_VARARGS),
-    FUNCTION(introduce_torch, METH_VARARGS),
+    FUNCTION(introduce_errors, METH_O),
     FUNCTION(digests, METH_NOARGS),
     FUNCTION(set_num_threads, METH_O),
     FUNCTION(get_num_threads, METH_O),
@@ -125,6 +108,8 @@ static PyMethodDef FUNCTIONS[] = {
     FUNCTION(get_instruction_set, METH_NOARGS),
     FUNCTION(swap_handler, METH_VARARGS),
     {"check_overlap", py_check_overlap, METH_VARARGS, NULL},
+    {"introduce_numpy", py_introduce_numpy, METH_VARARGS, NULL},
+    {"introduce_torch", py_introduce_torch, METH_VARARGS, NULL},
     {"read_capsule", py_read_capsule, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -78,18 +78,36 @@ static bool is_missing_output(const py_plan *self, int32_t field, PyObject *valu
   return value == Py_None && spec->access == OG_OUT && spec->type->kind != OG_KIND_OPTIONAL;
 }
 
-/* Reads the fields that were passed, or else has Python allocate the others and reads those. */
+/* The field whose one tensor the output is just like, or else NULL, perhaps with an exception. */
+static const py_field *twin_of(const py_plan *self, int32_t field) {
+  PyObject *twins = PyObject_GetAttr(self->slow_path, self->state->twins_name);
+  PyObject *twin = twins ? PyTuple_GetItem(twins, field) : NULL;
+  const long index = twin && twin != Py_None ? PyLong_AsLong(twin) : -1;
+  Py_XDECREF(twins);
+  return index >= 0 && self->fields[index].objects ? &self->fields[index] : NULL;
+}
+
+static PyObject *allocate(py_plan *self, int32_t field) {
+  const py_field *twin = twin_of(self, field);
+  if (PyErr_Occurred()) return NULL;
+  if (!twin || twin->readers == BY_PYTHON) {
+    return PyObject_CallMethod(self->slow_path, "allocate", "iO", field, self);
+  }
+  PyObject *like = twin->readers == BY_TORCH ? self->state->tensor_like : self->state->array_like;
+  return PyObject_CallFunctionObjArgs(like, PyList_GetItem(twin->objects, 0), NULL);
+}
+
+/* Reads the fields that were passed, or else allocates the others and reads those. */
 static bool read_fields(py_plan *self, PyObject *tensors, bool missing) {
-  self->is_allocating = missing;
   for (int32_t field = 0; field < self->op->tensor_count; ++field) {
     PyObject *value = PySequence_GetItem(tensors, field);
     if (!value) return false;
     const bool is_due = is_missing_output(self, field, value) == missing;
     if (is_due && missing) {
       Py_DECREF(value);
-      value = PyObject_CallMethod(self->slow_path, "allocate", "iO", field, self);
+      value = allocate(self, field);
     }
-    const bool is_done = !is_due || (value && py_read_field(self, field, value));
+    const bool is_done = !is_due || (value && py_read_field(self, field, value, missing));
     Py_XDECREF(value);
     if (!is_done) return false;
   }
@@ -125,16 +143,22 @@ static bool run_on_cpu(py_plan *self) {
   return py_check(self->state, status);
 }
 
+static bool is_seen_by_autograd(const py_field *field) {
+  return field->readers == BY_TORCH && !field->is_private && !field->is_new;
+}
+
 /* 1 if autograd may have computed one of the tensors, 0 if not, and -1 on an error. */
 static int has_activation(const py_plan *self) {
   int is_recording = -1;
   for (const py_field *it = self->fields; it < self->fields + self->op->tensor_count; ++it) {
-    if (!(it->readers & BY_TORCH) || it->is_private) continue;
-    if (is_recording < 0) is_recording = py_ask(self->state->is_grad_enabled, NULL);
+    if (!is_seen_by_autograd(it)) continue;
+    if (is_recording < 0)
+      is_recording = py_truth(PyObject_CallNoArgs(self->state->is_grad_enabled));
     if (is_recording <= 0) return is_recording;
+    PyObject *property = self->state->grad_fn;
+    const descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(property), Py_tp_descr_get);
     for (Py_ssize_t entry = 0; entry < it->count; ++entry) {
-      PyObject *tensor = PyList_GetItem(it->objects, entry);
-      PyObject *node = PyObject_GetAttr(tensor, self->state->grad_fn_name);
+      PyObject *node = get(property, PyList_GetItem(it->objects, entry), NULL);
       Py_XDECREF(node);
       if (node != Py_None) return node ? 1 : -1;
     }
@@ -153,8 +177,9 @@ static bool is_plain(const py_plan *self) {
 static bool note_writes(const py_plan *self) {
   for (int32_t i = 0; i < self->op->tensor_count; ++i) {
     const py_field *it = &self->fields[i];
-    if (it->readers != BY_TORCH || it->is_private || self->op->tensors[i].access == OG_IN) continue;
-    if (py_ask(self->state->increment_version, it->objects) < 0) return false;
+    if (!is_seen_by_autograd(it) || self->op->tensors[i].access == OG_IN) continue;
+    PyObject *increment = self->state->increment_version;
+    if (py_truth(PyObject_CallFunctionObjArgs(increment, it->objects, NULL)) < 0) return false;
   }
   return true;
 }

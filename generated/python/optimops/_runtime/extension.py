@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from types import NotImplementedType
 from typing import Protocol, TypeAlias
 
@@ -18,6 +18,10 @@ Place: TypeAlias = tuple[int, int, int]
 
 class SlowPath(Protocol):
     """What a plan asks of Python. Fields and parameters are numbered in the spec's order."""
+
+    @property
+    def twins(self) -> tuple[int | None, ...]:
+        """For each field, that of which `empty_like` allocates it, or None to ask `allocate`."""
 
     def listed(self, field: int, value: object) -> list[object]: ...
     def describe(self, field: int, entry: int, tensor: object, is_new: bool) -> View:
@@ -83,11 +87,15 @@ class Plan(Protocol):
     def slots(self) -> bytes: ...
 
 
-class Extension(Protocol):
-    def Plan(
+class PlanType(Protocol):
+    def __call__(
         self, op: int, slow_path: SlowPath, is_kept: bool = ..., private: Sizes = ..., /
     ) -> Plan:
         """A plan that `is_kept` remembers storages. Autograd hears nothing of `private` fields."""
+
+
+class Extension(Protocol):
+    Plan: PlanType
 
     def check_overlap(self, plans: list[Plan], numbers: list[bytes], /) -> None:
         """Of plans of one operator. `numbers` has the int64 that an error calls each entry."""
@@ -96,9 +104,9 @@ class Extension(Protocol):
         """The tensor in a DLPack capsule, or its major version if that is not 1."""
 
     def introduce_errors(self, make: Callable[[int, bytes, list[Place]], Exception], /) -> None: ...
-    def introduce_numpy(self, array: type, dtypes: Mapping[object, int], /) -> None: ...
+    def introduce_numpy(self, array: type, dtypes: dict[object, int], like: object, /) -> None: ...
     def introduce_torch(self, *objects: object) -> None:
-        """Takes py_state's members for torch, in the order of extension.h."""
+        """Takes torch's types and functions, in the order of tensors.c."""
 
     def swap_handler(self, set_handler: object, number: int, handler: object, /) -> object: ...
     def digests(self) -> list[str]: ...

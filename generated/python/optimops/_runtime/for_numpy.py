@@ -32,7 +32,7 @@ class NumPy(Framework[Array]):
     def __init__(self) -> None:
         self._met: dict[object, int] = {}
         """The dtypes met so far. The extension reads plain arrays of those by itself."""
-        extension().introduce_numpy(np.ndarray, self._met)
+        extension().introduce_numpy(np.ndarray, self._met, np.empty_like)
 
     def describe(self, tensor: Array) -> View:
         if hasattr(tensor, "mask") and isinstance(tensor, np.ma.MaskedArray):

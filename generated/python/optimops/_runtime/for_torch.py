@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -30,15 +30,21 @@ def _base(tensor: Tensor) -> Tensor:
     return tensor if tensor._base is None else tensor._base
 
 
+class _Context(Protocol):
+    message: str
+
+    def mark_dirty(self, *tensors: Tensor) -> None: ...
+
+
 class _Overwritten(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, tensor: Tensor, message: str) -> Tensor:
+    def forward(context: _Context, tensor: Tensor, message: str) -> Tensor:
         context.mark_dirty(tensor)
         context.message = message
         return tensor
 
     @staticmethod
-    def backward(context: Any, *grads: object) -> None:
+    def backward(context: _Context, *grads: object) -> None:
         raise RuntimeError(context.message)
 
 
@@ -48,15 +54,16 @@ class Torch(Framework[Tensor]):
     def __init__(self) -> None:
         # DLPack's C exchange API came with torch 2.10. Without it, every tensor is described here.
         if capsule := getattr(Tensor, "__dlpack_c_exchange_api__", None):
+            # Only their methods matter. Under a mode of torch's, a factory may give a subclass.
+            tensor, storage = torch._C.TensorBase.__new__(Tensor), torch.UntypedStorage()
             extension().introduce_torch(
-                *self.plain_types,
+                (*self.plain_types, torch.UntypedStorage),
                 capsule,
-                Tensor.is_neg,
-                Tensor.untyped_storage,
-                torch.UntypedStorage.data_ptr,
-                torch.UntypedStorage.nbytes,
+                (tensor.is_neg, tensor.untyped_storage, storage.data_ptr, storage.nbytes),
+                torch.empty_like,
+                torch._C.TensorBase.grad_fn,
                 torch.is_grad_enabled,
-                torch.autograd.graph.increment_version,
+                torch._C._increment_version,
             )
 
     def describe(self, tensor: Tensor) -> View:

@@ -4,7 +4,7 @@
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -14,12 +14,15 @@ from .for_numpy import NumPy
 from .refusals import Refusal, wrong_type
 from .views import Framework
 
+_Kind: TypeAlias = Callable[[], object]
+"""A subclass of Framework. Each takes its own library's tensors, so they share no exact type."""
+
 _BY_TYPE: dict[type, Framework[object]] = {}
 
 
 @cache
-def _instance(kind: Callable[[], Framework[Any]]) -> Framework[object]:
-    return kind()
+def _instance(kind: _Kind) -> Framework[object]:
+    return cast(Framework[object], kind())
 
 
 def is_tensor(value: object) -> bool:
@@ -42,7 +45,7 @@ def require_mutable(tensor: object) -> None:
         raise Refusal(ValueError, f"is written, but is {kind}, which is immutable")
 
 
-def _kind_of(value: object) -> Callable[[], Framework[Any]] | None:
+def _kind_of(value: object) -> _Kind | None:
     if isinstance(value, np.ndarray):
         return NumPy
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):

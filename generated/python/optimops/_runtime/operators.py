@@ -13,7 +13,7 @@ from .extension import Plan
 from .fields import Param, TensorField
 from .frameworks import framework_of, is_tensor, require_mutable
 from .native import extension
-from .outputs import allocate
+from .outputs import allocate, twin_of
 from .protocols import NewTensor
 from .refusals import Refusal, wrong_type
 from .values import is_sequence
@@ -75,6 +75,10 @@ class Operator:
             refusal.entry = entry if spec.is_list else None
             raise refusal.about_field(self.name, spec.name) from None
         return view
+
+    @cached_property
+    def twins(self) -> tuple[int | None, ...]:
+        return tuple(twin_of(self, column) for column in range(len(self.tensors)))
 
     def allocate(self, field: int, plan: Plan) -> object:
         try:

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "45662b5b622ca139",
+    "(runtime)": "496e8c62c25612b8",
     "(impl)": "e3b0c44298fc1c14",
     "adamw": "ba893089b500bb75",
     "lamb": "565c970e0ba1460a",

@@ -54,7 +54,7 @@ class Framework(Generic[T]):
 
     def read(self, tensor: T) -> Array:
         """Its values on the host, which may share its memory."""
-        return np.from_dlpack(cast(Array, tensor))
+        return np.from_dlpack(cast(NDArray[np.float64], tensor))
 
     def write(self, tensor: T, values: Array | np.float64) -> None:
         """Set it from a NumPy array of its shape, or from one number."""
