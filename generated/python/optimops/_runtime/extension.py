@@ -87,6 +87,9 @@ class Plan(Protocol):
     def slots(self) -> bytes: ...
 
 
+Plans: TypeAlias = list[Plan]
+
+
 class PlanType(Protocol):
     def __call__(
         self, op: int, slow_path: SlowPath, is_kept: bool = ..., private: Sizes = ..., /
@@ -97,7 +100,7 @@ class PlanType(Protocol):
 class Extension(Protocol):
     Plan: PlanType
 
-    def check_overlap(self, plans: list[Plan], numbers: list[bytes], /) -> None:
+    def check_overlap(self, plans: Plans, numbers: list[bytes], /) -> None:
         """Of plans of one operator. `numbers` has the int64 that an error calls each entry."""
 
     def read_capsule(self, capsule: object, /) -> Exported | int:

@@ -55,7 +55,8 @@ class Torch(Framework[Tensor]):
         # DLPack's C exchange API came with torch 2.10. Without it, every tensor is described here.
         if capsule := getattr(Tensor, "__dlpack_c_exchange_api__", None):
             # Only their methods matter. Under a mode of torch's, a factory may give a subclass.
-            tensor, storage = torch._C.TensorBase.__new__(Tensor), torch.UntypedStorage()
+            tensor = torch._C.TensorBase.__new__(Tensor)
+            storage = torch.UntypedStorage()  # type: ignore[no-untyped-call]
             extension().introduce_torch(
                 (*self.plain_types, torch.UntypedStorage),
                 capsule,
