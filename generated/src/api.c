@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) feeba1f780b463fe",
+  "(runtime) 655fa4f06a6c00a6",
   "(impl) e3b0c44298fc1c14",
   "adamw e6e27f39578bf5f0",
   "lamb d548a1defdc68f63",
