@@ -65,10 +65,9 @@ def test_a_right_library_passes_on_every_back_end():
     status, stdout, stderr = python("-m", "opgen", "verify", "--seed", 7, NUMBA_ENABLE_CUDASIM="1")
     heading, *lines = stdout.splitlines()
     assert (status, stderr) == (0, "Building ops\n")
-    assert (
-        heading.replace(" C (avx2),", "").replace(" C (avx512),", "")
-        == "Seed 7, on C (baseline), CUDA (simulator)"
-    )
+    flags = Path("/proc/cpuinfo").read_text().split()
+    wide = "C (avx2), " * ("avx2" in flags) + "C (avx512), " * ("avx512vl" in flags)
+    assert heading == f"Seed 7, on C (baseline), {wide}CUDA (simulator)"
     assert lines == [
         "grow: ok, 1 dtype combination",
         "mine: hand-written, so not compared",
