@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 4d37afb66f75f5b0",
+  "(runtime) 857f0956c0693cd1",
   "(impl) e3b0c44298fc1c14",
   "adamw e6e27f39578bf5f0",
   "lamb d548a1defdc68f63",

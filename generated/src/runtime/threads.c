@@ -14,14 +14,17 @@
 
 /* ---- Sharing tasks ---- */
 
-enum { MAX_SHARES = 128 };
+enum { MAX_SHARES = 64 };
 
 /* One call of og_run_tasks. It lies on the stack of that caller. */
 typedef struct {
   og_task *run;
   const void *context;
   int32_t tasks, threads;
-  int32_t taken[MAX_SHARES]; /* Of each share's tasks. */
+  struct {
+    char gap[OG_CACHE_LINE - sizeof(int32_t)]; /* So that threads do not fight over a line. */
+    int32_t taken;
+  } shares[MAX_SHARES];
 } job;
 
 /* A thread starts with a share of its own, which its cache may still hold from the last call, and
@@ -32,8 +35,8 @@ static void take_tasks(job *work, int32_t thread) {
     const int32_t share = (thread + turn) % shares;
     const int32_t first = (int32_t)((int64_t)work->tasks * share / shares);
     const int32_t count = (int32_t)((int64_t)work->tasks * (share + 1) / shares) - first;
-    while (OG_LOAD(work->taken[share]) < count) {
-      const int32_t place = OG_TAKE(work->taken[share]);
+    while (OG_LOAD(work->shares[share].taken) < count) {
+      const int32_t place = OG_TAKE(work->shares[share].taken);
       if (place < count) work->run(work->context, first + place, thread);
     }
   }
@@ -43,7 +46,7 @@ static void take_tasks(job *work, int32_t thread) {
 static void run_job(job *work);
 
 void og_run_tasks(og_task *run, const void *context, int32_t tasks, int32_t threads) {
-  job work = {run, context, tasks, threads, {0}};
+  job work = {.run = run, .context = context, .tasks = tasks, .threads = threads};
   if (og_has_threads()) {
     run_job(&work);
   } else {

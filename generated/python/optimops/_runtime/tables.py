@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "4d37afb66f75f5b0",
+    "(runtime)": "857f0956c0693cd1",
     "(impl)": "e3b0c44298fc1c14",
     "adamw": "e6e27f39578bf5f0",
     "lamb": "d548a1defdc68f63",
