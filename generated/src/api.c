@@ -1034,19 +1034,19 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 857f0956c0693cd1",
+  "(runtime) c066223144821013",
   "(impl) e3b0c44298fc1c14",
-  "adamw e6e27f39578bf5f0",
-  "lamb d548a1defdc68f63",
-  "lars addc7ec11ec060c6",
-  "lion 8fb475b6623b390f",
-  "multi_lars bfa6cf9a9cabbca9",
-  "multi_sgd_mom_update 64bca84d699b30ef",
-  "multi_sgd_update 5a02ff84431eea4f",
-  "multi_sum_sq 4e3590e33dfed212",
-  "preloaded_multi_sgd_mom_update f9e7371396243bca",
-  "sgd 04a0bef6e25148b0",
-  "adamw_in_class d572f38f2d8feaf4",
+  "adamw d0b2a8bf7770931c",
+  "lamb 375e0790af5dacf5",
+  "lars 2819c18e6642542e",
+  "lion b74bb46140f285bd",
+  "multi_lars f3798ac4d0fa6a88",
+  "multi_sgd_mom_update 305edacfc2a207cf",
+  "multi_sgd_update 3597f6ff1f31eadc",
+  "multi_sum_sq 043279aed8120da3",
+  "preloaded_multi_sgd_mom_update 9bca40a91f2f85eb",
+  "sgd 591b87edd5af2c6b",
+  "adamw_in_class 95b133f059f6ffe8",
   NULL,
 };
 

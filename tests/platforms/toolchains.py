@@ -34,9 +34,9 @@ class Platform:
         return self.name
 
 
-def _emulated(name, qemu, **facts):
+def _emulated(name, *qemu, **facts):
     root = f"/usr/{name}-linux-gnu"
-    runner = (qemu, "-L", root, "-E", f"LD_LIBRARY_PATH={root}/lib")
+    runner = (*qemu, "-L", root, "-E", f"LD_LIBRARY_PATH={root}/lib")
     return Platform(name, f"{name}-linux-gnu-gcc", processor=name, runner=runner, **facts)
 
 
@@ -49,7 +49,8 @@ CLANG = Platform("clang", "clang-19", instruction_sets=_NATIVE)
 NO_AVX = Platform(
     "no_avx", "gcc", runner=("qemu-x86_64", "-cpu", "qemu64"), instruction_sets=_BASELINE
 )
-I686 = _emulated("i686", "qemu-i386")
+# Loops prefetch on Intel's processors and not on AMD's, which qemu would otherwise pose as.
+I686 = _emulated("i686", "qemu-i386", "-cpu", "max,vendor=GenuineIntel")
 AARCH64 = _emulated("aarch64", "qemu-aarch64", instruction_sets=_BASELINE)
 S390X = _emulated(
     "s390x", "qemu-s390x", instruction_sets=_BASELINE, byte_order=">", can_flush=False

@@ -119,7 +119,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float32)
+OG_COMPILE(pass_1_float32, avx2)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)entry;
@@ -135,7 +135,7 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float64)
+OG_COMPILE(pass_1_float64, avx2)
 
 static const og_reduction pass_1_reductions[] = {
   {OG_SUM, SLOT_SUM_G_TIMES_G},
@@ -199,7 +199,7 @@ OG_INLINE void pass_3_float32(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_float32)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_float32, avx2)
 
 OG_INLINE void pass_3_float64(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
@@ -255,7 +255,7 @@ OG_INLINE void pass_3_float64(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_float64)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_float64, avx2)
 
 OG_INLINE void pass_3_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
@@ -324,11 +324,11 @@ OG_INLINE void pass_3_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_bfloat16_pairs)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_bfloat16_pairs, avx512)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32),
-   .loops.float64 = OG_VARIANTS(pass_1_float64),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
+   .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .reads = OG_BIT(TENSOR_GRADS),
    .reduction_count = 1,
    .reductions = pass_1_reductions,
@@ -336,12 +336,12 @@ static const og_step steps[] = {
   {.term = total_2,
    .slot = SLOT_TOTAL_SUM,
    .may_skip = true, .needed_slot = SLOT_HAS_MAX_GRAD_NORM},
-  {.loops.float32 = OG_VARIANTS(pass_3_float32_with_optionals),
-   .loops.float64 = OG_VARIANTS(pass_3_float64_with_optionals),
-   .loops.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_with_optionals),
-   .without_optionals.float32 = OG_VARIANTS(pass_3_float32_without_optionals),
-   .without_optionals.float64 = OG_VARIANTS(pass_3_float64_without_optionals),
-   .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_without_optionals),
+  {.loops.float32 = OG_VARIANTS(pass_3_float32_with_optionals, avx2),
+   .loops.float64 = OG_VARIANTS(pass_3_float64_with_optionals, avx2),
+   .loops.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_with_optionals, avx512),
+   .without_optionals.float32 = OG_VARIANTS(pass_3_float32_without_optionals, avx2),
+   .without_optionals.float64 = OG_VARIANTS(pass_3_float64_without_optionals, avx2),
+   .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_without_optionals, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_EXP_AVGS) |

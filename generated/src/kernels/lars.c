@@ -71,7 +71,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float32)
+OG_COMPILE(pass_1_float32, avx2)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)entry;
@@ -91,7 +91,7 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float64)
+OG_COMPILE(pass_1_float64, avx2)
 
 static const og_reduction pass_1_reductions[] = {
   {OG_SUM, SLOT_SUM_W_TIMES_W},
@@ -131,7 +131,7 @@ OG_INLINE void pass_2_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_2_float32)
+OG_COMPILE(pass_2_float32, avx2)
 
 OG_INLINE void pass_2_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -166,7 +166,7 @@ OG_INLINE void pass_2_float64(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_2_float64)
+OG_COMPILE(pass_2_float64, avx2)
 
 OG_INLINE void pass_2_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -208,19 +208,19 @@ OG_INLINE void pass_2_bfloat16_pairs(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_2_bfloat16_pairs)
+OG_COMPILE(pass_2_bfloat16_pairs, avx512)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32),
-   .loops.float64 = OG_VARIANTS(pass_1_float64),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
+   .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS),
    .reduction_count = 2,
    .reductions = pass_1_reductions,
    .may_skip = true, .needed_slot = SLOT_ADAPTIVE},
-  {.loops.float32 = OG_VARIANTS(pass_2_float32),
-   .loops.float64 = OG_VARIANTS(pass_2_float64),
-   .loops.bfloat16_pairs = OG_VARIANTS(pass_2_bfloat16_pairs),
+  {.loops.float32 = OG_VARIANTS(pass_2_float32, avx2),
+   .loops.float64 = OG_VARIANTS(pass_2_float64, avx2),
+   .loops.bfloat16_pairs = OG_VARIANTS(pass_2_bfloat16_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_MOMENTUM_BUFFERS),

@@ -30,7 +30,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float32)
+OG_COMPILE(pass_1_float32, avx2)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)entry;
@@ -46,7 +46,7 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float64)
+OG_COMPILE(pass_1_float64, avx2)
 
 static const og_reduction pass_1_reductions[] = {
   {OG_SUM, SLOT_SUM_SQ},
@@ -62,8 +62,8 @@ static const og_result results[] = {
 };
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32),
-   .loops.float64 = OG_VARIANTS(pass_1_float64),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
+   .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .reads = OG_BIT(TENSOR_TENSORS),
    .reduction_count = 1,
    .reductions = pass_1_reductions},

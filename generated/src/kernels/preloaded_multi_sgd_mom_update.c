@@ -79,7 +79,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float32)
+OG_COMPILE(pass_1_float32, avx2)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -116,7 +116,7 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float64)
+OG_COMPILE(pass_1_float64, avx2)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -160,12 +160,12 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_bfloat16_pairs)
+OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32),
-   .loops.float64 = OG_VARIANTS(pass_1_float64),
-   .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
+   .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
+   .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_MOMS),

@@ -95,7 +95,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_float32)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_float32, avx2)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
@@ -132,7 +132,7 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_float64)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_float64, avx2)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
@@ -176,15 +176,15 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_bfloat16_pairs)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_bfloat16_pairs, avx512)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32_with_optionals),
-   .loops.float64 = OG_VARIANTS(pass_1_float64_with_optionals),
-   .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_with_optionals),
-   .without_optionals.float32 = OG_VARIANTS(pass_1_float32_without_optionals),
-   .without_optionals.float64 = OG_VARIANTS(pass_1_float64_without_optionals),
-   .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_without_optionals),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32_with_optionals, avx2),
+   .loops.float64 = OG_VARIANTS(pass_1_float64_with_optionals, avx2),
+   .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_with_optionals, avx512),
+   .without_optionals.float32 = OG_VARIANTS(pass_1_float32_without_optionals, avx2),
+   .without_optionals.float64 = OG_VARIANTS(pass_1_float64_without_optionals, avx2),
+   .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_without_optionals, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_MOMENTUM_BUFFERS),

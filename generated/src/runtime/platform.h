@@ -41,6 +41,8 @@ _Static_assert(sizeof 0.1 == sizeof(double),
 #define OG_X86 1
 #endif
 
+enum { OG_CACHE_LINE = 64 };
+
 #if defined(__GNUC__) || defined(__clang__)
 #define OG_INLINE static inline __attribute__((always_inline))
 #define OG_PREFETCH(address) __builtin_prefetch((const void *)(address))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from opgen.kernel.functions import APPROXIMATIONS
 from opgen.kernel.primitives import Binding
 from opgen.kernel.schedule import Pass, Total
-from opgen.model.graph import Kind, Node, Op
+from opgen.model.graph import Kind, Node, Op, needed_for
 from opgen.model.library import Operator
 from opgen.model.signature import TensorField
 from opgen.targets.c import names
@@ -44,6 +45,8 @@ class Loop:
     stores: list[str]
     pairs: list[str]
     """If it goes over pairs of bfloat16, the words in which `body` gathers what it stores."""
+    widest: str
+    """The last instruction set that it is compiled for."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ def _pass(op: Operator, step: Pass, name: str) -> Step:
     if step.optionals:
         suffixes = {"loops": "_with_optionals", "without_optionals": "_without_optionals"}
     initializers = [
-        f".{member}.{kind} = OG_VARIANTS({loop.name}{suffix})"
+        f".{member}.{kind} = OG_VARIANTS({loop.name}{suffix}, {loop.widest})"
         for member, suffix in suffixes.items()
         for kind, loop in loops.items()
     ]
@@ -209,4 +212,12 @@ def _loop(op: Operator, step: Pass, name: str, precision: Kind, in_pairs: bool =
         largest = f"{lane}[i] = {suffixed('og_max', precision)}({lane}[i], {term});"
         stores.append(f"{lane}[i] += {term};" if node.op is Op.SUM else largest)
     unused = [it for it in ("entry", "data", "lanes") if it not in listing.used]
-    return Loop(name, element, unused, head, powers, body, stores, pairs)
+    # Wider vectors help only a loop that is short of arithmetic, not of memory.
+    widest = "avx512" if in_pairs or _approximates(step) else "avx2"
+    return Loop(name, element, unused, head, powers, body, stores, pairs, widest)
+
+
+def _approximates(step: Pass) -> bool:
+    nodes = needed_for(step.outputs, known=set(step.uniforms))
+    approximations = {it.name for it in APPROXIMATIONS}
+    return any(node.per_element and node.name in approximations for node in nodes)

@@ -22,7 +22,7 @@ OG_INLINE double og_sqrt(double x) {
 #endif
 
 /* The elements that a loop takes between two requests for the memory ahead. */
-enum { OG_CACHE_LINE = 64, OG_STRETCH_BYTES = 4 * OG_CACHE_LINE };
+enum { OG_STRETCH_BYTES = 4 * OG_CACHE_LINE };
 
 /* Defines each primitive for one type. As in <math.h>, the float version's name ends in f. */
 #define OG_DEFINE_PRIMITIVES(real, word, f)                                                      \
