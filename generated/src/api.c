@@ -1034,11 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-<<<<<<< HEAD
-  "(runtime) 655fa4f06a6c00a6",
-=======
-  "(runtime) c066223144821013",
->>>>>>> main
+  "(runtime) 4fceb3963edf6fcd",
   "(impl) e3b0c44298fc1c14",
   "adamw d0b2a8bf7770931c",
   "lamb 375e0790af5dacf5",

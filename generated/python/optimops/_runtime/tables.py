@@ -34,11 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-<<<<<<< HEAD
-    "(runtime)": "655fa4f06a6c00a6",
-=======
-    "(runtime)": "c066223144821013",
->>>>>>> main
+    "(runtime)": "4fceb3963edf6fcd",
     "(impl)": "e3b0c44298fc1c14",
     "adamw": "d0b2a8bf7770931c",
     "lamb": "375e0790af5dacf5",
