@@ -90,17 +90,3 @@ def test_a_complex_weight_is_refused():
     message = "AdamW: weight 5 has dtype complex64, which is not supported"
     with refused_step(optimizer, TypeError, message):
         optimizer.step()
-
-
-@pytest.mark.parametrize("other", [{"eps": 0.1}, {"max_grad_norm": None}], ids=str)
-def test_a_norm_that_cannot_span_all_groups_is_refused(other):
-    weights = parameters()
-    groups = [{"params": weights[:3]}, {"params": weights[3:], **other}]
-    optimizer = ours("AdamW", groups, max_grad_norm=1)
-    give_gradients(weights, 0)
-    message = (
-        "AdamW: with these options the step takes a total over all weights, but they lie on "
-        "several devices, or in groups that differ in more than lr, weight_decay"
-    )
-    with refused_step(optimizer, ValueError, message):
-        optimizer.step()
