@@ -1034,7 +1034,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 4fceb3963edf6fcd",
+  "(runtime) d08eef9ba63e0872",
   "(impl) e3b0c44298fc1c14",
   "adamw d0b2a8bf7770931c",
   "lamb 375e0790af5dacf5",

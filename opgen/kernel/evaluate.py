@@ -19,6 +19,7 @@ from opgen.kernel.primitives import PRIMITIVES
 from opgen.model.bodies import Store
 from opgen.model.graph import PER_CALL, PER_ENTRY, Kind, Node, Op
 from opgen.model.library import Operator
+from opgen.model.requirements import Requirement
 from opgen.model.signature import Field, Param
 from opgen.types.registry import DTYPES, SCALARS, round_to_float32
 from opgen.types.tree import Enum, innermost
@@ -138,10 +139,8 @@ class _Entry:
                 return np.broadcast_to(args[0].astype(self._real), self._size)
             case Op.SUM | Op.AMAX, _:
                 return _reduce(node.op, args[0])
-            case Op.PARAM, Param() as param:
-                return np.array(self._param(param, int(node.value)), np.float64)
-            case Op.PRESENT, Param() as param:
-                return np.array(self._given(param) is not None)
+            case Op.PARAM | Op.PRESENT, Param() as param:
+                return _read_param(node, param, self._arguments, self._index)
             case Op.PRESENT, Field() as tensor:
                 return np.array(self._arguments.get(tensor.name) is not None)
             case Op.LOAD | Op.FORMAT, Field() as tensor if tensor not in self._views:
@@ -160,16 +159,35 @@ class _Entry:
         if (view := self._views.get(store.tensor)) is not None:
             view[...] = round_to(self.values[store.value], view.dtype).reshape(view.shape)
 
-    def _given(self, param: Param) -> Any:
-        return self._arguments.get(param.name, param.default and param.default.value)
 
-    def _param(self, param: Param, member: int) -> float:
-        value, scalar = self._given(param), innermost(param.type)
-        # np.ndim would copy a list for every entry.
-        if isinstance(value, list | tuple) or np.ndim(value) > 0:
-            value = value[self._index if param.per_entry else member]
-        if value is None:
-            return 0
-        if isinstance(scalar, Enum):
-            return scalar.members.index(value)
-        return round_to_float32(value) if scalar == SCALARS["float"] else float(value)
+def holds(requirement: Requirement, arguments: Mapping[str, Any], entry: int = 0) -> bool | None:
+    """Whether that entry satisfies it. None if that depends on a parameter not in `arguments`."""
+    values: dict[Node, Array] = {}
+    with np.errstate(all="ignore"):
+        for node in requirement.nodes:
+            known = [values[arg] for arg in node.args if arg in values]
+            if isinstance(node.field, Param):
+                if node.field.name in arguments:
+                    values[node] = _read_param(node, node.field, arguments, entry)
+            elif len(known) == len(node.args):
+                values[node] = _arithmetic(node, known)
+            elif node.op in (Op.AND, Op.OR) and known and known[0] == (node.op is Op.OR):
+                values[node] = known[0]
+    return bool(values[requirement.test]) if requirement.test in values else None
+
+
+def _read_param(node: Node, param: Param, arguments: Mapping[str, Any], entry: int | None) -> Array:
+    value = arguments.get(param.name, param.default and param.default.value)
+    if node.op is Op.PRESENT:
+        return np.array(value is not None)
+    # np.ndim would copy a list for every entry.
+    if isinstance(value, list | tuple) or np.ndim(value) > 0:
+        value = value[entry if param.per_entry else int(node.value)]
+    scalar = innermost(param.type)
+    if value is None:
+        value = 0
+    elif isinstance(scalar, Enum):
+        value = scalar.members.index(value)
+    elif scalar == SCALARS["float"]:
+        value = round_to_float32(value)
+    return np.array(float(value))

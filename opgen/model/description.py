@@ -71,7 +71,12 @@ def notes(op: Operator) -> list[str]:
     paragraphs = [op.doc or f"The {op.name} operator."]
     if op.dtypes:
         paragraphs.append("\n".join(["Dtypes:", *(f"- {line}" for line in dtype_lines(op))]))
-    return paragraphs
+    return paragraphs + requirement_notes(op)
+
+
+def requirement_notes(op: Operator) -> list[str]:
+    lines = [f"- {requirement.text}" for requirement in op.requirements]
+    return ["\n".join(["Requires:", *lines])] if lines else []
 
 
 def signature_text(op: Operator) -> str:
@@ -86,6 +91,7 @@ def signature_text(op: Operator) -> str:
         lines.append(f"  {text}," + (f"  # {', '.join(notes)}" if notes else ""))
     lines.append(")")
     lines += [f"  {'   or' if n else 'where'} {line}" for n, line in enumerate(dtype_lines(op))]
+    lines += [f"  requires {requirement.text}" for requirement in op.requirements]
     lines += [f"  {line}" for line in _optimizer_lines(op.optimizer)] if op.optimizer else []
     return "\n".join(lines)
 
@@ -143,6 +149,7 @@ def signatures_json(library: Library, operators: Iterable[Operator]) -> str:
             "bit_exact": op.has_kernel,
             "fingerprint": f"{fingerprint(op):016x}",
         }
+        | ({"require": [it.text for it in op.requirements]} if op.requirements else {})
         | ({"order": op.foreign.order} if op.foreign.order else {})
         for op in operators
     ]

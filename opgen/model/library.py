@@ -11,6 +11,7 @@ from pathlib import Path
 from opgen.diagnostics import Span
 from opgen.model.bodies import Body, Foreign, Kernel
 from opgen.model.graph import PER_ELEMENT, PER_ENTRY, Axes, Kind
+from opgen.model.requirements import Requirement
 from opgen.model.signature import Access, Field, Optimizer, Param, Signature, TensorField
 from opgen.types.registry import Dtype
 
@@ -32,6 +33,7 @@ class Operator(Signature):
     origin: str
     """The name of its spec file."""
     body: Body
+    requirements: tuple[Requirement, ...] = ()
     optimizer: Optimizer | None = None
     class_kernel: Kernel | None = None
     """What the optimizer classes run instead, if there are master copies to keep up to date."""

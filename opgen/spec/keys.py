@@ -30,6 +30,7 @@ OPERATOR = {
     "dtypes": "The dtypes that each variable may take, or a list of such mappings.",
     "tensors": "The tensor arguments, in order.",
     "params": "The other arguments, in order.",
+    "require": "Conditions between the parameters, which every call must satisfy.",
     "kernel": "What happens to one element. Without it, the operator is hand-written.",
     "optimizer": "Makes an optimizer class of the operator.",
 }

@@ -6,6 +6,7 @@ import math
 import os
 import unicodedata
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import PurePath
 
 from opgen.diagnostics import Problem, Report, quoted, suggest
@@ -20,6 +21,7 @@ from opgen.spec.fields import FieldReader
 from opgen.spec.kernel_text import parse_kernel, read_kernel
 from opgen.spec.nodes import Items, Node, Table, Text
 from opgen.spec.optimizers import read_optimizer
+from opgen.spec.requirements import read_requirements
 from opgen.types.parser import BUILT_IN_NAMES, Aliases, find_dtype
 from opgen.types.registry import DTYPES, Dtype
 
@@ -83,6 +85,9 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
             syntax = parse_kernel(source)  # All that can be checked without knowing the tensors.
             if tensors_are_sound:
                 body = compile_kernel(syntax, signature, broken, within) or body
+    within = report.within(f"conditions of {title}")
+    read = partial(read_requirements, signature=signature, report=within)
+    requirements = () if broken else given.read("require", read, ())
     optimizer = None
     if "optimizer" in given and tensors_are_sound and not broken:
         within = report.within(f"optimizer of {title}")
@@ -95,7 +100,12 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
     origin = _portable_name(document.span.source.path)
     parts = {field.name: getattr(signature, field.name) for field in fields(signature)}
     return Operator(
-        **parts, origin=origin, body=body, optimizer=optimizer, class_kernel=class_kernel
+        **parts,
+        origin=origin,
+        body=body,
+        requirements=requirements,
+        optimizer=optimizer,
+        class_kernel=class_kernel,
     )
 
 

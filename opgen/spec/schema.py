@@ -82,6 +82,7 @@ def _operator(dialect: Dialect) -> Schema:
         "tensors": _named({"anyOf": [_TENSORS, tensor]}, rule),
         "params": _named({"anyOf": [_VALUES, parameter]}, rule),
         **own,
+        "require": {"type": ["string", "array"], "items": {"type": "string"}},
         "kernel": {"type": "string"},
         "optimizer": _mapping(keys.OPTIMIZER, roles, "name", "weights", "grads"),
     }

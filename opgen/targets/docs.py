@@ -90,6 +90,8 @@ def _page(languages: Sequence[Target], library: Library, op: Operator) -> str:
             for tensor in op.tensors
         ],
         params=[_row(op, param, _default(param)) for param in op.params],
+        requirements=op.requirements
+        and _block("\n".join(it.text for it in op.requirements), "python"),
         variables=[f"`{variable}`" for group in op.dtypes[:1] for variable, _ in group],
         dtypes=[
             [", ".join(map(str, dict(group)[variable])) for variable, _ in op.dtypes[0]]

@@ -95,6 +95,7 @@ def test_two_shared_libraries_in_one_program(shared):
 def test_only_the_api_is_exported(shared):
     symbols = run("nm", "--dynamic", "--defined-only", shared / "probe" / "libprobe.so")
     assert {line.split()[-1] for line in symbols.splitlines()} == {
+        "probe_conditional",
         "probe_echo",
         "probe_unwritten",
         "probe_last_error",

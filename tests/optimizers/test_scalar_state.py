@@ -122,3 +122,17 @@ def test_a_step_can_require_a_state_that_a_method_sets(gauged):
     optimizer.rewind()
     optimizer.step([np.ones(1)])
     assert weights(optimizer) == [[-0.25]]
+
+
+def test_a_condition_is_checked_like_the_bounds(gauged):
+    message = "Gauged: requires lr * base < 100, but lr is {} and base is {}"
+    with refused(ValueError, message.format(200.0, 0.5)):
+        gauged([np.zeros(1)], 200)
+    optimizer = started(gauged)
+    with changes_nothing(optimizer, ValueError, message.format(20.25, 8.0)):
+        optimizer.add_param_group({"params": np.zeros(1), "base": 8})
+    optimizer.param_groups[1]["lr"] = 81 * 4  # As a schedule may.
+    optimizer.step([np.zeros(2), np.zeros(1)])
+    optimizer.param_groups[1]["base"] = 7
+    with changes_nothing(optimizer, ValueError, "Gauged: requires base != 7, but base is 7.0"):
+        optimizer.step([np.ones(2), np.ones(1)])

@@ -63,6 +63,25 @@ static bool satisfies(og_kind kind, og_number value, const og_bound *bound) {
                                        : order < 0;
 }
 
+static void append_number(const og_type *type, og_number number) {
+  if (type->kind == OG_KIND_FLOATING) {
+    og_append(" is %s", og_real_text(number.f, type->size == 4).text);
+  } else if (type->kind == OG_KIND_UNSIGNED) {
+    og_append(" is %llu", (unsigned long long)number.u);
+  } else if (type->kind == OG_KIND_BOOL) {
+    og_append(" is %s", number.i ? "true" : "false");
+  } else {
+    og_append(" is %lld", (long long)number.i);
+  }
+}
+
+static bool is_waived(const og_plan *plan, const og_param_field *field) {
+  const og_type *type = field->type;
+  while (type->item) type = type->item;
+  return type->kind == OG_KIND_FLOATING && plan->unbounded &&
+         plan->unbounded[field - plan->op->params];
+}
+
 static og_status check_number(const og_plan *plan, const og_param_field *field, const path *at,
                               const og_type *type, og_number number) {
   if (type->kind == OG_KIND_FLOATING && og_isnan(number.f)) {
@@ -70,18 +89,11 @@ static og_status check_number(const og_plan *plan, const og_param_field *field, 
     og_append(" is NaN, but must be a number");
     return OG_BAD_VALUE;
   }
-  const bool is_waived = plan->unbounded && plan->unbounded[field - plan->op->params];
-  if (is_waived && type->kind == OG_KIND_FLOATING) return OG_OK;
+  if (is_waived(plan, field)) return OG_OK;
   for (const og_bound *bound = field->bounds; bound && bound->text; ++bound) {
     if (satisfies(type->kind, number, bound)) continue;
     blame(plan, field, at);
-    if (type->kind == OG_KIND_FLOATING) {
-      og_append(" is %s", og_real_text(number.f, type->size == 4).text);
-    } else if (type->kind == OG_KIND_UNSIGNED) {
-      og_append(" is %llu", (unsigned long long)number.u);
-    } else {
-      og_append(" is %lld", (long long)number.i);
-    }
+    append_number(type, number);
     og_append(", but must be %s", bound->text);
     return OG_BAD_VALUE;
   }
@@ -163,10 +175,77 @@ static og_status check_given_if(const og_plan *plan, int32_t field) {
                         wanted ? "@ is on, but @ is not given" : "@ is off, but @ is given");
 }
 
+/* Where one number of a parameter lies, with its type. NULL if there is none. */
+static const char *find_number(const og_entry *entry, int32_t param, int64_t member,
+                               const og_type **type) {
+  const og_param_field *field = &entry->plan->op->params[param];
+  const char *value = value_of(entry->plan, field);
+  *type = type_of(field);
+  if (!value || (*type)->kind != OG_KIND_TUPLE) return value;
+  const og_span tuple = *(const og_span *)(const void *)value;
+  if (field->per_entry) member = tuple.size == OG_EVERY_ENTRY ? 0 : entry->index;
+  *type = (*type)->item;
+  return tuple.size == 0 ? NULL : (const char *)tuple.data + (size_t)member * (*type)->size;
+}
+
+/* Whether a condition reads it from a tuple that has a value of its own for each entry. */
+static bool varies(const og_plan *plan, const og_operand *operand) {
+  const og_param_field *field = &plan->op->params[operand->param];
+  const og_span *tuple = field->per_entry ? (const void *)value_of(plan, field) : NULL;
+  return tuple && tuple->size != OG_EVERY_ENTRY && operand->member != OG_PRESENCE;
+}
+
+/* As in "betas[1] is 0.5". */
+static void append_operand(const og_entry *entry, const og_operand *operand) {
+  const og_param_field *field = &entry->plan->op->params[operand->param];
+  og_name name = og_param_name(entry->plan, field);
+  if (varies(entry->plan, operand)) name.entry = entry->index;
+  og_append_naming(&name, "@");
+  const bool is_given = og_is_given(entry, operand->param);
+  if (!is_given || operand->member == OG_PRESENCE) {
+    og_append(" is %s", is_given ? "given" : "not given");
+    return;
+  }
+  if (field->length) og_append("[%d]", (int)operand->member);
+  const og_type *type;
+  const char *value = find_number(entry, operand->param, operand->member, &type);
+  if (operand->members) {
+    og_append(" is %s", operand->members[read_number(type, value).i]);
+  } else {
+    append_number(type, read_number(type, value));
+  }
+}
+
+/* Values that serve all entries are checked even if there are no entries. */
+static og_status check_requirement(const og_plan *plan, const og_requirement *requirement) {
+  const int32_t count = requirement->operand_count;
+  int64_t entries = 1;
+  for (int32_t index = 0; index < count; ++index) {
+    const og_operand *operand = &requirement->operands[index];
+    if (operand->member != OG_PRESENCE && is_waived(plan, &plan->op->params[operand->param])) {
+      return OG_OK;
+    }
+    if (varies(plan, operand)) entries = plan->entries;
+  }
+  for (og_entry entry = {plan, 0, NULL}; entry.index < entries; ++entry.index) {
+    if (requirement->holds(&entry)) continue;
+    og_fail(OG_BAD_VALUE, plan->op->name, "requires %s", requirement->text);
+    for (int32_t index = 0; index < count; ++index) {
+      og_append("%s", index == 0 ? ", but " : index == count - 1 ? " and " : ", ");
+      append_operand(&entry, &requirement->operands[index]);
+    }
+    return OG_BAD_VALUE;
+  }
+  return OG_OK;
+}
+
 og_status og_check_params(const og_plan *plan) {
   for (int32_t index = 0; index < plan->op->param_count; ++index) {
     const og_param_field *field = &plan->op->params[index];
     OG_TRY(check_value(plan, field, NULL, field->type, (const char *)plan->args + field->offset));
+  }
+  for (int32_t index = 0; index < plan->op->requirement_count; ++index) {
+    OG_TRY(check_requirement(plan, &plan->op->requirements[index]));
   }
   for (int32_t field = 0; field < plan->op->tensor_count; ++field) {
     if (plan->op->tensors[field].given_if) OG_TRY(check_given_if(plan, field));
@@ -201,17 +280,9 @@ bool og_is_given(const og_entry *entry, int32_t param) {
 }
 
 double og_param(const og_entry *entry, int32_t param, int64_t member) {
-  const og_param_field *field = &entry->plan->op->params[param];
-  const og_type *type = type_of(field);
-  const char *value = value_of(entry->plan, field);
+  const og_type *type;
+  const char *value = find_number(entry, param, member, &type);
   if (!value) return 0;
-  if (type->kind == OG_KIND_TUPLE) {
-    const og_span tuple = *(const og_span *)(const void *)value;
-    if (field->per_entry) member = tuple.size == OG_EVERY_ENTRY ? 0 : entry->index;
-    if (tuple.size == 0) return 0;
-    type = type->item;
-    value = (const char *)tuple.data + (size_t)member * type->size;
-  }
   const og_number number = read_number(type, value);
   return type->kind == OG_KIND_FLOATING   ? number.f
          : type->kind == OG_KIND_UNSIGNED ? (double)number.u

@@ -10,6 +10,7 @@ from opgen.commands.changes.effects import BREAKING, COMPATIBLE, RECOMPILE, Effe
 from opgen.commands.changes.optimizers import optimizer_changes
 from opgen.commands.verification import cases
 from opgen.commands.verification.comparison import difference, evaluated
+from opgen.kernel.evaluate import holds
 from opgen.model.description import fingerprint, value_text
 from opgen.model.graph import PER_ELEMENT, unit_of
 from opgen.model.library import Library, Operator
@@ -54,7 +55,7 @@ def _is_twin(old: Operator, new: Operator) -> bool:
 
 
 def _operator(old: Operator, new: Operator, has_struct: bool) -> Found:
-    found = [*_fields(old, new), *_order(old, new), *_dtypes(old, new)]
+    found = [*_fields(old, new), *_order(old, new), *_dtypes(old, new), *_requirements(old, new)]
     worst = max((effect for effect, _ in found), default=COMPATIBLE)
     if has_struct and worst is COMPATIBLE and fingerprint(old) != fingerprint(new):
         found.append((RECOMPILE, "the C struct's fingerprint changes"))
@@ -188,6 +189,23 @@ def _follows(bound: Bound, param: Param) -> bool:
             if bound.admits(nearest) or (is_open and other.limit == bound.limit):
                 return True
     return False
+
+
+def _requirements(old: Operator, new: Operator) -> Found:
+    """Conditions are compared as text, so one that is merely reworded counts as new."""
+    before, after = (
+        {(it.text.replace(" ", ""), *(p.name for p in it.params)): it for it in op.requirements}
+        for op in (old, new)
+    )
+    left_out = {
+        p.name: p.default.value for p in new.params if p.default and p.name not in old.positions
+    }
+    for key, requirement in after.items():
+        if key not in before:
+            effect = COMPATIBLE if holds(requirement, left_out) else BREAKING
+            yield effect, f"now requires {requirement.text}"
+    gone = (it for key, it in before.items() if key not in after)
+    yield from ((COMPATIBLE, f"no longer requires {it.text}") for it in gone)
 
 
 def _order(old: Operator, new: Operator) -> Found:

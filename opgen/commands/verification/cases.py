@@ -6,7 +6,6 @@ one may be None.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -14,15 +13,14 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
+from opgen.commands.verification import parameters
 from opgen.kernel.evaluate import Array
 from opgen.kernel.order import CHUNK, LANES
 from opgen.model.graph import PER_ELEMENT, PER_ENTRY
 from opgen.model.library import Operator
 from opgen.model.naming import PYTHON_FIELDS
-from opgen.model.signature import Bound
 from opgen.targets.python import function_name
-from opgen.types import tree
-from opgen.types.registry import Dtype, Family, Scalar, round_to_float32
+from opgen.types.registry import Dtype
 
 Arguments: TypeAlias = dict[str, Any]
 Combination: TypeAlias = Sequence[Dtype | None]
@@ -74,9 +72,7 @@ def build(
             shape = len(shapes) if op.axes(tensor) == PER_ENTRY else ()
             arguments[tensor.name] = array(random, shape, combination[column])
     random = np.random.default_rng(seed).spawn(1)[0]  # The same choices for any sizes and data.
-    for param in op.params:
-        length = len(shapes) if param.per_entry else param.length
-        arguments[param.name] = _value(random, param.type, length, param.bounds)
+    arguments |= parameters.draw(op, len(shapes), random)
     for tensor in op.tensors:
         if switch := op.switches.get(tensor):
             given = bool(np.any(arguments[switch.name]))
@@ -123,43 +119,6 @@ def array(random: np.random.Generator, shape: Shape, name: object, data: str = "
     picks = random.choice(awkward, shape) * random.choice([-1, 1], shape)
     with np.errstate(all="ignore"):
         return np.where(random.random(shape) < 0.25, picks, values).astype(dtype)
-
-
-def _value(
-    random: np.random.Generator, type_: tree.Type, length: int | None, bounds: Sequence[Bound]
-) -> Any:
-    match type_:
-        case tree.Optional(item):
-            return _value(random, item, length, bounds) if random.random() < 0.7 else None
-        case tree.Tuple() | tree.Shape():
-            count = 2 if length is None else length
-            return [_value(random, type_.item, None, bounds) for _ in range(count)]
-        case tree.Enum(members):
-            return members[random.integers(len(members))]
-        case Scalar(family=Family.BOOL):
-            return bool(random.integers(2))
-        case Scalar(family=Family.TEXT):
-            return "text"
-    assert isinstance(type_, Scalar)
-    return _number(random, type_, bounds)
-
-
-def _number(random: np.random.Generator, scalar: Scalar, bounds: Sequence[Bound]) -> float:
-    """A value near the bounds, or near 0 if there are none; now and then a bound or 0 itself."""
-    limits = [bound.limit for bound in bounds if math.isfinite(bound.limit)] or [0]
-    near = limits[random.integers(len(limits))]
-    candidates: list[float]
-    if scalar.is_integer:
-        nearby = (int(near) + step for step in random.permutation(range(-12, 13)).tolist())
-        candidates = [value for value in nearby if value in scalar.integers]
-    else:
-        reach = min(max(limits) - min(limits), 1) or max(1, abs(near) / 2)
-        candidates = [near + step * reach for step in random.uniform(-1, 1, 20).tolist()]
-        candidates += [min(limits) / 2 + max(limits) / 2, *(bound.limit for bound in bounds)]
-        candidates = [0.0, near] * (random.random() < 0.1) + candidates
-        if scalar.bits == 32:
-            candidates = list(map(round_to_float32, candidates))
-    return next((x for x in candidates if all(bound.admits(x) for bound in bounds)), near)
 
 
 def with_tensors(op: Operator, arguments: Arguments, convert: Callable[[Any], Any]) -> Arguments:

@@ -10,7 +10,7 @@ from opgen.kernel.order import CHUNK, LANES
 from opgen.model.description import digest, signature_text
 from opgen.model.library import Library, Operator
 from opgen.spec.fields import MAX_RANK
-from opgen.targets.c import descriptors, hand_written, header, layout, names, structs
+from opgen.targets.c import descriptors, hand_written, header, layout, names, requirements, structs
 from opgen.targets.c.kernel import source
 from opgen.targets.c.listing import functions_header
 from opgen.targets.common.base import File, Target, copied, once, render
@@ -95,7 +95,13 @@ def digests(library: Library) -> dict[str, str]:
     runtime = digest([__version__, *texts])
     own = [text for file in hand_written.files(library) for text in (file.path, file.text)]
     return {"(runtime)": runtime, "(impl)": digest(own)} | {
-        op.name: digest([signature_text(op), source(op) if op.has_kernel else ""])
+        op.name: digest(
+            [
+                signature_text(op),
+                source(op) if op.has_kernel else "",
+                *map(repr, requirements.views(op)),
+            ]
+        )
         for op in library.with_variants
     }
 

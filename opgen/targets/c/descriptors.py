@@ -10,7 +10,7 @@ from opgen.model.graph import Op, unit_of
 from opgen.model.library import Library, Operator
 from opgen.model.signature import Param, TensorField
 from opgen.spec.implementations import c_function
-from opgen.targets.c import names
+from opgen.targets.c import names, requirements
 from opgen.targets.common.base import once
 from opgen.types.registry import Dtype, Family, Scalar
 from opgen.types.tree import Enum, Optional, Tensor, Type, innermost, layers, spell, tag
@@ -30,6 +30,7 @@ class Descriptor:
     tables: list[tuple[str, str, list[list[str]]]]
     """The type and name of each table of fields, and each field's designated initializers."""
     bounds: dict[str, list[str]]
+    requirements: list[requirements.RequirementView]
     combinations: list[str]
     initializers: list[str]
 
@@ -114,6 +115,9 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
     if op.tensors:
         initializers.append(f".combination_count = {len(op.combinations)}")
         initializers.append(f".combinations = og_dtypes_of_{op.name}")
+    if op.requirements:
+        initializers.append(f".requirement_count = {len(op.requirements)}")
+        initializers.append(f".requirements = og_requirements_of_{op.name}")
     if op.has_kernel:
         initializers.append(_kernel_initializer(op))
     hand_written = c_function(library, op) if op.name in library.hand_written.c else None
@@ -130,6 +134,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         tables=[
             (f"og_{k}_field", f"og_{k}s_of_{op.name}", rows) for k, rows in fields.items() if rows
         ],
+        requirements=list(requirements.views(op)),
         bounds=dict(bounds.values()),
         combinations=[", ".join(map(dtype_constant, row)) for row in op.combinations if row],
         initializers=initializers,

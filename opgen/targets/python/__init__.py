@@ -238,7 +238,15 @@ def _doc_lines(op: Operator, fields: list[Field], outputs: list[TensorField]) ->
         text = sentences(f"{PYTHON_FIELDS.spell(field.name)}:", field.doc, f"({', '.join(facts)})")
         arguments += wrap(text, WIDTH - 8, hanging="    ")
     returns = ", ".join(PYTHON_FIELDS.spell(tensor.name) for tensor in outputs)
-    sections = {"Args": arguments, "Dtypes": dtype_lines(op), "Returns": wrap(returns, WIDTH - 8)}
+    conditions = [
+        line for it in op.requirements for line in wrap(it.text, WIDTH - 8, hanging="    ")
+    ]
+    sections = {
+        "Args": arguments,
+        "Dtypes": dtype_lines(op),
+        "Requires": conditions,
+        "Returns": wrap(returns, WIDTH - 8),
+    }
     for title, body in sections.items():
         lines += ["", f"{title}:", *(f"    {line}".rstrip() for line in body)] if body else []
     return lines

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from opgen.kernel.schedule import schedule
-from opgen.model.description import constraints, shortest
+from opgen.model.description import constraints, requirement_notes, shortest
 from opgen.model.graph import REDUCTIONS, Op, needed_for
 from opgen.model.library import Library, Operator
 from opgen.model.naming import PYTHON_FIELDS, Claim
@@ -152,7 +152,8 @@ def _class(
     arguments = ['params: The weights, or dicts that each hold some, under "params", and options.']
     for key, (_, _, doc) in options.items():
         arguments += wrap(f"{key}: {doc}", WIDTH - 8, hanging="    ") if doc else []
-    lines = wrap(f"The optimizer whose step is `{op.name}`.\n\n{op.doc}".strip(), WIDTH - 7)
+    paragraphs = [f"The optimizer whose step is `{op.name}`.", op.doc, *requirement_notes(op)]
+    lines = wrap("\n\n".join(filter(None, paragraphs)), WIDTH - 7)
     lines += ["", "Args:", *(f"    {line}".rstrip() for line in arguments)]
     parameters = [
         f"{key}: {annotation}" + (f" = {default}" if default else "")

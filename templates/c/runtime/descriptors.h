@@ -83,6 +83,25 @@ typedef struct {
   const og_bound *bounds;
 } og_param_field;
 
+enum { OG_PRESENCE = -1 };
+
+/* A value that a condition reads. */
+typedef struct {
+  int32_t param;
+  int32_t member;             /* Of a tuple. OG_PRESENCE if it only asks whether `param` is None. */
+  const char *const *members; /* The names of an enum's. */
+} og_operand;
+
+typedef struct og_entry og_entry;
+
+/* A condition between parameters. */
+typedef struct {
+  const char *text;
+  bool (*holds)(const og_entry *entry);
+  int32_t operand_count;
+  const og_operand *operands;
+} og_requirement;
+
 typedef enum { OG_IN, OG_INOUT, OG_OUT } og_access;
 
 /* What a tensor holds one value for. OG_ANY_SHAPE is for hand-written operators. */
@@ -106,10 +125,11 @@ typedef struct {
   const char *name;
   const char *signature;
   uint64_t fingerprint;
-  int32_t tensor_count, param_count, combination_count;
+  int32_t tensor_count, param_count, combination_count, requirement_count;
   const og_tensor_field *tensors;
   const og_param_field *params;
   const uint8_t *combinations; /* A row of tensor_count dtypes for each. */
+  const og_requirement *requirements;
   const og_kernel *kernel;
   bool reads_numel; /* Whether the kernel's scalars may depend on an entry's size. */
   int32_t (*function)(const void *args); /* The hand-written one, if there is one. */

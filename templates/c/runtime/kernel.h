@@ -10,11 +10,11 @@
 #define og_param OG_PRIVATE(param)
 #define og_value OG_PRIVATE(value)
 
-typedef struct {
+struct og_entry {
   const og_plan *plan;
   int64_t index;
   double *slots; /* Values handed from one step to the next. */
-} og_entry;
+};
 
 static inline og_entry og_entry_at(const og_plan *plan, int64_t index) {
   return (og_entry){plan, index, plan->slots + index * plan->slot_count};

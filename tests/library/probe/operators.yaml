@@ -37,3 +37,23 @@ params:
   count:  {type: int64, default: 0, below: 9007199254740993}
   single: {type: float, default: 0, max: 0}
   double: {type: double, default: 0, max: 0}
+---
+op: conditional
+doc: Has a condition on each kind of parameter.
+tensors:
+  xs: {type: list<tensor<float32>>, access: inout, each: x}
+params:
+  rates:  {type: tuple<double>, each: rate, default: 1, min: 0}
+  limit:  optional<float>
+  shares: {type: tuple<double>, length: 2, default: [0.25, 0.75]}
+  mode:   {type: enum<plain|warm>, default: plain}
+  count:  {type: uint32, default: 0}
+  fast:   {type: bool, default: false}
+require:
+  - limit is None or rate <= limit
+  - shares[0] + shares[1] == 1
+  - mode != "warm" or max(count, 1) > 10000
+  - not fast or
+    limit is not None  # Two lines.
+kernel: |
+  x *= rate

@@ -97,6 +97,7 @@ tensors:
 params:
   lrs:  {type: tuple<double>, each: lr, default: 1}
   base: {type: double, default: 0.5}
+require: [lr * base < 100, base != 7]
 kernel: |
   peak = max(peak, amax(abs(g)))
   pace += total(mean(g * g))
