@@ -35,6 +35,7 @@ set(sources
   src/runtime/threads.c
   src/abi.c
   src/api.c
+  src/kernels/adam.c
   src/kernels/adamw.c
   src/kernels/lamb.c
   src/kernels/lars.c
@@ -45,6 +46,7 @@ set(sources
   src/kernels/multi_sum_sq.c
   src/kernels/preloaded_multi_sgd_mom_update.c
   src/kernels/sgd.c
+  src/kernels/adam_in_class.c
   src/kernels/adamw_in_class.c
 )
 

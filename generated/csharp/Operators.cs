@@ -7,6 +7,135 @@ using System.Runtime.InteropServices;
 /// <summary>Fused optimizer steps that give the same bits on every platform.</summary>
 public static class Operators
 {
+    /// <summary>One step of Adam on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.Adam (Kingma and Ba, 2015): the decay is added to
+    /// the gradient, unless it is decoupled, which gives AdamW. The state has the weights'
+    /// dtype, or is float32 under 16-bit weights. Avoid float16 state: small second moments
+    /// underflow in it, and the step explodes.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32, M = float32<br/>
+    /// - T = float64, S = float64, M = float64<br/>
+    /// - T = float16, S = float16, M = float32<br/>
+    /// - T = bfloat16, S = bfloat16, M = float32
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="expAvgs">
+    /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="expAvgSqs">
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="steps">
+    /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The learning rate. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.001)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="betas">
+    /// The decay rates of the two moments. (tuple&lt;double&gt;, length 2, at least 0.0, below 1.0,
+    /// default [0.9, 0.999])
+    /// </param>
+    /// <param name="eps">Added to the denominator. (double, at least 0.0, default 1e-08)</param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <param name="amsgrad">
+    /// Divide by the largest second moment so far. (bool, default false)
+    /// </param>
+    /// <param name="decoupledWeightDecay">
+    /// Shrink the weights instead of adding the decay to the gradient. (bool, default false)
+    /// </param>
+    /// <param name="masterWeights">
+    /// Update float32 copies of the weights, and round those into the weights. (bool, default
+    /// false)
+    /// </param>
+    /// <param name="maxGradNorm">
+    /// Step as if clip_grad_norm_ had been applied to all the gradients, which stay as they are.
+    /// (optional&lt;double&gt;, at least 0.0, default none)
+    /// </param>
+    /// <param name="maxExpAvgSqs">
+    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+    /// </param>
+    /// <param name="masters">
+    /// For master_weights. Start them as the weights. (optional&lt;list&lt;tensor&lt;M&gt;&gt;&gt;,
+    /// inout)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Adam(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> expAvgs,
+        ReadOnlySpan<Tensor> expAvgSqs,
+        PerEntry<long> steps,
+        PerEntry<double> lrs = default,
+        PerEntry<double> wds = default,
+        double[]? betas = null,
+        double eps = 1e-08,
+        bool maximize = false,
+        bool amsgrad = false,
+        bool decoupledWeightDecay = false,
+        bool masterWeights = false,
+        double? maxGradNorm = null,
+        Tensor[]? maxExpAvgSqs = null,
+        Tensor[]? masters = null)
+    {
+        using var call = new Call("adam");
+        var args = new AdamNativeArgs
+        {
+            Fingerprint = 0xB2008232B98C18EB,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            expAvgs = call.Field("exp_avgs").Sequence(expAvgs, call.Written),
+            expAvgSqs = call.Field("exp_avg_sqs").Sequence(expAvgSqs, call.Written),
+            maxExpAvgSqs = call.Field("max_exp_avg_sqs")
+                .Optional(maxExpAvgSqs, it => call.Sequence(it, call.Written)),
+            masters = call.Field("masters")
+                .Optional(masters, it => call.Sequence(it, call.Written)),
+            steps = call.Field("steps").Entries(steps),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.001)),
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
+            eps = eps,
+            maximize = call.Flag(maximize),
+            amsgrad = call.Flag(amsgrad),
+            decoupledWeightDecay = call.Flag(decoupledWeightDecay),
+            masterWeights = call.Flag(masterWeights),
+            maxGradNorm = call.Optional(maxGradNorm),
+        };
+        call.Run("optimops_adam", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 224)]
+    private struct AdamNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> expAvgs;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> expAvgSqs;
+        [FieldOffset(72)] public NativeOptional<NativeSpan<NativeTensor>> maxExpAvgSqs;
+        [FieldOffset(96)] public NativeOptional<NativeSpan<NativeTensor>> masters;
+        [FieldOffset(120)] public NativeSpan<long> steps;
+        [FieldOffset(136)] public NativeSpan<double> lrs;
+        [FieldOffset(152)] public NativeSpan<double> wds;
+        [FieldOffset(168)] public NativeSpan<double> betas;
+        [FieldOffset(184)] public double eps;
+        [FieldOffset(192)] public NativeBool maximize;
+        [FieldOffset(196)] public NativeBool amsgrad;
+        [FieldOffset(200)] public NativeBool decoupledWeightDecay;
+        [FieldOffset(204)] public NativeBool masterWeights;
+        [FieldOffset(208)] public NativeOptional<double> maxGradNorm;
+    }
+
     /// <summary>One step of Adam with decoupled weight decay on several weights at once.</summary>
     /// <remarks>
     /// <para>

@@ -160,6 +160,99 @@ OPTIMOPS_API int32_t optimops_get_num_threads(void);
 OPTIMOPS_API int32_t optimops_set_instruction_set(const char *name);
 OPTIMOPS_API const char *optimops_get_instruction_set(void);
 
+/* ---- adam ---- */
+
+typedef struct optimops_adam_args {
+  /** Set by OPTIMOPS_ADAM_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** First moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avgs;
+  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avg_sqs;
+  /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`, inout) */
+  optimops_optional_tensor_list max_exp_avg_sqs;
+  /** For master_weights. Start them as the weights. (`optional<list<tensor<M>>>`, inout) */
+  optimops_optional_tensor_list masters;
+  /**
+   * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
+   */
+  optimops_tuple_int64 steps;
+  /** The learning rate. (`tuple<double>`, one per entry, at least 0.0, default 0.001) */
+  optimops_tuple_double lrs;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /**
+   * The decay rates of the two moments. (`tuple<double>`, length 2, at least 0.0, below 1.0,
+   * default [0.9, 0.999])
+   */
+  optimops_tuple_double betas;
+  /** Added to the denominator. (`double`, at least 0.0, default 1e-08) */
+  double eps;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+  /** Divide by the largest second moment so far. (`bool`, default false) */
+  int32_t amsgrad;
+  /** Shrink the weights instead of adding the decay to the gradient. (`bool`, default false) */
+  int32_t decoupled_weight_decay;
+  /**
+   * Update float32 copies of the weights, and round those into the weights. (`bool`, default false)
+   */
+  int32_t master_weights;
+  /**
+   * Step as if clip_grad_norm_ had been applied to all the gradients, which stay as they are.
+   * (`optional<double>`, at least 0.0, default none)
+   */
+  optimops_optional_double max_grad_norm;
+} optimops_adam_args;
+
+OPTIMOPS_UNUSED static const double optimops_adam_lrs_default[] = {0.001};
+OPTIMOPS_UNUSED static const double optimops_adam_wds_default[] = {0.0};
+OPTIMOPS_UNUSED static const double optimops_adam_betas_default[] = {0.9, 0.999};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ADAM_ARGS_INIT { \
+  UINT64_C(0xb2008232b98c18eb), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* exp_avgs */ {NULL, 0}, \
+  /* exp_avg_sqs */ {NULL, 0}, \
+  /* max_exp_avg_sqs */ {0, {NULL, 0}}, \
+  /* masters */ {0, {NULL, 0}}, \
+  /* steps */ {NULL, 0}, \
+  /* lrs */ {optimops_adam_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* wds */ {optimops_adam_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* betas */ {optimops_adam_betas_default, 2}, \
+  /* eps */ 1e-08, \
+  /* maximize */ 0, \
+  /* amsgrad */ 0, \
+  /* decoupled_weight_decay */ 0, \
+  /* master_weights */ 0, \
+  /* max_grad_norm */ {0, (double)OPTIMOPS_NAN}, \
+}
+
+/**
+ * One step of Adam on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Adam (Kingma and Ba, 2015): the decay is added to the
+ * gradient, unless it is decoupled, which gives AdamW. The state has the weights' dtype, or is
+ * float32 under 16-bit weights. Avoid float16 state: small second moments underflow in it, and the
+ * step explodes.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32, M = float32
+ * - T = float64, S = float64, M = float64
+ * - T = float16, S = float16, M = float32
+ * - T = bfloat16, S = bfloat16, M = float32
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_adam(
+    const optimops_adam_args *args);
+
 /* ---- adamw ---- */
 
 typedef struct optimops_adamw_args {

@@ -317,6 +317,105 @@ inline void set_num_threads(std::int32_t count) { detail::check(optimops_set_num
 
 inline std::int32_t get_num_threads() { return optimops_get_num_threads(); }
 
+/** The optional tensors of adam. */
+struct adam_tensors {
+  /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`) */
+  std::optional<span<tensor>> max_exp_avg_sqs = std::nullopt;
+  /** For master_weights. Start them as the weights. (`optional<list<tensor<M>>>`) */
+  std::optional<span<tensor>> masters = std::nullopt;
+};
+
+/**
+ * One step of Adam on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Adam (Kingma and Ba, 2015): the decay is added to the
+ * gradient, unless it is decoupled, which gives AdamW. The state has the weights' dtype, or is
+ * float32 under 16-bit weights. Avoid float16 state: small second moments underflow in it, and the
+ * step explodes.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32, M = float32
+ * - T = float64, S = float64, M = float64
+ * - T = float16, S = float16, M = float32
+ * - T = bfloat16, S = bfloat16, M = float32
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] exp_avgs First moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
+ * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param betas The decay rates of the two moments. (`tuple<double>`, length 2, at least 0.0, below
+ *   1.0)
+ * @param eps Added to the denominator. (`double`, at least 0.0)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @param amsgrad Divide by the largest second moment so far. (`bool`)
+ * @param decoupled_weight_decay Shrink the weights instead of adding the decay to the gradient.
+ *   (`bool`)
+ * @param master_weights Update float32 copies of the weights, and round those into the weights.
+ *   (`bool`)
+ * @param max_grad_norm Step as if clip_grad_norm_ had been applied to all the gradients, which stay
+ *   as they are. (`optional<double>`, at least 0.0)
+ * @param more The optional tensors: max_exp_avg_sqs, masters.
+ * @throws error If the call is refused or fails.
+ */
+inline void adam(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const adam_tensors &more,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool maximize = false,
+    bool amsgrad = false,
+    bool decoupled_weight_decay = false,
+    bool master_weights = false,
+    std::optional<double> max_grad_norm = std::nullopt) {
+  ::optimops_adam_args args = OPTIMOPS_ADAM_ARGS_INIT;
+  detail::call call("adam");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.max_exp_avg_sqs, more.max_exp_avg_sqs, "max_exp_avg_sqs", /*written=*/true);
+  call.set(args.masters, more.masters, "masters", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  call.set(args.amsgrad, amsgrad, "amsgrad");
+  call.set(args.decoupled_weight_decay, decoupled_weight_decay, "decoupled_weight_decay");
+  call.set(args.master_weights, master_weights, "master_weights");
+  call.set(args.max_grad_norm, max_grad_norm, "max_grad_norm");
+  detail::check(::optimops_adam(&args));
+}
+
+/** The same, without any optional tensor. */
+inline void adam(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool maximize = false,
+    bool amsgrad = false,
+    bool decoupled_weight_decay = false,
+    bool master_weights = false,
+    std::optional<double> max_grad_norm = std::nullopt) {
+  adam(weights, grads, exp_avgs, exp_avg_sqs, adam_tensors{}, steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm);
+}
+
 /** The optional tensors of adamw. */
 struct adamw_tensors {
   /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`) */

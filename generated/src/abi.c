@@ -67,6 +67,25 @@ SIZE(optimops_optional_tensor_list, 24, 24, 16);
 AT(optimops_optional_tensor_list, present, 0, 0, 0);
 AT(optimops_optional_tensor_list, value, 8, 8, 4);
 
+SIZE(optimops_adam_args, 224, 224, 172);
+AT(optimops_adam_args, fingerprint, 0, 0, 0);
+AT(optimops_adam_args, weights, 8, 8, 8);
+AT(optimops_adam_args, grads, 24, 24, 20);
+AT(optimops_adam_args, exp_avgs, 40, 40, 32);
+AT(optimops_adam_args, exp_avg_sqs, 56, 56, 44);
+AT(optimops_adam_args, max_exp_avg_sqs, 72, 72, 56);
+AT(optimops_adam_args, masters, 96, 96, 72);
+AT(optimops_adam_args, steps, 120, 120, 88);
+AT(optimops_adam_args, lrs, 136, 136, 100);
+AT(optimops_adam_args, wds, 152, 152, 112);
+AT(optimops_adam_args, betas, 168, 168, 124);
+AT(optimops_adam_args, eps, 184, 184, 136);
+AT(optimops_adam_args, maximize, 192, 192, 144);
+AT(optimops_adam_args, amsgrad, 196, 196, 148);
+AT(optimops_adam_args, decoupled_weight_decay, 200, 200, 152);
+AT(optimops_adam_args, master_weights, 204, 204, 156);
+AT(optimops_adam_args, max_grad_norm, 208, 208, 160);
+
 SIZE(optimops_adamw_args, 224, 224, 168);
 AT(optimops_adamw_args, fingerprint, 0, 0, 0);
 AT(optimops_adamw_args, weights, 8, 8, 8);

@@ -19,6 +19,171 @@ static const og_type og_type_tuple_float = {OG_KIND_TUPLE, sizeof(optimops_tuple
 static const og_type og_type_tuple_int64 = {OG_KIND_TUPLE, sizeof(optimops_tuple_int64), &og_type_int64, 0};
 static const og_type og_type_optional_tensor_list = {OG_KIND_OPTIONAL, sizeof(optimops_optional_tensor_list), &og_type_tensor_list, offsetof(optimops_optional_tensor_list, value)};
 
+/* ---- adam ---- */
+
+static const og_bound og_bounds_0_of_adam[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_adam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_adam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_adam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_BELOW, {.f = 1.0}, "below 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_adam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_9_of_adam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_adam[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_adam_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_adam},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adam_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_adam},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adam_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_2_of_adam},
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adam_args, betas),
+   .length = 2,
+   .bounds = og_bounds_3_of_adam},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adam_args, eps),
+   .bounds = og_bounds_4_of_adam},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adam_args, maximize)},
+  {.name = "amsgrad",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adam_args, amsgrad)},
+  {.name = "decoupled_weight_decay",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adam_args, decoupled_weight_decay)},
+  {.name = "master_weights",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adam_args, master_weights)},
+  {.name = "max_grad_norm",
+   .type = &og_type_optional_double,
+   .offset = offsetof(optimops_adam_args, max_grad_norm),
+   .bounds = og_bounds_9_of_adam},
+};
+
+static const og_tensor_field og_tensors_of_adam[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adam_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adam_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avgs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adam_args, exp_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avg_sqs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adam_args, exp_avg_sqs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "max_exp_avg_sqs",
+   .type = &og_type_optional_tensor_list,
+   .offset = offsetof(optimops_adam_args, max_exp_avg_sqs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT,
+   .given_if = &og_params_of_adam[6 /* amsgrad */]},
+  {.name = "masters",
+   .type = &og_type_optional_tensor_list,
+   .offset = offsetof(optimops_adam_args, masters),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT,
+   .given_if = &og_params_of_adam[8 /* master_weights */]},
+};
+
+static const uint8_t og_dtypes_of_adam[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_adam);
+
+static const og_op og_op_adam = {
+  .name = "adam",
+  .signature =
+    "adam(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout exp_avgs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout masters: optional<list<tensor<M>>>,\n"
+    "  steps: tuple<int64>,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, below 1.0\n"
+    "  eps: double = 1e-08,  # at least 0.0\n"
+    "  maximize: bool = false,\n"
+    "  amsgrad: bool = false,\n"
+    "  decoupled_weight_decay: bool = false,\n"
+    "  master_weights: bool = false,\n"
+    "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
+    "     or T = float64, S = float64, M = float64\n"
+    "     or T = float16, S = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  optimizer Adam(lr, betas, eps, weight_decay, amsgrad, *, maximize, decoupled_weight_decay, master_weights, max_grad_norm)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state exp_avg starts as 0.0\n"
+    "    state exp_avg_sq starts as 0.0\n"
+    "    state max_exp_avg_sq starts as 0.0, when amsgrad\n"
+    "    state master starts as the weight, when master_weights",
+  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .param_count = 10, .params = og_params_of_adam,
+  .tensor_count = 6, .tensors = og_tensors_of_adam,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_adam,
+  .kernel = &OG_PRIVATE(kernel_of_adam),
+};
+
+int32_t optimops_adam(const optimops_adam_args *args) {
+  return (int32_t)og_call(&og_op_adam, args);
+}
+
 /* ---- adamw ---- */
 
 static const og_bound og_bounds_0_of_adamw[] = {
@@ -1002,6 +1167,21 @@ int32_t optimops_sgd(const optimops_sgd_args *args) {
   return (int32_t)og_call(&og_op_sgd, args);
 }
 
+/* ---- adam_in_class, a variant with no entry point of its own ---- */
+
+extern const og_kernel OG_PRIVATE(kernel_of_adam_in_class);
+
+static const og_op og_op_adam_in_class = {
+  .name = "adam_in_class",
+  .signature = "that of optimops_adam",
+  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .param_count = 10, .params = og_params_of_adam,
+  .tensor_count = 6, .tensors = og_tensors_of_adam,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_adam,
+  .kernel = &OG_PRIVATE(kernel_of_adam_in_class),
+};
+
 /* ---- adamw_in_class, a variant with no entry point of its own ---- */
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamw_in_class);
@@ -1020,6 +1200,7 @@ static const og_op og_op_adamw_in_class = {
 /* ---- The library ---- */
 
 const og_op *const OG_PRIVATE(operators)[] = {
+  &og_op_adam,
   &og_op_adamw,
   &og_op_lamb,
   &og_op_lars,
@@ -1030,12 +1211,14 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_multi_sum_sq,
   &og_op_preloaded_multi_sgd_mom_update,
   &og_op_sgd,
+  &og_op_adam_in_class,
   &og_op_adamw_in_class,
 };
 
 const char *const OG_PRIVATE(digests)[] = {
   "(runtime) 4fceb3963edf6fcd",
   "(impl) e3b0c44298fc1c14",
+  "adam 9e054ba6e67a7852",
   "adamw d0b2a8bf7770931c",
   "lamb 375e0790af5dacf5",
   "lars 2819c18e6642542e",
@@ -1046,11 +1229,12 @@ const char *const OG_PRIVATE(digests)[] = {
   "multi_sum_sq 043279aed8120da3",
   "preloaded_multi_sgd_mom_update 9bca40a91f2f85eb",
   "sgd 591b87edd5af2c6b",
+  "adam_in_class 2b32b9a3a76cd791",
   "adamw_in_class 95b133f059f6ffe8",
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 10; }
+int32_t optimops_operator_count(void) { return 11; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();

@@ -1,4 +1,4 @@
-"""The five algorithms as they are usually written, for one float64 weight at step `t`.
+"""The algorithms as they are usually written, for one float64 weight at step `t`.
 
 Each returns the new weight, and keeps what it must remember in `s`.
 """
@@ -33,6 +33,13 @@ def adamw(
         s["largest"] = np.maximum(s.get("largest", 0), s["v"])
         v = s["largest"] / (1 - betas[1] ** t)
     return w - lr * (m / (np.sqrt(v) + eps) + weight_decay * w)
+
+
+def adam(w, g, s, t, weight_decay=0, decoupled_weight_decay=False, maximize=False, **options):
+    g = -g if maximize else g
+    if decoupled_weight_decay:
+        return adamw(w, g, s, t, weight_decay=weight_decay, **options)
+    return adamw(w, g + weight_decay * w, s, t, weight_decay=0, **options)
 
 
 def sgd(
@@ -70,7 +77,7 @@ def lamb(w, g, s, t, lr=1e-3, betas=(0.9, 0.999), eps=1e-6, weight_decay=0.01, a
 
 class Reference:
     def __init__(self, name, weights):
-        self.update = {"AdamW": adamw, "SGD": sgd, "Lion": lion, "LARS": lars, "LAMB": lamb}[name]
+        self.update = globals()[name.lower()]
         self.weights = [weight.astype("float64") for weight in weights]
         self.states, self.counts = [{} for _ in weights], [0] * len(weights)
 

@@ -16,6 +16,7 @@ SPECS = Path(__file__).with_name("specs")
 SHAPES = [(3, 5), (), (67,), (0, 4), (2, 3, 4)]
 FULLEST = {
     "AdamW": {"amsgrad": True, "master_weights": True, "max_grad_norm": 1.0},
+    "Adam": {"amsgrad": True, "master_weights": True, "max_grad_norm": 1.0},
     "SGD": {"momentum": 0.9, "dampening": 0.25},
     "Lion": {},
     "LARS": {},

@@ -19,6 +19,7 @@ from ._runtime.settings import (
 __version__ = "0.1.0"
 __all__ = [
     "Tensor",
+    "adam",
     "adamw",
     "bind",
     "get_instruction_set",
@@ -41,6 +42,66 @@ if _typing.TYPE_CHECKING:
     from . import torch as torch
 else:
     from ._runtime.optimizers.lazy import __getattr__  # noqa: F401
+
+
+def adam(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    exp_avgs: Sequence[Tensor],
+    exp_avg_sqs: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int],
+    lrs: float | Sequence[float] = 0.001,
+    wds: float | Sequence[float] = 0.0,
+    betas: Sequence[float] = (0.9, 0.999),
+    eps: float = 1e-08,
+    maximize: bool = False,
+    amsgrad: bool = False,
+    decoupled_weight_decay: bool = False,
+    master_weights: bool = False,
+    max_grad_norm: float | None = None,
+    max_exp_avg_sqs: Sequence[Tensor] | None = None,
+    masters: Sequence[Tensor] | None = None,
+) -> None:
+    """One step of Adam on several weights at once.
+
+    The arithmetic follows torch.optim.Adam (Kingma and Ba, 2015): the decay is added to the
+    gradient, unless it is decoupled, which gives AdamW. The state has the weights' dtype, or is
+    float32 under 16-bit weights. Avoid float16 state: small second moments underflow in it, and
+    the step explodes.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
+        lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        betas: The decay rates of the two moments. (tuple<double>, length 2, at least 0.0, below
+            1.0)
+        eps: Added to the denominator. (double, at least 0.0)
+        maximize: Climb the gradient instead of descending it. (bool)
+        amsgrad: Divide by the largest second moment so far. (bool)
+        decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
+            (bool)
+        master_weights: Update float32 copies of the weights, and round those into the weights.
+            (bool)
+        max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
+            as they are. (optional<double>, at least 0.0)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
+        masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32, M = float32
+        T = float64, S = float64, M = float64
+        T = float16, S = float16, M = float32
+        T = bfloat16, S = bfloat16, M = float32
+    """
+    _OPERATORS["adam"].call(
+        (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
+        (steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm),
+    )
 
 
 def adamw(

@@ -5,9 +5,41 @@ from ._runtime import values
 from ._runtime.operators import Operator, Param, TensorField
 
 OPERATORS: dict[str, Operator] = {
+    "adam": Operator(
+        name="adam",
+        index=0,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("exp_avgs", "inout", "element", is_list=True),
+            TensorField("exp_avg_sqs", "inout", "element", is_list=True),
+            TensorField("max_exp_avg_sqs", "inout", "element", is_list=True, optional=True),
+            TensorField("masters", "inout", "element", is_list=True, optional=True),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("betas", values.Tuple(values.Real("double", bits=64))),
+            Param("eps", values.Real("double", bits=64)),
+            Param("maximize", values.Bool()),
+            Param("amsgrad", values.Bool()),
+            Param("decoupled_weight_decay", values.Bool()),
+            Param("master_weights", values.Bool()),
+            Param("max_grad_norm", values.Optional(values.Real("double", bits=64))),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32", "float32", "float32"),
+            ("float16", "float16", "float32", "float32", "float32", "float32"),
+            ("bfloat16", "bfloat16", "float32", "float32", "float32", "float32"),
+            ("float64", "float64", "float64", "float64", "float64", "float64"),
+            ("float16", "float16", "float16", "float16", "float16", "float32"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float32"),
+        ],
+    ),
     "adamw": Operator(
         name="adamw",
-        index=0,
+        index=1,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -38,7 +70,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lamb": Operator(
         name="lamb",
-        index=1,
+        index=2,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -63,7 +95,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lars": Operator(
         name="lars",
-        index=2,
+        index=3,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -87,7 +119,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lion": Operator(
         name="lion",
-        index=3,
+        index=4,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -108,7 +140,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_lars": Operator(
         name="multi_lars",
-        index=4,
+        index=5,
         tensors=[
             TensorField("lrs", "in", "element"),
             TensorField("weights_sum_sq", "in", "element"),
@@ -130,7 +162,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_mom_update": Operator(
         name="multi_sgd_mom_update",
-        index=5,
+        index=6,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -154,7 +186,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_update": Operator(
         name="multi_sgd_update",
-        index=6,
+        index=7,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -174,7 +206,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sum_sq": Operator(
         name="multi_sum_sq",
-        index=7,
+        index=8,
         tensors=[
             TensorField("tensors", "in", "element", is_list=True),
             TensorField("out", "out", "entry", model=0),
@@ -194,7 +226,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "preloaded_multi_sgd_mom_update": Operator(
         name="preloaded_multi_sgd_mom_update",
-        index=8,
+        index=9,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -224,7 +256,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "sgd": Operator(
         name="sgd",
-        index=9,
+        index=10,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),

@@ -7,6 +7,33 @@ from ._library import OPERATORS
 from ._runtime.optimizers import rules
 
 RULES = {
+    "Adam": rules.Rule(
+        name="Adam",
+        op=OPERATORS["adam"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=0.001, per_entry=True),
+            rules.Option("betas", param=3, default=(0.9, 0.999)),
+            rules.Option("eps", param=4, default=1e-08),
+            rules.Option("weight_decay", param=2, default=0.0, per_entry=True),
+            rules.Option("amsgrad", param=6, default=False),
+            rules.Option("maximize", param=5, default=False),
+            rules.Option("decoupled_weight_decay", param=7, default=False),
+            rules.Option("master_weights", param=8, default=False),
+            rules.Option("max_grad_norm", param=9, default=None),
+        ],
+        states=[
+            rules.State("exp_avg", tensor=2),
+            rules.State("exp_avg_sq", tensor=3),
+            rules.State("max_exp_avg_sq", tensor=4, when="amsgrad"),
+            rules.State("master", tensor=5, from_weight=True, when="master_weights"),
+        ],
+        count=rules.Option("step", param=0, per_entry=True),
+        op_with_masters=replace(OPERATORS["adam"], name="adam_in_class", index=11),
+        reduces=True,
+        deciders=["max_grad_norm"],
+    ),
     "AdamW": rules.Rule(
         name="AdamW",
         op=OPERATORS["adamw"],
@@ -29,7 +56,7 @@ RULES = {
             rules.State("master", tensor=5, from_weight=True, when="master_weights"),
         ],
         count=rules.Option("step", param=0, per_entry=True),
-        op_with_masters=replace(OPERATORS["adamw"], name="adamw_in_class", index=10),
+        op_with_masters=replace(OPERATORS["adamw"], name="adamw_in_class", index=12),
         reduces=True,
         deciders=["max_grad_norm"],
     ),

@@ -12,6 +12,40 @@ from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
 
 
+class adam:
+    """`adam` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        exp_avgs: Sequence[Tensor],
+        exp_avg_sqs: Sequence[Tensor],
+        *,
+        max_exp_avg_sqs: Sequence[Tensor] | None = None,
+        masters: Sequence[Tensor] | None = None,
+    ) -> None:
+        self._call = _OPERATORS["adam"].bind(
+            (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int],
+        lrs: float | Sequence[float] = 0.001,
+        wds: float | Sequence[float] = 0.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        maximize: bool = False,
+        amsgrad: bool = False,
+        decoupled_weight_decay: bool = False,
+        master_weights: bool = False,
+        max_grad_norm: float | None = None,
+    ) -> None:
+        self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm))
+
+
 class adamw:
     """`adamw` with its tensors given once."""
 

@@ -12,9 +12,69 @@ __all__ = [
     "LAMB",
     "LARS",
     "SGD",
+    "Adam",
     "AdamW",
     "Lion",
 ]
+
+
+class Adam(Optimizer):
+    """The optimizer whose step is `adam`.
+
+    One step of Adam on several weights at once.
+
+    The arithmetic follows torch.optim.Adam (Kingma and Ba, 2015): the decay is added to the
+    gradient, unless it is decoupled, which gives AdamW. The state has the weights' dtype, or is
+    float32 under 16-bit weights. Avoid float16 state: small second moments underflow in it, and
+    the step explodes.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        betas: The decay rates of the two moments. (length 2, at least 0.0, below 1.0)
+        eps: Added to the denominator. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        amsgrad: Divide by the largest second moment so far.
+        maximize: Climb the gradient instead of descending it.
+        decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
+        master_weights: Update float32 copies of the weights, and round those into the weights.
+        max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
+            as they are. (at least 0.0)
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["Adam"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.001,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        master_weights: bool = False,
+        max_grad_norm: float | None = None,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "amsgrad": amsgrad,
+                "maximize": maximize,
+                "decoupled_weight_decay": decoupled_weight_decay,
+                "master_weights": master_weights,
+                "max_grad_norm": max_grad_norm,
+                "state_dtype": state_dtype,
+            },
+        )
 
 
 class AdamW(Optimizer):

@@ -36,6 +36,7 @@ DTYPES = {
 DIGESTS = {
     "(runtime)": "4fceb3963edf6fcd",
     "(impl)": "e3b0c44298fc1c14",
+    "adam": "9e054ba6e67a7852",
     "adamw": "d0b2a8bf7770931c",
     "lamb": "375e0790af5dacf5",
     "lars": "2819c18e6642542e",
@@ -46,5 +47,6 @@ DIGESTS = {
     "multi_sum_sq": "043279aed8120da3",
     "preloaded_multi_sgd_mom_update": "9bca40a91f2f85eb",
     "sgd": "591b87edd5af2c6b",
+    "adam_in_class": "2b32b9a3a76cd791",
     "adamw_in_class": "95b133f059f6ffe8",
 }

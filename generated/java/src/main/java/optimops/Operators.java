@@ -9,6 +9,110 @@ public final class Operators {
   private Operators() {}
 
   /**
+   * One step of Adam on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adam (Kingma and Ba, 2015): the decay is added to the
+   * gradient, unless it is decoupled, which gives AdamW. The state has the weights' dtype,
+   * or is float32 under 16-bit weights. Avoid float16 state: small second moments underflow
+   * in it, and the step explodes.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32, M = float32<br>
+   * - T = float64, S = float64, M = float64<br>
+   * - T = float16, S = float16, M = float32<br>
+   * - T = bfloat16, S = bfloat16, M = float32
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adam(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expAvgSqs,
+      PerEntry<Long> steps) {
+    adam(weights, grads, expAvgs, expAvgSqs, steps, new AdamOptions());
+  }
+
+  /**
+   * One step of Adam on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adam (Kingma and Ba, 2015): the decay is added to the
+   * gradient, unless it is decoupled, which gives AdamW. The state has the weights' dtype,
+   * or is float32 under 16-bit weights. Avoid float16 state: small second moments underflow
+   * in it, and the step explodes.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32, M = float32<br>
+   * - T = float64, S = float64, M = float64<br>
+   * - T = float16, S = float16, M = float32<br>
+   * - T = bfloat16, S = bfloat16, M = float32
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @param options What may be left out: lrs, wds, betas, eps, maximize, amsgrad,
+   *     decoupledWeightDecay, masterWeights, maxGradNorm, maxExpAvgSqs, masters.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adam(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expAvgSqs,
+      PerEntry<Long> steps,
+      AdamOptions options) {
+    Objects.requireNonNull(options, "adam: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int expAvgsOffset = 40;
+    final int expAvgSqsOffset = 56;
+    final int maxExpAvgSqsOffset = 72;
+    final int mastersOffset = 96;
+    final int stepsOffset = 120;
+    final int lrsOffset = 136;
+    final int wdsOffset = 152;
+    final int betasOffset = 168;
+    final int epsOffset = 184;
+    final int maximizeOffset = 192;
+    final int amsgradOffset = 196;
+    final int decoupledWeightDecayOffset = 200;
+    final int masterWeightsOffset = 204;
+    final int maxGradNormOffset = 208;
+    try (var call = new Call("adam", 224)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xB2008232B98C18EBL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.SEQUENCE_OF_WRITTEN, expAvgSqs);
+      call.set(maxExpAvgSqsOffset, "max_exp_avg_sqs",
+          Codecs.OPTIONAL_SEQUENCE_OF_WRITTEN, options.maxExpAvgSqs);
+      call.set(mastersOffset, "masters", Codecs.OPTIONAL_SEQUENCE_OF_WRITTEN, options.masters);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.set(amsgradOffset, "amsgrad", Codecs.BOOL, options.amsgrad);
+      call.set(decoupledWeightDecayOffset, "decoupled_weight_decay",
+          Codecs.BOOL, options.decoupledWeightDecay);
+      call.set(masterWeightsOffset, "master_weights", Codecs.BOOL, options.masterWeights);
+      call.set(maxGradNormOffset, "max_grad_norm", Codecs.OPTIONAL_DOUBLE, options.maxGradNorm);
+      call.run("optimops_adam");
+    }
+  }
+
+  /**
    * One step of Adam with decoupled weight decay on several weights at once.
    *
    * <p>The arithmetic follows torch.optim.AdamW (Loshchilov and Hutter, 2019, with the decay
