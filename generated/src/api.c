@@ -1216,7 +1216,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) d08eef9ba63e0872",
+  "(runtime) fc65d92306c952dd",
   "(impl) e3b0c44298fc1c14",
   "adam 9e054ba6e67a7852",
   "adamw d0b2a8bf7770931c",

@@ -98,7 +98,7 @@ class PlanType(Protocol):
     def __call__(
         self, op: int, slow_path: SlowPath, is_kept: bool = ..., private: Sizes = ..., /
     ) -> Plan:
-        """A plan that `is_kept` remembers storages. Autograd hears nothing of `private` fields."""
+        """One that `is_kept` expects the same objects again. Autograd never sees `private`."""
 
 
 class Extension(Protocol):

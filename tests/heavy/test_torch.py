@@ -1,6 +1,9 @@
 """torch tensors as arguments."""
 
 import warnings
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -246,6 +249,44 @@ def test_a_tensor_inside_a_function_transform_is_refused(transform):
         transform(lambda x: optimops.multi_sum_sq([x]))(x)
 
 
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_a_tensor_that_has_become_negated_since_the_last_call_is_refused(is_bound):
+    z = torch.tensor([2j, 4j])
+    w, g = torch.zeros(2), z.imag
+    step = partial(optimops.multi_sgd_update, [w], [g])
+    if is_bound:
+        step = optimops.bind.multi_sgd_update([w], [g])
+    step(lrs=0.5, wds=0)
+    torch.utils.swap_tensors(g, z.conj().imag)  # The same object, address, shape and strides.
+    message = "multi_sgd_update: grads[0] is lazily negated; pass its resolve_neg()"
+    with refused(ValueError, message):
+        step(lrs=0.5, wds=0)
+    assert w.tolist() == [-1, -2]
+
+
+def test_a_call_keeps_no_tensor_or_storage_alive(wrap):
+    w = wrap(torch.ones(3))
+    halve([w])
+    references = [weakref.ref(w), weakref.ref(w.untyped_storage())]
+    del w
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_a_call_refuses_a_short_storage_where_the_last_call_had_a_long_one():
+    w = torch.ones(8)
+    halve([w])
+    old, address = w.untyped_storage(), w.data_ptr()
+    owner = torch.UntypedStorage(32)
+    owner._swap_data_ptr_(old)  # The old storage lives on, as large as before, but elsewhere.
+    w.set_(torch._C._construct_storage_from_data_pointer(address, w.device, 32))
+    half = torch._C._construct_storage_from_data_pointer(address, w.device, 16)
+    w.untyped_storage()._swap_data_ptr_(torch.UntypedStorage(0))
+    w.untyped_storage()._swap_data_ptr_(half)
+    assert (w.data_ptr(), old.nbytes()) == (address, 32)
+    with refused(ValueError, "multi_sgd_update: weights[0] has shape (8,), but no memory"):
+        halve([w])
+
+
 def test_an_expanded_weight_is_refused():
     message = "multi_sgd_update: weights[0] is written, but its elements overlap in memory"
     with refused(ValueError, message):
@@ -354,3 +395,18 @@ def test_torchs_thread_count_holds_for_a_call_from_any_thread():
             thread.join()
     """
     assert run_python(script).splitlines() == ["1 1", "5 5"]
+
+
+def test_a_thread_that_gives_torch_a_count_of_its_own_changes_no_other():
+    """A DataLoader's thread for pinning memory does so."""
+    before, counts = torch.get_num_threads(), []
+
+    def work():
+        torch.set_num_threads(before + 1)
+        counts.append(optimops.get_num_threads())
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(work).result()
+    counts.append(optimops.get_num_threads())
+    torch.set_num_threads(before)
+    assert counts == [before + 1, before]

@@ -37,9 +37,9 @@ typedef enum { BY_BUFFER = 1, BY_TORCH = 2, BY_PYTHON = 4 } py_readers;
 /* What is remembered of one tensor, from one call to the next. */
 typedef struct {
   int64_t few_sizes[8], *many_sizes; /* Its shape, then its strides. */
-  const void *object;                /* Only compared: it may be gone. */
   PyObject *storage;                 /* A weak reference, if that was found large enough. */
-  int64_t storage_bytes;
+  int64_t storage_address, storage_bytes;
+  const void *object; /* If it fills that storage. Only compared: it may be gone. */
 } py_record;
 
 typedef struct {

@@ -152,22 +152,24 @@ static int64_t ask_number(PyCFunction method, PyObject *storage) {
 }
 
 /* A storage that is freed and allocated again may be smaller, yet have the same address. */
-static bool storage_is_as_before(const place *at) {
+static bool storage_is_as_before(const place *at, bool is_familiar) {
+  const py_state *state = at->plan->state;
   const py_record *record = at->record;
-  if (!record->storage || record->object != at->object) return false;
+  if (!record->storage) return false;
   PyObject *storage = PyObject_CallNoArgs(record->storage);
-  const bool same = storage && storage != Py_None &&
-                    ask_number(at->plan->state->storage_bytes, storage) == record->storage_bytes;
+  const bool same =
+      storage && storage != Py_None &&
+      ask_number(state->storage_bytes, storage) == record->storage_bytes &&
+      (is_familiar || ask_number(state->storage_address, storage) == record->storage_address);
   Py_XDECREF(storage);
   return same;
 }
 
-/* DLPack tells neither that a tensor is lazily negated, nor that its storage has shrunk. */
 static bool storage_holds_values(const place *at) {
   const py_state *state = at->plan->state;
   py_record *record = at->record;
   Py_CLEAR(record->storage);
-  if (PyErr_Occurred() || py_truth(state->is_neg(at->object, NULL)) != 0) return false;
+  if (PyErr_Occurred()) return false;
   if (og_size(at->tensor) == 0) return true;
   if (!at->tensor->data || !og_fits_in_memory(at->tensor)) return false;
 
@@ -177,13 +179,28 @@ static bool storage_holds_values(const place *at) {
   const int64_t start = is_storage ? ask_number(state->storage_address, storage) : -1;
   const int64_t bytes = start > 0 ? ask_number(state->storage_bytes, storage) : -1;
   const bool holds = bytes > 0 && og_bytes_of(at->tensor).end <= (uint64_t)(start + bytes);
-  if (holds && at->plan->is_kept) {
-    record->object = at->object;
+  if (holds) {
+    record->storage_address = start;
     record->storage_bytes = bytes;
     record->storage = PyWeakref_NewRef(storage, NULL);
   }
   Py_XDECREF(storage);
   return holds && !PyErr_Occurred();
+}
+
+/* DLPack tells neither that a tensor is lazily negated, nor that its storage has shrunk. A kept
+ * plan asks less of an object that it has met, if that fills its storage: a negated tensor is the
+ * imaginary half of one. */
+static bool memory_holds_values(const place *at) {
+  py_record *record = at->record;
+  if (record->object == at->object && storage_is_as_before(at, true)) return true;
+  record->object = NULL;
+  if (PyErr_Occurred() || py_truth(at->plan->state->is_neg(at->object, NULL)) != 0) return false;
+  if (!storage_is_as_before(at, false) && !storage_holds_values(at)) return false;
+  if (at->plan->is_kept && og_size(at->tensor) * og_itemsize(at->tensor) == record->storage_bytes) {
+    record->object = at->object;
+  }
+  return true;
 }
 
 static bool read_torch(const place *at) {
@@ -192,8 +209,7 @@ static bool read_torch(const place *at) {
   if (found.device.type != OG_CPU && found.device.type != OG_CUDA) return false;
   if (og_dtype_of(&found) == OG_ANY_DTYPE || !keep(at, &found)) return false;
   /* A new tensor has the storage that it needs, unless one of torch's transforms gave it none. */
-  if (at->is_new && found.data) return true;
-  return storage_is_as_before(at) || storage_holds_values(at);
+  return (at->is_new && found.data) || memory_holds_values(at);
 }
 
 /* ---- Any other ---- */

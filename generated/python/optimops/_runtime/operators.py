@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,9 +38,21 @@ class Operator:
         extension()  # A native library that is missing or stale is refused on import.
 
     def call(self, tensors: Sequence[object], values: Sequence[object]) -> NewTensor:
-        plan = extension().Plan(self.index, self)
-        outputs = plan.call(tensors, self.for_c(values))
-        return Call(self, plan).run_in_python() if outputs is NotImplemented else outputs
+        try:
+            plan = self._idle_plans.pop()  # So no other thread, and no nested call, can have it.
+        except IndexError:
+            plan = extension().Plan(self.index, self)
+        try:
+            outputs = plan.call(tensors, self.for_c(values))
+            return Call(self, plan).run_in_python() if outputs is NotImplemented else outputs
+        finally:
+            plan.release()
+            self._idle_plans.append(plan)
+
+    @cached_property
+    def _idle_plans(self) -> deque[Plan]:
+        """The last call's plan, which holds no tensor. The next call often has the same ones."""
+        return deque(maxlen=1)
 
     def bind(self, tensors: Sequence[object]) -> BoundCall:
         return BoundCall(self, tensors)
@@ -94,6 +107,6 @@ class Operator:
 
     @staticmethod
     def suggested_threads() -> int:
-        """torch keeps one count for all threads, where OpenMP has one for each."""
+        """What torch itself would use on this thread. OpenMP's own count is unset on a new one."""
         get_count = getattr(sys.modules.get("torch"), "get_num_threads", None)
         return int(get_count()) if get_count else 0

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "d08eef9ba63e0872",
+    "(runtime)": "fc65d92306c952dd",
     "(impl)": "e3b0c44298fc1c14",
     "adam": "9e054ba6e67a7852",
     "adamw": "d0b2a8bf7770931c",
