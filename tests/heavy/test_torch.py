@@ -136,8 +136,8 @@ def test_a_mode_that_answers_with_a_storage_of_its_own_is_asked_by_python():
             is_storage = function.__name__ == "untyped_storage"
             return Storage() if is_storage else function(*args, **kwargs or {})
 
-    x = torch.ones(4)
-    optimops.multi_sum_sq([x])
+    first, x = torch.ones(4), torch.ones(4)
+    optimops.multi_sum_sq([first])
     with Mode(), refused(ValueError, "multi_sum_sq: tensors[0] has shape (4,), but no memory"):
         optimops.multi_sum_sq([x])
 

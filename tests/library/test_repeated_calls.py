@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 import optimops
-from tests.library.support import ones, refused
+from tests.library.support import refused
+
+
+def ones(size):
+    return np.ones(size, np.float32)
 
 
 def halve(weights, grads):

@@ -57,6 +57,7 @@ def report_cut(op: str, arguments: Sequence[Argument], activations: Sequence[Act
 def _frames_in_package() -> int:
     """The `stacklevel` that makes the caller's warning point at the user's line."""
     count, frame = 0, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
+    ours = PACKAGE, "contextlib"  # The warning comes from within a context manager.
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ours:
         count, frame = count + 1, frame.f_back
     return count
