@@ -35,8 +35,12 @@ set(sources
   src/runtime/threads.c
   src/abi.c
   src/api.c
+  src/kernels/adadelta.c
+  src/kernels/adagrad.c
   src/kernels/adam.c
+  src/kernels/adamax.c
   src/kernels/adamw.c
+  src/kernels/asgd.c
   src/kernels/lamb.c
   src/kernels/lars.c
   src/kernels/lion.c
@@ -44,7 +48,11 @@ set(sources
   src/kernels/multi_sgd_mom_update.c
   src/kernels/multi_sgd_update.c
   src/kernels/multi_sum_sq.c
+  src/kernels/nadam.c
   src/kernels/preloaded_multi_sgd_mom_update.c
+  src/kernels/radam.c
+  src/kernels/rmsprop.c
+  src/kernels/rprop.c
   src/kernels/sgd.c
   src/kernels/adam_in_class.c
   src/kernels/adamw_in_class.c

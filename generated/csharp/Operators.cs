@@ -7,6 +7,179 @@ using System.Runtime.InteropServices;
 /// <summary>Fused optimizer steps that give the same bits on every platform.</summary>
 public static class Operators
 {
+    /// <summary>One step of Adadelta on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.Adadelta (Zeiler, 2012), which scales the update by
+    /// a learning rate and adds the decay to the gradient.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="squareAvgs">
+    /// Averages of the squared gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="accDeltas">
+    /// Averages of the squared updates. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="steps">
+    /// Has no effect. The classes count steps in it, as torch does. (tuple&lt;int64&gt;, one per
+    /// entry, at least 1, default 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The learning rate. (tuple&lt;double&gt;, one per entry, at least 0.0, default 1.0)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="rho">
+    /// The decay rate of both averages. (double, at least 0.0, at most 1.0, default 0.9)
+    /// </param>
+    /// <param name="eps">
+    /// Added to both averages under their roots. (double, at least 0.0, default 1e-06)
+    /// </param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Adadelta(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> squareAvgs,
+        ReadOnlySpan<Tensor> accDeltas,
+        PerEntry<long> steps = default,
+        PerEntry<double> lrs = default,
+        PerEntry<double> wds = default,
+        double rho = 0.9,
+        double eps = 1e-06,
+        bool maximize = false)
+    {
+        using var call = new Call("adadelta");
+        var args = new AdadeltaNativeArgs
+        {
+            Fingerprint = 0x351091896BC64A0F,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            squareAvgs = call.Field("square_avgs").Sequence(squareAvgs, call.Written),
+            accDeltas = call.Field("acc_deltas").Sequence(accDeltas, call.Written),
+            steps = call.Field("steps").Entries(steps.Or(1)),
+            lrs = call.Field("lrs").Entries(lrs.Or(1.0)),
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            rho = rho,
+            eps = eps,
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_adadelta", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 144)]
+    private struct AdadeltaNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> squareAvgs;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> accDeltas;
+        [FieldOffset(72)] public NativeSpan<long> steps;
+        [FieldOffset(88)] public NativeSpan<double> lrs;
+        [FieldOffset(104)] public NativeSpan<double> wds;
+        [FieldOffset(120)] public double rho;
+        [FieldOffset(128)] public double eps;
+        [FieldOffset(136)] public NativeBool maximize;
+    }
+
+    /// <summary>One step of Adagrad on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients.
+    /// The decay is added to the gradient.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="sums">
+    /// Sums of the squared gradients. Start them at initial_accumulator_value.
+    /// (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="steps">
+    /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The learning rate. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.01)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="lrDecay">
+    /// The learning rate is divided by 1 + (step - 1) * lr_decay. (double, at least 0.0, default
+    /// 0.0)
+    /// </param>
+    /// <param name="initialAccumulatorValue">
+    /// What the classes start the sums at. (double, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="eps">Added to the denominator. (double, at least 0.0, default 1e-10)</param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Adagrad(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> sums,
+        PerEntry<long> steps,
+        PerEntry<double> lrs = default,
+        PerEntry<double> wds = default,
+        double lrDecay = 0.0,
+        double initialAccumulatorValue = 0.0,
+        double eps = 1e-10,
+        bool maximize = false)
+    {
+        using var call = new Call("adagrad");
+        var args = new AdagradNativeArgs
+        {
+            Fingerprint = 0x790ADF5584E6F560,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            sums = call.Field("sums").Sequence(sums, call.Written),
+            steps = call.Field("steps").Entries(steps),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.01)),
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            lrDecay = lrDecay,
+            initialAccumulatorValue = initialAccumulatorValue,
+            eps = eps,
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_adagrad", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 136)]
+    private struct AdagradNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> sums;
+        [FieldOffset(56)] public NativeSpan<long> steps;
+        [FieldOffset(72)] public NativeSpan<double> lrs;
+        [FieldOffset(88)] public NativeSpan<double> wds;
+        [FieldOffset(104)] public double lrDecay;
+        [FieldOffset(112)] public double initialAccumulatorValue;
+        [FieldOffset(120)] public double eps;
+        [FieldOffset(128)] public NativeBool maximize;
+    }
+
     /// <summary>One step of Adam on several weights at once.</summary>
     /// <remarks>
     /// <para>
@@ -136,6 +309,94 @@ public static class Operators
         [FieldOffset(208)] public NativeOptional<double> maxGradNorm;
     }
 
+    /// <summary>One step of Adamax on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.Adamax (Kingma and Ba, 2015): Adam with a decaying
+    /// maximum in place of the second moment. The decay is added to the gradient.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="expAvgs">
+    /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="expInfs">
+    /// Decaying maxima of the gradients' magnitudes. Start them at zero.
+    /// (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="steps">
+    /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The learning rate. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.002)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="betas">
+    /// The decay rates of the moment and of the maximum. (tuple&lt;double&gt;, length 2, at least
+    /// 0.0, below 1.0, default [0.9, 0.999])
+    /// </param>
+    /// <param name="eps">
+    /// Added to the gradient's magnitude. (double, at least 0.0, default 1e-08)
+    /// </param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Adamax(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> expAvgs,
+        ReadOnlySpan<Tensor> expInfs,
+        PerEntry<long> steps,
+        PerEntry<double> lrs = default,
+        PerEntry<double> wds = default,
+        double[]? betas = null,
+        double eps = 1e-08,
+        bool maximize = false)
+    {
+        using var call = new Call("adamax");
+        var args = new AdamaxNativeArgs
+        {
+            Fingerprint = 0x5612F8309A5D65EB,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            expAvgs = call.Field("exp_avgs").Sequence(expAvgs, call.Written),
+            expInfs = call.Field("exp_infs").Sequence(expInfs, call.Written),
+            steps = call.Field("steps").Entries(steps),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.002)),
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
+            eps = eps,
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_adamax", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 152)]
+    private struct AdamaxNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> expAvgs;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> expInfs;
+        [FieldOffset(72)] public NativeSpan<long> steps;
+        [FieldOffset(88)] public NativeSpan<double> lrs;
+        [FieldOffset(104)] public NativeSpan<double> wds;
+        [FieldOffset(120)] public NativeSpan<double> betas;
+        [FieldOffset(136)] public double eps;
+        [FieldOffset(144)] public NativeBool maximize;
+    }
+
     /// <summary>One step of Adam with decoupled weight decay on several weights at once.</summary>
     /// <remarks>
     /// <para>
@@ -257,6 +518,102 @@ public static class Operators
         [FieldOffset(196)] public NativeBool amsgrad;
         [FieldOffset(200)] public NativeBool masterWeights;
         [FieldOffset(208)] public NativeOptional<double> maxGradNorm;
+    }
+
+    /// <summary>
+    /// One step of averaged stochastic gradient descent on several weights at once.
+    /// </summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves
+    /// the next one's rate in etas, so a new learning rate takes effect one step late.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="axs">
+    /// Averages of the weights. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="etas">
+    /// The rate of each weight's next step. Start them at the learning rate.
+    /// (tensor&lt;float64&gt;, inout, one per entry)
+    /// </param>
+    /// <param name="mus">
+    /// Each weight's share in its next average. Start them at one. (tensor&lt;float64&gt;, inout,
+    /// one per entry)
+    /// </param>
+    /// <param name="steps">
+    /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The learning rate. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.01)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="lambd">Shrinks the weights and slows the rate. (double, default 0.0001)</param>
+    /// <param name="alpha">The power with which the rate falls. (double, default 0.75)</param>
+    /// <param name="t0">The step after which averaging starts. (double, default 1000000.0)</param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Asgd(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> axs,
+        Tensor etas,
+        Tensor mus,
+        PerEntry<long> steps,
+        PerEntry<double> lrs = default,
+        PerEntry<double> wds = default,
+        double lambd = 0.0001,
+        double alpha = 0.75,
+        double t0 = 1000000.0,
+        bool maximize = false)
+    {
+        using var call = new Call("asgd");
+        var args = new AsgdNativeArgs
+        {
+            Fingerprint = 0x035F4662F54F745F,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            axs = call.Field("axs").Sequence(axs, call.Written),
+            etas = call.Field("etas").Written(etas),
+            mus = call.Field("mus").Written(mus),
+            steps = call.Field("steps").Entries(steps),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.01)),
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            lambd = lambd,
+            alpha = alpha,
+            t0 = t0,
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_asgd", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 232)]
+    private struct AsgdNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> axs;
+        [FieldOffset(56)] public NativeTensor etas;
+        [FieldOffset(104)] public NativeTensor mus;
+        [FieldOffset(152)] public NativeSpan<long> steps;
+        [FieldOffset(168)] public NativeSpan<double> lrs;
+        [FieldOffset(184)] public NativeSpan<double> wds;
+        [FieldOffset(200)] public double lambd;
+        [FieldOffset(208)] public double alpha;
+        [FieldOffset(216)] public double t0;
+        [FieldOffset(224)] public NativeBool maximize;
     }
 
     /// <summary>One step of LAMB on several weights at once.</summary>
@@ -723,6 +1080,110 @@ public static class Operators
         [FieldOffset(24)] public NativeTensor out_;
     }
 
+    /// <summary>One step of NAdam on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.NAdam (Dozat, 2016): Adam with Nesterov's momentum,
+    /// which warms up from half of beta1.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="expAvgs">
+    /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="expAvgSqs">
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="muProducts">
+    /// The product of each weight's momenta so far. Start them at one. (tensor&lt;float64&gt;,
+    /// inout, one per entry)
+    /// </param>
+    /// <param name="steps">
+    /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The learning rate. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.002)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="betas">
+    /// The decay rates of the two moments. (tuple&lt;double&gt;, length 2, at least 0.0, below 1.0,
+    /// default [0.9, 0.999])
+    /// </param>
+    /// <param name="eps">Added to the denominator. (double, at least 0.0, default 1e-08)</param>
+    /// <param name="momentumDecay">
+    /// How fast the momentum warms up. (double, at least 0.0, default 0.004)
+    /// </param>
+    /// <param name="decoupledWeightDecay">
+    /// Shrink the weights instead of adding the decay to the gradient. (bool, default false)
+    /// </param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Nadam(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> expAvgs,
+        ReadOnlySpan<Tensor> expAvgSqs,
+        Tensor muProducts,
+        PerEntry<long> steps,
+        PerEntry<double> lrs = default,
+        PerEntry<double> wds = default,
+        double[]? betas = null,
+        double eps = 1e-08,
+        double momentumDecay = 0.004,
+        bool decoupledWeightDecay = false,
+        bool maximize = false)
+    {
+        using var call = new Call("nadam");
+        var args = new NadamNativeArgs
+        {
+            Fingerprint = 0xFFE4D7EE086734CE,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            expAvgs = call.Field("exp_avgs").Sequence(expAvgs, call.Written),
+            expAvgSqs = call.Field("exp_avg_sqs").Sequence(expAvgSqs, call.Written),
+            muProducts = call.Field("mu_products").Written(muProducts),
+            steps = call.Field("steps").Entries(steps),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.002)),
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
+            eps = eps,
+            momentumDecay = momentumDecay,
+            decoupledWeightDecay = call.Flag(decoupledWeightDecay),
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_nadam", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 208)]
+    private struct NadamNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> expAvgs;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> expAvgSqs;
+        [FieldOffset(72)] public NativeTensor muProducts;
+        [FieldOffset(120)] public NativeSpan<long> steps;
+        [FieldOffset(136)] public NativeSpan<double> lrs;
+        [FieldOffset(152)] public NativeSpan<double> wds;
+        [FieldOffset(168)] public NativeSpan<double> betas;
+        [FieldOffset(184)] public double eps;
+        [FieldOffset(192)] public double momentumDecay;
+        [FieldOffset(200)] public NativeBool decoupledWeightDecay;
+        [FieldOffset(204)] public NativeBool maximize;
+    }
+
     /// <summary>multi_sgd_mom_update with its learning rates and decays in tensors.</summary>
     /// <remarks>
     /// <para>They can come straight from multi_lars, with no copy to the host.</para>
@@ -789,6 +1250,291 @@ public static class Operators
         [FieldOffset(152)] public float momentum;
         [FieldOffset(156)] public float rescaleGrad;
         [FieldOffset(160)] public float clipGradient;
+    }
+
+    /// <summary>One step of RAdam on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone
+    /// until the second moment can be trusted, and then Adam's, scaled down by a factor that
+    /// rises to 1.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="expAvgs">
+    /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="expAvgSqs">
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="steps">
+    /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The learning rate. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.001)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="betas">
+    /// The decay rates of the two moments. (tuple&lt;double&gt;, length 2, at least 0.0, below 1.0,
+    /// default [0.9, 0.999])
+    /// </param>
+    /// <param name="eps">Added to the denominator. (double, at least 0.0, default 1e-08)</param>
+    /// <param name="decoupledWeightDecay">
+    /// Shrink the weights instead of adding the decay to the gradient. (bool, default false)
+    /// </param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Radam(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> expAvgs,
+        ReadOnlySpan<Tensor> expAvgSqs,
+        PerEntry<long> steps,
+        PerEntry<double> lrs = default,
+        PerEntry<double> wds = default,
+        double[]? betas = null,
+        double eps = 1e-08,
+        bool decoupledWeightDecay = false,
+        bool maximize = false)
+    {
+        using var call = new Call("radam");
+        var args = new RadamNativeArgs
+        {
+            Fingerprint = 0x22B8E61A89840524,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            expAvgs = call.Field("exp_avgs").Sequence(expAvgs, call.Written),
+            expAvgSqs = call.Field("exp_avg_sqs").Sequence(expAvgSqs, call.Written),
+            steps = call.Field("steps").Entries(steps),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.001)),
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
+            eps = eps,
+            decoupledWeightDecay = call.Flag(decoupledWeightDecay),
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_radam", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 152)]
+    private struct RadamNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> expAvgs;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> expAvgSqs;
+        [FieldOffset(72)] public NativeSpan<long> steps;
+        [FieldOffset(88)] public NativeSpan<double> lrs;
+        [FieldOffset(104)] public NativeSpan<double> wds;
+        [FieldOffset(120)] public NativeSpan<double> betas;
+        [FieldOffset(136)] public double eps;
+        [FieldOffset(144)] public NativeBool decoupledWeightDecay;
+        [FieldOffset(148)] public NativeBool maximize;
+    }
+
+    /// <summary>One step of RMSprop on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.RMSprop (Tieleman and Hinton, 2012; centered as in
+    /// Graves, 2013): eps is added after the root, and the learning rate is applied after the
+    /// momentum.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="squareAvgs">
+    /// Averages of the squared gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="steps">
+    /// Has no effect. The classes count steps in it, as torch does. (tuple&lt;int64&gt;, one per
+    /// entry, at least 1, default 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The learning rate. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.01)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="alpha">
+    /// The decay rate of the averages. (double, at least 0.0, default 0.99)
+    /// </param>
+    /// <param name="eps">Added to the denominator. (double, at least 0.0, default 1e-08)</param>
+    /// <param name="momentum">
+    /// The share of the buffer that is kept. (double, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="centered">
+    /// Divide by the gradient's standard deviation. (bool, default false)
+    /// </param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <param name="momentumBuffers">
+    /// For a momentum other than 0. Start them at zero.
+    /// (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+    /// </param>
+    /// <param name="gradAvgs">
+    /// For centered. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Rmsprop(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> squareAvgs,
+        PerEntry<long> steps = default,
+        PerEntry<double> lrs = default,
+        PerEntry<double> wds = default,
+        double alpha = 0.99,
+        double eps = 1e-08,
+        double momentum = 0.0,
+        bool centered = false,
+        bool maximize = false,
+        Tensor[]? momentumBuffers = null,
+        Tensor[]? gradAvgs = null)
+    {
+        using var call = new Call("rmsprop");
+        var args = new RmspropNativeArgs
+        {
+            Fingerprint = 0x979DE897DA75FAA7,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            squareAvgs = call.Field("square_avgs").Sequence(squareAvgs, call.Written),
+            momentumBuffers = call.Field("momentum_buffers")
+                .Optional(momentumBuffers, it => call.Sequence(it, call.Written)),
+            gradAvgs = call.Field("grad_avgs")
+                .Optional(gradAvgs, it => call.Sequence(it, call.Written)),
+            steps = call.Field("steps").Entries(steps.Or(1)),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.01)),
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            alpha = alpha,
+            eps = eps,
+            momentum = momentum,
+            centered = call.Flag(centered),
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_rmsprop", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 184)]
+    private struct RmspropNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> squareAvgs;
+        [FieldOffset(56)] public NativeOptional<NativeSpan<NativeTensor>> momentumBuffers;
+        [FieldOffset(80)] public NativeOptional<NativeSpan<NativeTensor>> gradAvgs;
+        [FieldOffset(104)] public NativeSpan<long> steps;
+        [FieldOffset(120)] public NativeSpan<double> lrs;
+        [FieldOffset(136)] public NativeSpan<double> wds;
+        [FieldOffset(152)] public double alpha;
+        [FieldOffset(160)] public double eps;
+        [FieldOffset(168)] public double momentum;
+        [FieldOffset(176)] public NativeBool centered;
+        [FieldOffset(180)] public NativeBool maximize;
+    }
+
+    /// <summary>One step of resilient backpropagation on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.Rprop (Riedmiller and Braun, 1993). An element whose
+    /// gradient changes sign shrinks its step size and waits for one step. One whose gradient
+    /// is NaN stays where it is.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="prevs">
+    /// The previous gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="sizes">
+    /// Each element's step size. Start them at the learning rate. (list&lt;tensor&lt;S&gt;&gt;,
+    /// inout)
+    /// </param>
+    /// <param name="steps">
+    /// Has no effect. The classes count steps in it, as torch does. (tuple&lt;int64&gt;, one per
+    /// entry, at least 1, default 1)
+    /// </param>
+    /// <param name="lrs">
+    /// What the classes start the step sizes at. (tuple&lt;double&gt;, one per entry, at least 0.0,
+    /// default 0.01)
+    /// </param>
+    /// <param name="etas">
+    /// The factors of a step size when the sign changes, and when it stays. (tuple&lt;double&gt;,
+    /// length 2, above 0.0, default [0.5, 1.2])
+    /// </param>
+    /// <param name="stepSizes">
+    /// The smallest and the largest step size. (tuple&lt;double&gt;, length 2, default [1e-06,
+    /// 50.0])
+    /// </param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Rprop(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> prevs,
+        ReadOnlySpan<Tensor> sizes,
+        PerEntry<long> steps = default,
+        PerEntry<double> lrs = default,
+        double[]? etas = null,
+        double[]? stepSizes = null,
+        bool maximize = false)
+    {
+        using var call = new Call("rprop");
+        var args = new RpropNativeArgs
+        {
+            Fingerprint = 0xBAFB9CCC9CA630FD,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            prevs = call.Field("prevs").Sequence(prevs, call.Written),
+            sizes = call.Field("sizes").Sequence(sizes, call.Written),
+            steps = call.Field("steps").Entries(steps.Or(1)),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.01)),
+            etas = call.Field("etas").Sequence(etas ?? [0.5, 1.2]),
+            stepSizes = call.Field("step_sizes").Sequence(stepSizes ?? [1e-06, 50.0]),
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_rprop", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 144)]
+    private struct RpropNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> prevs;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> sizes;
+        [FieldOffset(72)] public NativeSpan<long> steps;
+        [FieldOffset(88)] public NativeSpan<double> lrs;
+        [FieldOffset(104)] public NativeSpan<double> etas;
+        [FieldOffset(120)] public NativeSpan<double> stepSizes;
+        [FieldOffset(136)] public NativeBool maximize;
     }
 
     /// <summary>One step of stochastic gradient descent on several weights at once.</summary>

@@ -160,6 +160,140 @@ OPTIMOPS_API int32_t optimops_get_num_threads(void);
 OPTIMOPS_API int32_t optimops_set_instruction_set(const char *name);
 OPTIMOPS_API const char *optimops_get_instruction_set(void);
 
+/* ---- adadelta ---- */
+
+typedef struct optimops_adadelta_args {
+  /** Set by OPTIMOPS_ADADELTA_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** Averages of the squared gradients. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list square_avgs;
+  /** Averages of the squared updates. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list acc_deltas;
+  /**
+   * Has no effect. The classes count steps in it, as torch does. (`tuple<int64>`, one per entry, at
+   * least 1, default 1)
+   */
+  optimops_tuple_int64 steps;
+  /** The learning rate. (`tuple<double>`, one per entry, at least 0.0, default 1.0) */
+  optimops_tuple_double lrs;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /** The decay rate of both averages. (`double`, at least 0.0, at most 1.0, default 0.9) */
+  double rho;
+  /** Added to both averages under their roots. (`double`, at least 0.0, default 1e-06) */
+  double eps;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_adadelta_args;
+
+OPTIMOPS_UNUSED static const int64_t optimops_adadelta_steps_default[] = {1};
+OPTIMOPS_UNUSED static const double optimops_adadelta_lrs_default[] = {1.0};
+OPTIMOPS_UNUSED static const double optimops_adadelta_wds_default[] = {0.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ADADELTA_ARGS_INIT { \
+  UINT64_C(0x351091896bc64a0f), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* square_avgs */ {NULL, 0}, \
+  /* acc_deltas */ {NULL, 0}, \
+  /* steps */ {optimops_adadelta_steps_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* lrs */ {optimops_adadelta_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* wds */ {optimops_adadelta_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* rho */ 0.9, \
+  /* eps */ 1e-06, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of Adadelta on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Adadelta (Zeiler, 2012), which scales the update by a learning
+ * rate and adds the decay to the gradient.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_adadelta(
+    const optimops_adadelta_args *args);
+
+/* ---- adagrad ---- */
+
+typedef struct optimops_adagrad_args {
+  /** Set by OPTIMOPS_ADAGRAD_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /**
+   * Sums of the squared gradients. Start them at initial_accumulator_value. (`list<tensor<S>>`,
+   * inout)
+   */
+  optimops_tensor_list sums;
+  /**
+   * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
+   */
+  optimops_tuple_int64 steps;
+  /** The learning rate. (`tuple<double>`, one per entry, at least 0.0, default 0.01) */
+  optimops_tuple_double lrs;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /**
+   * The learning rate is divided by 1 + (step - 1) * lr_decay. (`double`, at least 0.0, default
+   * 0.0)
+   */
+  double lr_decay;
+  /** What the classes start the sums at. (`double`, at least 0.0, default 0.0) */
+  double initial_accumulator_value;
+  /** Added to the denominator. (`double`, at least 0.0, default 1e-10) */
+  double eps;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_adagrad_args;
+
+OPTIMOPS_UNUSED static const double optimops_adagrad_lrs_default[] = {0.01};
+OPTIMOPS_UNUSED static const double optimops_adagrad_wds_default[] = {0.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ADAGRAD_ARGS_INIT { \
+  UINT64_C(0x790adf5584e6f560), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* sums */ {NULL, 0}, \
+  /* steps */ {NULL, 0}, \
+  /* lrs */ {optimops_adagrad_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* wds */ {optimops_adagrad_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* lr_decay */ 0.0, \
+  /* initial_accumulator_value */ 0.0, \
+  /* eps */ 1e-10, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of Adagrad on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients. The decay
+ * is added to the gradient.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_adagrad(
+    const optimops_adagrad_args *args);
+
 /* ---- adam ---- */
 
 typedef struct optimops_adam_args {
@@ -253,6 +387,75 @@ OPTIMOPS_UNUSED static const double optimops_adam_betas_default[] = {0.9, 0.999}
 OPTIMOPS_API int32_t optimops_adam(
     const optimops_adam_args *args);
 
+/* ---- adamax ---- */
+
+typedef struct optimops_adamax_args {
+  /** Set by OPTIMOPS_ADAMAX_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** First moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avgs;
+  /**
+   * Decaying maxima of the gradients' magnitudes. Start them at zero. (`list<tensor<S>>`, inout)
+   */
+  optimops_tensor_list exp_infs;
+  /**
+   * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
+   */
+  optimops_tuple_int64 steps;
+  /** The learning rate. (`tuple<double>`, one per entry, at least 0.0, default 0.002) */
+  optimops_tuple_double lrs;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /**
+   * The decay rates of the moment and of the maximum. (`tuple<double>`, length 2, at least 0.0,
+   * below 1.0, default [0.9, 0.999])
+   */
+  optimops_tuple_double betas;
+  /** Added to the gradient's magnitude. (`double`, at least 0.0, default 1e-08) */
+  double eps;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_adamax_args;
+
+OPTIMOPS_UNUSED static const double optimops_adamax_lrs_default[] = {0.002};
+OPTIMOPS_UNUSED static const double optimops_adamax_wds_default[] = {0.0};
+OPTIMOPS_UNUSED static const double optimops_adamax_betas_default[] = {0.9, 0.999};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ADAMAX_ARGS_INIT { \
+  UINT64_C(0x5612f8309a5d65eb), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* exp_avgs */ {NULL, 0}, \
+  /* exp_infs */ {NULL, 0}, \
+  /* steps */ {NULL, 0}, \
+  /* lrs */ {optimops_adamax_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* wds */ {optimops_adamax_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* betas */ {optimops_adamax_betas_default, 2}, \
+  /* eps */ 1e-08, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of Adamax on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Adamax (Kingma and Ba, 2015): Adam with a decaying maximum in
+ * place of the second moment. The decay is added to the gradient.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_adamax(
+    const optimops_adamax_args *args);
+
 /* ---- adamw ---- */
 
 typedef struct optimops_adamw_args {
@@ -341,6 +544,81 @@ OPTIMOPS_UNUSED static const double optimops_adamw_betas_default[] = {0.9, 0.999
  */
 OPTIMOPS_API int32_t optimops_adamw(
     const optimops_adamw_args *args);
+
+/* ---- asgd ---- */
+
+typedef struct optimops_asgd_args {
+  /** Set by OPTIMOPS_ASGD_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** Averages of the weights. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list axs;
+  /**
+   * The rate of each weight's next step. Start them at the learning rate. (`tensor<float64>`,
+   * inout, one per entry)
+   */
+  optimops_tensor etas;
+  /**
+   * Each weight's share in its next average. Start them at one. (`tensor<float64>`, inout, one per
+   * entry)
+   */
+  optimops_tensor mus;
+  /**
+   * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
+   */
+  optimops_tuple_int64 steps;
+  /** The learning rate. (`tuple<double>`, one per entry, at least 0.0, default 0.01) */
+  optimops_tuple_double lrs;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /** Shrinks the weights and slows the rate. (`double`, default 0.0001) */
+  double lambd;
+  /** The power with which the rate falls. (`double`, default 0.75) */
+  double alpha;
+  /** The step after which averaging starts. (`double`, default 1000000.0) */
+  double t0;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_asgd_args;
+
+OPTIMOPS_UNUSED static const double optimops_asgd_lrs_default[] = {0.01};
+OPTIMOPS_UNUSED static const double optimops_asgd_wds_default[] = {0.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ASGD_ARGS_INIT { \
+  UINT64_C(0x035f4662f54f745f), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* axs */ {NULL, 0}, \
+  /* etas */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* mus */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* steps */ {NULL, 0}, \
+  /* lrs */ {optimops_asgd_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* wds */ {optimops_asgd_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* lambd */ 0.0001, \
+  /* alpha */ 0.75, \
+  /* t0 */ 1000000.0, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of averaged stochastic gradient descent on several weights at once.
+ *
+ * The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves the next
+ * one's rate in etas, so a new learning rate takes effect one step late.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_asgd(
+    const optimops_asgd_args *args);
 
 /* ---- lamb ---- */
 
@@ -711,6 +989,85 @@ typedef struct optimops_multi_sum_sq_args {
 OPTIMOPS_API int32_t optimops_multi_sum_sq(
     const optimops_multi_sum_sq_args *args);
 
+/* ---- nadam ---- */
+
+typedef struct optimops_nadam_args {
+  /** Set by OPTIMOPS_NADAM_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** First moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avgs;
+  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avg_sqs;
+  /**
+   * The product of each weight's momenta so far. Start them at one. (`tensor<float64>`, inout, one
+   * per entry)
+   */
+  optimops_tensor mu_products;
+  /**
+   * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
+   */
+  optimops_tuple_int64 steps;
+  /** The learning rate. (`tuple<double>`, one per entry, at least 0.0, default 0.002) */
+  optimops_tuple_double lrs;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /**
+   * The decay rates of the two moments. (`tuple<double>`, length 2, at least 0.0, below 1.0,
+   * default [0.9, 0.999])
+   */
+  optimops_tuple_double betas;
+  /** Added to the denominator. (`double`, at least 0.0, default 1e-08) */
+  double eps;
+  /** How fast the momentum warms up. (`double`, at least 0.0, default 0.004) */
+  double momentum_decay;
+  /** Shrink the weights instead of adding the decay to the gradient. (`bool`, default false) */
+  int32_t decoupled_weight_decay;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_nadam_args;
+
+OPTIMOPS_UNUSED static const double optimops_nadam_lrs_default[] = {0.002};
+OPTIMOPS_UNUSED static const double optimops_nadam_wds_default[] = {0.0};
+OPTIMOPS_UNUSED static const double optimops_nadam_betas_default[] = {0.9, 0.999};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_NADAM_ARGS_INIT { \
+  UINT64_C(0xffe4d7ee086734ce), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* exp_avgs */ {NULL, 0}, \
+  /* exp_avg_sqs */ {NULL, 0}, \
+  /* mu_products */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* steps */ {NULL, 0}, \
+  /* lrs */ {optimops_nadam_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* wds */ {optimops_nadam_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* betas */ {optimops_nadam_betas_default, 2}, \
+  /* eps */ 1e-08, \
+  /* momentum_decay */ 0.004, \
+  /* decoupled_weight_decay */ 0, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of NAdam on several weights at once.
+ *
+ * The arithmetic follows torch.optim.NAdam (Dozat, 2016): Adam with Nesterov's momentum, which
+ * warms up from half of beta1.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_nadam(
+    const optimops_nadam_args *args);
+
 /* ---- preloaded_multi_sgd_mom_update ---- */
 
 typedef struct optimops_preloaded_multi_sgd_mom_update_args {
@@ -762,6 +1119,220 @@ typedef struct optimops_preloaded_multi_sgd_mom_update_args {
  */
 OPTIMOPS_API int32_t optimops_preloaded_multi_sgd_mom_update(
     const optimops_preloaded_multi_sgd_mom_update_args *args);
+
+/* ---- radam ---- */
+
+typedef struct optimops_radam_args {
+  /** Set by OPTIMOPS_RADAM_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** First moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avgs;
+  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avg_sqs;
+  /**
+   * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
+   */
+  optimops_tuple_int64 steps;
+  /** The learning rate. (`tuple<double>`, one per entry, at least 0.0, default 0.001) */
+  optimops_tuple_double lrs;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /**
+   * The decay rates of the two moments. (`tuple<double>`, length 2, at least 0.0, below 1.0,
+   * default [0.9, 0.999])
+   */
+  optimops_tuple_double betas;
+  /** Added to the denominator. (`double`, at least 0.0, default 1e-08) */
+  double eps;
+  /** Shrink the weights instead of adding the decay to the gradient. (`bool`, default false) */
+  int32_t decoupled_weight_decay;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_radam_args;
+
+OPTIMOPS_UNUSED static const double optimops_radam_lrs_default[] = {0.001};
+OPTIMOPS_UNUSED static const double optimops_radam_wds_default[] = {0.0};
+OPTIMOPS_UNUSED static const double optimops_radam_betas_default[] = {0.9, 0.999};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_RADAM_ARGS_INIT { \
+  UINT64_C(0x22b8e61a89840524), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* exp_avgs */ {NULL, 0}, \
+  /* exp_avg_sqs */ {NULL, 0}, \
+  /* steps */ {NULL, 0}, \
+  /* lrs */ {optimops_radam_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* wds */ {optimops_radam_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* betas */ {optimops_radam_betas_default, 2}, \
+  /* eps */ 1e-08, \
+  /* decoupled_weight_decay */ 0, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of RAdam on several weights at once.
+ *
+ * The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone until the
+ * second moment can be trusted, and then Adam's, scaled down by a factor that rises to 1.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_radam(
+    const optimops_radam_args *args);
+
+/* ---- rmsprop ---- */
+
+typedef struct optimops_rmsprop_args {
+  /** Set by OPTIMOPS_RMSPROP_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** Averages of the squared gradients. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list square_avgs;
+  /** For a momentum other than 0. Start them at zero. (`optional<list<tensor<S>>>`, inout) */
+  optimops_optional_tensor_list momentum_buffers;
+  /** For centered. Start them at zero. (`optional<list<tensor<S>>>`, inout) */
+  optimops_optional_tensor_list grad_avgs;
+  /**
+   * Has no effect. The classes count steps in it, as torch does. (`tuple<int64>`, one per entry, at
+   * least 1, default 1)
+   */
+  optimops_tuple_int64 steps;
+  /** The learning rate. (`tuple<double>`, one per entry, at least 0.0, default 0.01) */
+  optimops_tuple_double lrs;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /** The decay rate of the averages. (`double`, at least 0.0, default 0.99) */
+  double alpha;
+  /** Added to the denominator. (`double`, at least 0.0, default 1e-08) */
+  double eps;
+  /** The share of the buffer that is kept. (`double`, at least 0.0, default 0.0) */
+  double momentum;
+  /** Divide by the gradient's standard deviation. (`bool`, default false) */
+  int32_t centered;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_rmsprop_args;
+
+OPTIMOPS_UNUSED static const int64_t optimops_rmsprop_steps_default[] = {1};
+OPTIMOPS_UNUSED static const double optimops_rmsprop_lrs_default[] = {0.01};
+OPTIMOPS_UNUSED static const double optimops_rmsprop_wds_default[] = {0.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_RMSPROP_ARGS_INIT { \
+  UINT64_C(0x979de897da75faa7), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* square_avgs */ {NULL, 0}, \
+  /* momentum_buffers */ {0, {NULL, 0}}, \
+  /* grad_avgs */ {0, {NULL, 0}}, \
+  /* steps */ {optimops_rmsprop_steps_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* lrs */ {optimops_rmsprop_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* wds */ {optimops_rmsprop_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* alpha */ 0.99, \
+  /* eps */ 1e-08, \
+  /* momentum */ 0.0, \
+  /* centered */ 0, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of RMSprop on several weights at once.
+ *
+ * The arithmetic follows torch.optim.RMSprop (Tieleman and Hinton, 2012; centered as in Graves,
+ * 2013): eps is added after the root, and the learning rate is applied after the momentum.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_rmsprop(
+    const optimops_rmsprop_args *args);
+
+/* ---- rprop ---- */
+
+typedef struct optimops_rprop_args {
+  /** Set by OPTIMOPS_RPROP_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** The previous gradients. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list prevs;
+  /** Each element's step size. Start them at the learning rate. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list sizes;
+  /**
+   * Has no effect. The classes count steps in it, as torch does. (`tuple<int64>`, one per entry, at
+   * least 1, default 1)
+   */
+  optimops_tuple_int64 steps;
+  /**
+   * What the classes start the step sizes at. (`tuple<double>`, one per entry, at least 0.0,
+   * default 0.01)
+   */
+  optimops_tuple_double lrs;
+  /**
+   * The factors of a step size when the sign changes, and when it stays. (`tuple<double>`, length
+   * 2, above 0.0, default [0.5, 1.2])
+   */
+  optimops_tuple_double etas;
+  /** The smallest and the largest step size. (`tuple<double>`, length 2, default [1e-06, 50.0]) */
+  optimops_tuple_double step_sizes;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_rprop_args;
+
+OPTIMOPS_UNUSED static const int64_t optimops_rprop_steps_default[] = {1};
+OPTIMOPS_UNUSED static const double optimops_rprop_lrs_default[] = {0.01};
+OPTIMOPS_UNUSED static const double optimops_rprop_etas_default[] = {0.5, 1.2};
+OPTIMOPS_UNUSED static const double optimops_rprop_step_sizes_default[] = {1e-06, 50.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_RPROP_ARGS_INIT { \
+  UINT64_C(0xbafb9ccc9ca630fd), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* prevs */ {NULL, 0}, \
+  /* sizes */ {NULL, 0}, \
+  /* steps */ {optimops_rprop_steps_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* lrs */ {optimops_rprop_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* etas */ {optimops_rprop_etas_default, 2}, \
+  /* step_sizes */ {optimops_rprop_step_sizes_default, 2}, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of resilient backpropagation on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Rprop (Riedmiller and Braun, 1993). An element whose gradient
+ * changes sign shrinks its step size and waits for one step. One whose gradient is NaN stays where
+ * it is.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_rprop(
+    const optimops_rprop_args *args);
 
 /* ---- sgd ---- */
 

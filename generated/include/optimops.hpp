@@ -317,6 +317,109 @@ inline void set_num_threads(std::int32_t count) { detail::check(optimops_set_num
 
 inline std::int32_t get_num_threads() { return optimops_get_num_threads(); }
 
+/**
+ * One step of Adadelta on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Adadelta (Zeiler, 2012), which scales the update by a learning
+ * rate and adds the decay to the gradient.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] square_avgs Averages of the squared gradients. Start them at zero.
+ *   (`list<tensor<S>>`)
+ * @param[in,out] acc_deltas Averages of the squared updates. Start them at zero.
+ *   (`list<tensor<S>>`)
+ * @param steps Has no effect. The classes count steps in it, as torch does. (`tuple<int64>`, one
+ *   per entry, at least 1)
+ * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param rho The decay rate of both averages. (`double`, at least 0.0, at most 1.0)
+ * @param eps Added to both averages under their roots. (`double`, at least 0.0)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void adadelta(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &square_avgs,
+    const span<tensor> &acc_deltas,
+    const per_entry<std::int64_t> &steps = 1,
+    const per_entry<double> &lrs = 1.0,
+    const per_entry<double> &wds = 0.0,
+    double rho = 0.9,
+    double eps = 1e-06,
+    bool maximize = false) {
+  ::optimops_adadelta_args args = OPTIMOPS_ADADELTA_ARGS_INIT;
+  detail::call call("adadelta");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.square_avgs, square_avgs, "square_avgs", /*written=*/true);
+  call.set(args.acc_deltas, acc_deltas, "acc_deltas", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.rho, rho, "rho");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_adadelta(&args));
+}
+
+/**
+ * One step of Adagrad on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients. The decay
+ * is added to the gradient.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] sums Sums of the squared gradients. Start them at initial_accumulator_value.
+ *   (`list<tensor<S>>`)
+ * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
+ * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param lr_decay The learning rate is divided by 1 + (step - 1) * lr_decay. (`double`, at least
+ *   0.0)
+ * @param initial_accumulator_value What the classes start the sums at. (`double`, at least 0.0)
+ * @param eps Added to the denominator. (`double`, at least 0.0)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void adagrad(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &sums,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.01,
+    const per_entry<double> &wds = 0.0,
+    double lr_decay = 0.0,
+    double initial_accumulator_value = 0.0,
+    double eps = 1e-10,
+    bool maximize = false) {
+  ::optimops_adagrad_args args = OPTIMOPS_ADAGRAD_ARGS_INIT;
+  detail::call call("adagrad");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.sums, sums, "sums", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.lr_decay, lr_decay, "lr_decay");
+  call.set(args.initial_accumulator_value, initial_accumulator_value, "initial_accumulator_value");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_adagrad(&args));
+}
+
 /** The optional tensors of adam. */
 struct adam_tensors {
   /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`) */
@@ -416,6 +519,57 @@ inline void adam(
   adam(weights, grads, exp_avgs, exp_avg_sqs, adam_tensors{}, steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm);
 }
 
+/**
+ * One step of Adamax on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Adamax (Kingma and Ba, 2015): Adam with a decaying maximum in
+ * place of the second moment. The decay is added to the gradient.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] exp_avgs First moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] exp_infs Decaying maxima of the gradients' magnitudes. Start them at zero.
+ *   (`list<tensor<S>>`)
+ * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
+ * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param betas The decay rates of the moment and of the maximum. (`tuple<double>`, length 2, at
+ *   least 0.0, below 1.0)
+ * @param eps Added to the gradient's magnitude. (`double`, at least 0.0)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void adamax(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_infs,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.002,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool maximize = false) {
+  ::optimops_adamax_args args = OPTIMOPS_ADAMAX_ARGS_INIT;
+  detail::call call("adamax");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_infs, exp_infs, "exp_infs", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_adamax(&args));
+}
+
 /** The optional tensors of adamw. */
 struct adamw_tensors {
   /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`) */
@@ -507,6 +661,63 @@ inline void adamw(
     bool master_weights = false,
     std::optional<double> max_grad_norm = std::nullopt) {
   adamw(weights, grads, exp_avgs, exp_avg_sqs, adamw_tensors{}, steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm);
+}
+
+/**
+ * One step of averaged stochastic gradient descent on several weights at once.
+ *
+ * The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves the next
+ * one's rate in etas, so a new learning rate takes effect one step late.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] axs Averages of the weights. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] etas The rate of each weight's next step. Start them at the learning rate.
+ *   (`tensor<float64>`, one per entry)
+ * @param[in,out] mus Each weight's share in its next average. Start them at one.
+ *   (`tensor<float64>`, one per entry)
+ * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
+ * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param lambd Shrinks the weights and slows the rate. (`double`)
+ * @param alpha The power with which the rate falls. (`double`)
+ * @param t0 The step after which averaging starts. (`double`)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void asgd(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &axs,
+    const tensor &etas,
+    const tensor &mus,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.01,
+    const per_entry<double> &wds = 0.0,
+    double lambd = 0.0001,
+    double alpha = 0.75,
+    double t0 = 1000000.0,
+    bool maximize = false) {
+  ::optimops_asgd_args args = OPTIMOPS_ASGD_ARGS_INIT;
+  detail::call call("asgd");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.axs, axs, "axs", /*written=*/true);
+  call.set(args.etas, etas, "etas", /*written=*/true);
+  call.set(args.mus, mus, "mus", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.lambd, lambd, "lambd");
+  call.set(args.alpha, alpha, "alpha");
+  call.set(args.t0, t0, "t0");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_asgd(&args));
 }
 
 /**
@@ -789,6 +1000,67 @@ inline void multi_sum_sq(
 }
 
 /**
+ * One step of NAdam on several weights at once.
+ *
+ * The arithmetic follows torch.optim.NAdam (Dozat, 2016): Adam with Nesterov's momentum, which
+ * warms up from half of beta1.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] exp_avgs First moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] mu_products The product of each weight's momenta so far. Start them at one.
+ *   (`tensor<float64>`, one per entry)
+ * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
+ * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param betas The decay rates of the two moments. (`tuple<double>`, length 2, at least 0.0, below
+ *   1.0)
+ * @param eps Added to the denominator. (`double`, at least 0.0)
+ * @param momentum_decay How fast the momentum warms up. (`double`, at least 0.0)
+ * @param decoupled_weight_decay Shrink the weights instead of adding the decay to the gradient.
+ *   (`bool`)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void nadam(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const tensor &mu_products,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.002,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    double momentum_decay = 0.004,
+    bool decoupled_weight_decay = false,
+    bool maximize = false) {
+  ::optimops_nadam_args args = OPTIMOPS_NADAM_ARGS_INIT;
+  detail::call call("nadam");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.mu_products, mu_products, "mu_products", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.momentum_decay, momentum_decay, "momentum_decay");
+  call.set(args.decoupled_weight_decay, decoupled_weight_decay, "decoupled_weight_decay");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_nadam(&args));
+}
+
+/**
  * multi_sgd_mom_update with its learning rates and decays in tensors.
  *
  * They can come straight from multi_lars, with no copy to the host.
@@ -829,6 +1101,193 @@ inline void preloaded_multi_sgd_mom_update(
   call.set(args.rescale_grad, rescale_grad, "rescale_grad");
   call.set(args.clip_gradient, clip_gradient, "clip_gradient");
   detail::check(::optimops_preloaded_multi_sgd_mom_update(&args));
+}
+
+/**
+ * One step of RAdam on several weights at once.
+ *
+ * The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone until the
+ * second moment can be trusted, and then Adam's, scaled down by a factor that rises to 1.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] exp_avgs First moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
+ * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param betas The decay rates of the two moments. (`tuple<double>`, length 2, at least 0.0, below
+ *   1.0)
+ * @param eps Added to the denominator. (`double`, at least 0.0)
+ * @param decoupled_weight_decay Shrink the weights instead of adding the decay to the gradient.
+ *   (`bool`)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void radam(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool decoupled_weight_decay = false,
+    bool maximize = false) {
+  ::optimops_radam_args args = OPTIMOPS_RADAM_ARGS_INIT;
+  detail::call call("radam");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.decoupled_weight_decay, decoupled_weight_decay, "decoupled_weight_decay");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_radam(&args));
+}
+
+/** The optional tensors of rmsprop. */
+struct rmsprop_tensors {
+  /** For a momentum other than 0. Start them at zero. (`optional<list<tensor<S>>>`) */
+  std::optional<span<tensor>> momentum_buffers = std::nullopt;
+  /** For centered. Start them at zero. (`optional<list<tensor<S>>>`) */
+  std::optional<span<tensor>> grad_avgs = std::nullopt;
+};
+
+/**
+ * One step of RMSprop on several weights at once.
+ *
+ * The arithmetic follows torch.optim.RMSprop (Tieleman and Hinton, 2012; centered as in Graves,
+ * 2013): eps is added after the root, and the learning rate is applied after the momentum.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] square_avgs Averages of the squared gradients. Start them at zero.
+ *   (`list<tensor<S>>`)
+ * @param steps Has no effect. The classes count steps in it, as torch does. (`tuple<int64>`, one
+ *   per entry, at least 1)
+ * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param alpha The decay rate of the averages. (`double`, at least 0.0)
+ * @param eps Added to the denominator. (`double`, at least 0.0)
+ * @param momentum The share of the buffer that is kept. (`double`, at least 0.0)
+ * @param centered Divide by the gradient's standard deviation. (`bool`)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @param more The optional tensors: momentum_buffers, grad_avgs.
+ * @throws error If the call is refused or fails.
+ */
+inline void rmsprop(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &square_avgs,
+    const rmsprop_tensors &more,
+    const per_entry<std::int64_t> &steps = 1,
+    const per_entry<double> &lrs = 0.01,
+    const per_entry<double> &wds = 0.0,
+    double alpha = 0.99,
+    double eps = 1e-08,
+    double momentum = 0.0,
+    bool centered = false,
+    bool maximize = false) {
+  ::optimops_rmsprop_args args = OPTIMOPS_RMSPROP_ARGS_INIT;
+  detail::call call("rmsprop");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.square_avgs, square_avgs, "square_avgs", /*written=*/true);
+  call.set(args.momentum_buffers, more.momentum_buffers, "momentum_buffers", /*written=*/true);
+  call.set(args.grad_avgs, more.grad_avgs, "grad_avgs", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.alpha, alpha, "alpha");
+  call.set(args.eps, eps, "eps");
+  call.set(args.momentum, momentum, "momentum");
+  call.set(args.centered, centered, "centered");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_rmsprop(&args));
+}
+
+/** The same, without any optional tensor. */
+inline void rmsprop(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &square_avgs,
+    const per_entry<std::int64_t> &steps = 1,
+    const per_entry<double> &lrs = 0.01,
+    const per_entry<double> &wds = 0.0,
+    double alpha = 0.99,
+    double eps = 1e-08,
+    double momentum = 0.0,
+    bool centered = false,
+    bool maximize = false) {
+  rmsprop(weights, grads, square_avgs, rmsprop_tensors{}, steps, lrs, wds, alpha, eps, momentum, centered, maximize);
+}
+
+/**
+ * One step of resilient backpropagation on several weights at once.
+ *
+ * The arithmetic follows torch.optim.Rprop (Riedmiller and Braun, 1993). An element whose gradient
+ * changes sign shrinks its step size and waits for one step. One whose gradient is NaN stays where
+ * it is.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] prevs The previous gradients. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] sizes Each element's step size. Start them at the learning rate.
+ *   (`list<tensor<S>>`)
+ * @param steps Has no effect. The classes count steps in it, as torch does. (`tuple<int64>`, one
+ *   per entry, at least 1)
+ * @param lrs What the classes start the step sizes at. (`tuple<double>`, one per entry, at least
+ *   0.0)
+ * @param etas The factors of a step size when the sign changes, and when it stays.
+ *   (`tuple<double>`, length 2, above 0.0)
+ * @param step_sizes The smallest and the largest step size. (`tuple<double>`, length 2)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void rprop(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &prevs,
+    const span<tensor> &sizes,
+    const per_entry<std::int64_t> &steps = 1,
+    const per_entry<double> &lrs = 0.01,
+    const span<double> &etas = span<double>{0.5, 1.2},
+    const span<double> &step_sizes = span<double>{1e-06, 50.0},
+    bool maximize = false) {
+  ::optimops_rprop_args args = OPTIMOPS_RPROP_ARGS_INIT;
+  detail::call call("rprop");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.prevs, prevs, "prevs", /*written=*/true);
+  call.set(args.sizes, sizes, "sizes", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.etas, etas, "etas");
+  call.set(args.step_sizes, step_sizes, "step_sizes");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_rprop(&args));
 }
 
 /** The optional tensors of sgd. */

@@ -19,6 +19,259 @@ static const og_type og_type_tuple_float = {OG_KIND_TUPLE, sizeof(optimops_tuple
 static const og_type og_type_tuple_int64 = {OG_KIND_TUPLE, sizeof(optimops_tuple_int64), &og_type_int64, 0};
 static const og_type og_type_optional_tensor_list = {OG_KIND_OPTIONAL, sizeof(optimops_optional_tensor_list), &og_type_tensor_list, offsetof(optimops_optional_tensor_list, value)};
 
+/* ---- adadelta ---- */
+
+static const og_bound og_bounds_0_of_adadelta[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_adadelta[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_adadelta[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_adadelta[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_MAX, {.f = 1.0}, "at most 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_adadelta[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_adadelta[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_adadelta_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_adadelta},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adadelta_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_adadelta},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adadelta_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_2_of_adadelta},
+  {.name = "rho",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adadelta_args, rho),
+   .bounds = og_bounds_3_of_adadelta},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adadelta_args, eps),
+   .bounds = og_bounds_4_of_adadelta},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adadelta_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_adadelta[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adadelta_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adadelta_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "square_avgs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adadelta_args, square_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "acc_deltas",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adadelta_args, acc_deltas),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_adadelta[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_adadelta);
+
+static const og_op og_op_adadelta = {
+  .name = "adadelta",
+  .signature =
+    "adadelta(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout square_avgs: list<tensor<S>>,\n"
+    "  inout acc_deltas: list<tensor<S>>,\n"
+    "  steps: tuple<int64> = 1,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 1.0,  # one per entry, at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  rho: double = 0.9,  # at least 0.0, at most 1.0\n"
+    "  eps: double = 1e-06,  # at least 0.0\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  optimizer Adadelta(lr, rho, eps, weight_decay, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state square_avg starts as 0.0\n"
+    "    state acc_delta starts as 0.0\n"
+    "    for torch, foreach may follow by position",
+  .fingerprint = UINT64_C(0x351091896bc64a0f),
+  .param_count = 6, .params = og_params_of_adadelta,
+  .tensor_count = 4, .tensors = og_tensors_of_adadelta,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_adadelta,
+  .kernel = &OG_PRIVATE(kernel_of_adadelta),
+};
+
+int32_t optimops_adadelta(const optimops_adadelta_args *args) {
+  return (int32_t)og_call(&og_op_adadelta, args);
+}
+
+/* ---- adagrad ---- */
+
+static const og_bound og_bounds_0_of_adagrad[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_adagrad[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_adagrad[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_adagrad[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_adagrad[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_5_of_adagrad[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_adagrad[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_adagrad_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_adagrad},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adagrad_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_adagrad},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adagrad_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_2_of_adagrad},
+  {.name = "lr_decay",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adagrad_args, lr_decay),
+   .bounds = og_bounds_3_of_adagrad},
+  {.name = "initial_accumulator_value",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adagrad_args, initial_accumulator_value),
+   .bounds = og_bounds_4_of_adagrad},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adagrad_args, eps),
+   .bounds = og_bounds_5_of_adagrad},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adagrad_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_adagrad[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adagrad_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adagrad_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "sums",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adagrad_args, sums),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_adagrad[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_adagrad);
+
+static const og_op og_op_adagrad = {
+  .name = "adagrad",
+  .signature =
+    "adagrad(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout sums: list<tensor<S>>,\n"
+    "  steps: tuple<int64>,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  lr_decay: double = 0.0,  # at least 0.0\n"
+    "  initial_accumulator_value: double = 0.0,  # at least 0.0\n"
+    "  eps: double = 1e-10,  # at least 0.0\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  optimizer Adagrad(lr, lr_decay, weight_decay, initial_accumulator_value, eps, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state sum starts as initial_accumulator_value\n"
+    "    for torch, the state is made before the first step\n"
+    "    for torch, foreach may follow by position",
+  .fingerprint = UINT64_C(0x790adf5584e6f560),
+  .param_count = 7, .params = og_params_of_adagrad,
+  .tensor_count = 3, .tensors = og_tensors_of_adagrad,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_adagrad,
+  .kernel = &OG_PRIVATE(kernel_of_adagrad),
+};
+
+int32_t optimops_adagrad(const optimops_adagrad_args *args) {
+  return (int32_t)og_call(&og_op_adagrad, args);
+}
+
 /* ---- adam ---- */
 
 static const og_bound og_bounds_0_of_adam[] = {
@@ -184,6 +437,132 @@ int32_t optimops_adam(const optimops_adam_args *args) {
   return (int32_t)og_call(&og_op_adam, args);
 }
 
+/* ---- adamax ---- */
+
+static const og_bound og_bounds_0_of_adamax[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_adamax[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_adamax[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_adamax[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_BELOW, {.f = 1.0}, "below 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_adamax[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_adamax[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_adamax_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_adamax},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adamax_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_adamax},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adamax_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_2_of_adamax},
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adamax_args, betas),
+   .length = 2,
+   .bounds = og_bounds_3_of_adamax},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamax_args, eps),
+   .bounds = og_bounds_4_of_adamax},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adamax_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_adamax[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamax_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamax_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avgs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamax_args, exp_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_infs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamax_args, exp_infs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_adamax[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_adamax);
+
+static const og_op og_op_adamax = {
+  .name = "adamax",
+  .signature =
+    "adamax(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout exp_avgs: list<tensor<S>>,\n"
+    "  inout exp_infs: list<tensor<S>>,\n"
+    "  steps: tuple<int64>,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.002,  # one per entry, at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, below 1.0\n"
+    "  eps: double = 1e-08,  # at least 0.0\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  optimizer Adamax(lr, betas, eps, weight_decay, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state exp_avg starts as 0.0\n"
+    "    state exp_inf starts as 0.0\n"
+    "    for torch, foreach may follow by position",
+  .fingerprint = UINT64_C(0x5612f8309a5d65eb),
+  .param_count = 6, .params = og_params_of_adamax,
+  .tensor_count = 4, .tensors = og_tensors_of_adamax,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_adamax,
+  .kernel = &OG_PRIVATE(kernel_of_adamax),
+};
+
+int32_t optimops_adamax(const optimops_adamax_args *args) {
+  return (int32_t)og_call(&og_op_adamax, args);
+}
+
 /* ---- adamw ---- */
 
 static const og_bound og_bounds_0_of_adamw[] = {
@@ -343,6 +722,129 @@ static const og_op og_op_adamw = {
 
 int32_t optimops_adamw(const optimops_adamw_args *args) {
   return (int32_t)og_call(&og_op_adamw, args);
+}
+
+/* ---- asgd ---- */
+
+static const og_bound og_bounds_0_of_asgd[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_asgd[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_asgd[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_asgd[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_asgd_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_asgd},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_asgd_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_asgd},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_asgd_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_2_of_asgd},
+  {.name = "lambd",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_asgd_args, lambd)},
+  {.name = "alpha",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_asgd_args, alpha)},
+  {.name = "t0",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_asgd_args, t0)},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_asgd_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_asgd[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_asgd_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_asgd_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "axs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_asgd_args, axs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "etas",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_asgd_args, etas),
+   .access = OG_INOUT,
+   .extent = OG_PER_ENTRY},
+  {.name = "mus",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_asgd_args, mus),
+   .access = OG_INOUT,
+   .extent = OG_PER_ENTRY},
+};
+
+static const uint8_t og_dtypes_of_asgd[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_asgd);
+
+static const og_op og_op_asgd = {
+  .name = "asgd",
+  .signature =
+    "asgd(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout axs: list<tensor<S>>,\n"
+    "  inout etas: tensor<float64>,  # one per entry\n"
+    "  inout mus: tensor<float64>,  # one per entry\n"
+    "  steps: tuple<int64>,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  lambd: double = 0.0001,\n"
+    "  alpha: double = 0.75,\n"
+    "  t0: double = 1000000.0,\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  optimizer ASGD(lr, lambd, alpha, t0, weight_decay, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state ax starts as 0.0\n"
+    "    state eta, one number for the weight, starts as lr\n"
+    "    state mu, one number for the weight, starts as 1.0\n"
+    "    for torch, foreach, maximize, differentiable, capturable may follow by position",
+  .fingerprint = UINT64_C(0x035f4662f54f745f),
+  .param_count = 7, .params = og_params_of_asgd,
+  .tensor_count = 5, .tensors = og_tensors_of_asgd,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_asgd,
+  .kernel = &OG_PRIVATE(kernel_of_asgd),
+};
+
+int32_t optimops_asgd(const optimops_asgd_args *args) {
+  return (int32_t)og_call(&og_op_asgd, args);
 }
 
 /* ---- lamb ---- */
@@ -962,6 +1464,152 @@ int32_t optimops_multi_sum_sq(const optimops_multi_sum_sq_args *args) {
   return (int32_t)og_call(&og_op_multi_sum_sq, args);
 }
 
+/* ---- nadam ---- */
+
+static const og_bound og_bounds_0_of_nadam[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_nadam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_nadam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_nadam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_BELOW, {.f = 1.0}, "below 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_nadam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_5_of_nadam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_nadam[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_nadam_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_nadam},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_nadam_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_nadam},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_nadam_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_2_of_nadam},
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_nadam_args, betas),
+   .length = 2,
+   .bounds = og_bounds_3_of_nadam},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_nadam_args, eps),
+   .bounds = og_bounds_4_of_nadam},
+  {.name = "momentum_decay",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_nadam_args, momentum_decay),
+   .bounds = og_bounds_5_of_nadam},
+  {.name = "decoupled_weight_decay",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_nadam_args, decoupled_weight_decay)},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_nadam_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_nadam[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_nadam_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_nadam_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avgs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_nadam_args, exp_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avg_sqs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_nadam_args, exp_avg_sqs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "mu_products",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_nadam_args, mu_products),
+   .access = OG_INOUT,
+   .extent = OG_PER_ENTRY},
+};
+
+static const uint8_t og_dtypes_of_nadam[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_nadam);
+
+static const og_op og_op_nadam = {
+  .name = "nadam",
+  .signature =
+    "nadam(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout exp_avgs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout mu_products: tensor<float64>,  # one per entry\n"
+    "  steps: tuple<int64>,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.002,  # one per entry, at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, below 1.0\n"
+    "  eps: double = 1e-08,  # at least 0.0\n"
+    "  momentum_decay: double = 0.004,  # at least 0.0\n"
+    "  decoupled_weight_decay: bool = false,\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  optimizer NAdam(lr, betas, eps, weight_decay, momentum_decay, decoupled_weight_decay, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state exp_avg starts as 0.0\n"
+    "    state exp_avg_sq starts as 0.0\n"
+    "    state mu_product, one number for the weight, starts as 1.0",
+  .fingerprint = UINT64_C(0xffe4d7ee086734ce),
+  .param_count = 8, .params = og_params_of_nadam,
+  .tensor_count = 5, .tensors = og_tensors_of_nadam,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_nadam,
+  .kernel = &OG_PRIVATE(kernel_of_nadam),
+};
+
+int32_t optimops_nadam(const optimops_nadam_args *args) {
+  return (int32_t)og_call(&og_op_nadam, args);
+}
+
 /* ---- preloaded_multi_sgd_mom_update ---- */
 
 static const og_param_field og_params_of_preloaded_multi_sgd_mom_update[] = {
@@ -1048,6 +1696,390 @@ static const og_op og_op_preloaded_multi_sgd_mom_update = {
 
 int32_t optimops_preloaded_multi_sgd_mom_update(const optimops_preloaded_multi_sgd_mom_update_args *args) {
   return (int32_t)og_call(&og_op_preloaded_multi_sgd_mom_update, args);
+}
+
+/* ---- radam ---- */
+
+static const og_bound og_bounds_0_of_radam[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_radam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_radam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_radam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_BELOW, {.f = 1.0}, "below 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_radam[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_radam[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_radam_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_radam},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_radam_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_radam},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_radam_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_2_of_radam},
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_radam_args, betas),
+   .length = 2,
+   .bounds = og_bounds_3_of_radam},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_radam_args, eps),
+   .bounds = og_bounds_4_of_radam},
+  {.name = "decoupled_weight_decay",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_radam_args, decoupled_weight_decay)},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_radam_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_radam[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_radam_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_radam_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avgs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_radam_args, exp_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avg_sqs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_radam_args, exp_avg_sqs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_radam[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_radam);
+
+static const og_op og_op_radam = {
+  .name = "radam",
+  .signature =
+    "radam(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout exp_avgs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  steps: tuple<int64>,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, below 1.0\n"
+    "  eps: double = 1e-08,  # at least 0.0\n"
+    "  decoupled_weight_decay: bool = false,\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  optimizer RAdam(lr, betas, eps, weight_decay, decoupled_weight_decay, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state exp_avg starts as 0.0\n"
+    "    state exp_avg_sq starts as 0.0",
+  .fingerprint = UINT64_C(0x22b8e61a89840524),
+  .param_count = 7, .params = og_params_of_radam,
+  .tensor_count = 4, .tensors = og_tensors_of_radam,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_radam,
+  .kernel = &OG_PRIVATE(kernel_of_radam),
+};
+
+int32_t optimops_radam(const optimops_radam_args *args) {
+  return (int32_t)og_call(&og_op_radam, args);
+}
+
+/* ---- rmsprop ---- */
+
+static const og_bound og_bounds_0_of_rmsprop[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_rmsprop[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_rmsprop[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_rmsprop[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_rmsprop[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_5_of_rmsprop[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_rmsprop[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_rmsprop_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_rmsprop},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_rmsprop_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_rmsprop},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_rmsprop_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_2_of_rmsprop},
+  {.name = "alpha",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_rmsprop_args, alpha),
+   .bounds = og_bounds_3_of_rmsprop},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_rmsprop_args, eps),
+   .bounds = og_bounds_4_of_rmsprop},
+  {.name = "momentum",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_rmsprop_args, momentum),
+   .bounds = og_bounds_5_of_rmsprop},
+  {.name = "centered",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_rmsprop_args, centered)},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_rmsprop_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_rmsprop[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_rmsprop_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_rmsprop_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "square_avgs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_rmsprop_args, square_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "momentum_buffers",
+   .type = &og_type_optional_tensor_list,
+   .offset = offsetof(optimops_rmsprop_args, momentum_buffers),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT,
+   .given_if = &og_params_of_rmsprop[5 /* momentum */]},
+  {.name = "grad_avgs",
+   .type = &og_type_optional_tensor_list,
+   .offset = offsetof(optimops_rmsprop_args, grad_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT,
+   .given_if = &og_params_of_rmsprop[6 /* centered */]},
+};
+
+static const uint8_t og_dtypes_of_rmsprop[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_rmsprop);
+
+static const og_op og_op_rmsprop = {
+  .name = "rmsprop",
+  .signature =
+    "rmsprop(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout square_avgs: list<tensor<S>>,\n"
+    "  inout momentum_buffers: optional<list<tensor<S>>>,\n"
+    "  inout grad_avgs: optional<list<tensor<S>>>,\n"
+    "  steps: tuple<int64> = 1,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  alpha: double = 0.99,  # at least 0.0\n"
+    "  eps: double = 1e-08,  # at least 0.0\n"
+    "  momentum: double = 0.0,  # at least 0.0\n"
+    "  centered: bool = false,\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  optimizer RMSprop(lr, alpha, eps, weight_decay, momentum, centered, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state square_avg starts as 0.0\n"
+    "    state momentum_buffer starts as 0.0, when momentum\n"
+    "    state grad_avg starts as 0.0, when centered\n"
+    "    for torch, capturable, foreach, maximize, differentiable may follow by position",
+  .fingerprint = UINT64_C(0x979de897da75faa7),
+  .param_count = 8, .params = og_params_of_rmsprop,
+  .tensor_count = 5, .tensors = og_tensors_of_rmsprop,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_rmsprop,
+  .kernel = &OG_PRIVATE(kernel_of_rmsprop),
+};
+
+int32_t optimops_rmsprop(const optimops_rmsprop_args *args) {
+  return (int32_t)og_call(&og_op_rmsprop, args);
+}
+
+/* ---- rprop ---- */
+
+static const og_bound og_bounds_0_of_rprop[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_rprop[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_rprop[] = {
+  {OG_ABOVE, {.f = 0.0}, "above 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_rprop[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_rprop_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_rprop},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_rprop_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_rprop},
+  {.name = "etas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_rprop_args, etas),
+   .length = 2,
+   .bounds = og_bounds_2_of_rprop},
+  {.name = "step_sizes",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_rprop_args, step_sizes),
+   .length = 2},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_rprop_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_rprop[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_rprop_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_rprop_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "prevs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_rprop_args, prevs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "sizes",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_rprop_args, sizes),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_rprop[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_rprop);
+
+static const og_op og_op_rprop = {
+  .name = "rprop",
+  .signature =
+    "rprop(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout prevs: list<tensor<S>>,\n"
+    "  inout sizes: list<tensor<S>>,\n"
+    "  steps: tuple<int64> = 1,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
+    "  etas: tuple<double> = [0.5, 1.2],  # length 2, above 0.0\n"
+    "  step_sizes: tuple<double> = [1e-06, 50.0],  # length 2\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  optimizer Rprop(lr, etas, step_sizes, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state prev starts as 0.0\n"
+    "    state step_size starts as 0.0",
+  .fingerprint = UINT64_C(0xbafb9ccc9ca630fd),
+  .param_count = 5, .params = og_params_of_rprop,
+  .tensor_count = 4, .tensors = og_tensors_of_rprop,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_rprop,
+  .kernel = &OG_PRIVATE(kernel_of_rprop),
+};
+
+int32_t optimops_rprop(const optimops_rprop_args *args) {
+  return (int32_t)og_call(&og_op_rprop, args);
 }
 
 /* ---- sgd ---- */
@@ -1200,8 +2232,12 @@ static const og_op og_op_adamw_in_class = {
 /* ---- The library ---- */
 
 const og_op *const OG_PRIVATE(operators)[] = {
+  &og_op_adadelta,
+  &og_op_adagrad,
   &og_op_adam,
+  &og_op_adamax,
   &og_op_adamw,
+  &og_op_asgd,
   &og_op_lamb,
   &og_op_lars,
   &og_op_lion,
@@ -1209,7 +2245,11 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_multi_sgd_mom_update,
   &og_op_multi_sgd_update,
   &og_op_multi_sum_sq,
+  &og_op_nadam,
   &og_op_preloaded_multi_sgd_mom_update,
+  &og_op_radam,
+  &og_op_rmsprop,
+  &og_op_rprop,
   &og_op_sgd,
   &og_op_adam_in_class,
   &og_op_adamw_in_class,
@@ -1218,8 +2258,12 @@ const og_op *const OG_PRIVATE(operators)[] = {
 const char *const OG_PRIVATE(digests)[] = {
   "(runtime) 4fceb3963edf6fcd",
   "(impl) e3b0c44298fc1c14",
+  "adadelta b478e6c5dc9bdbb1",
+  "adagrad bf0a9035007823d4",
   "adam 9e054ba6e67a7852",
+  "adamax 605bccff9ac6fdbb",
   "adamw d0b2a8bf7770931c",
+  "asgd 1b428de89bb3217f",
   "lamb 375e0790af5dacf5",
   "lars 2819c18e6642542e",
   "lion b74bb46140f285bd",
@@ -1227,14 +2271,18 @@ const char *const OG_PRIVATE(digests)[] = {
   "multi_sgd_mom_update 305edacfc2a207cf",
   "multi_sgd_update 3597f6ff1f31eadc",
   "multi_sum_sq 043279aed8120da3",
+  "nadam f2faa42b1df885b7",
   "preloaded_multi_sgd_mom_update 9bca40a91f2f85eb",
+  "radam bcfea5afaaa1fa7f",
+  "rmsprop d9f6df4f1c083b8e",
+  "rprop e67d820ca4720ce3",
   "sgd 591b87edd5af2c6b",
   "adam_in_class 2b32b9a3a76cd791",
   "adamw_in_class 95b133f059f6ffe8",
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 11; }
+int32_t optimops_operator_count(void) { return 19; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();

@@ -107,6 +107,9 @@ def _optimizer_lines(optimizer: Optimizer) -> list[str]:
         when = f", when {state.when.each}" if state.when else ""
         unit = "" if state.unit == "element" else f", one number for the {state.unit},"
         lines.append(f"state {state.tensor.each}{unit} starts as {init_text(state)}{when}")
+    lines += ["for torch, the state is made before the first step"] * optimizer.eager_state
+    if names := [it if isinstance(it, str) else it.each for it in optimizer.torch_positional]:
+        lines.append(f"for torch, {', '.join(names)} may follow by position")
     lines += [f"method {method.name} runs {method.op}" for method in optimizer.methods]
     lines += [f"never passes {tensor.name}" for tensor in optimizer.not_passed]
     return [f"optimizer {optimizer.name}({', '.join(options)})", *(f"  {line}" for line in lines)]
@@ -153,7 +156,13 @@ def signatures_json(library: Library, operators: Iterable[Operator]) -> str:
 
 def _optimizer_json(optimizer: Optimizer) -> dict[str, Any]:
     """Fields go by their own names, as in "tensors" and "params"."""
-    methods = {method.name: method.op for method in optimizer.methods}
+    if_used = {
+        "methods": {method.name: method.op for method in optimizer.methods},
+        "torch_positional": [
+            it if isinstance(it, str) else it.name for it in optimizer.torch_positional
+        ],
+        "eager_state": optimizer.eager_state,
+    }
     return {
         "name": optimizer.name,
         "weights": optimizer.weights.name,
@@ -170,7 +179,7 @@ def _optimizer_json(optimizer: Optimizer) -> dict[str, Any]:
             | ({"required_by_step": it.required_by_step} if it.required_by_step is not None else {})
             for it in optimizer.states
         ],
-    } | ({"methods": methods} if methods else {})
+    } | {key: value for key, value in if_used.items() if value}
 
 
 def _field_json(op: Operator, field: Field) -> dict[str, Any]:

@@ -179,6 +179,10 @@ class Method:
     span: Span = field(compare=False, repr=False)
 
 
+TORCH_SWITCHES = ("foreach", "fused", "capturable", "differentiable")
+"""Arguments that every class for torch takes, since torch's own do."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Optimizer:
     """The roles that an operator's fields play in an optimizer class."""
@@ -191,6 +195,10 @@ class Optimizer:
     options: tuple[Param, ...]
     """The other parameters; first those that the constructor takes by position."""
     positional: int
+    torch_positional: tuple[Param | str, ...] = ()
+    """What only the class for torch takes by position after those: options, and TORCH_SWITCHES."""
+    eager_state: bool = False
+    """Whether the class for torch makes a weight's state before its first step."""
     methods: tuple[Method, ...] = ()
     not_passed: tuple[TensorField, ...] = ()
     """The operator's optional tensors that play no role, so that the classes leave them out."""

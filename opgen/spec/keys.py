@@ -40,6 +40,7 @@ OPTIMIZER = {
     "step": "The per-entry integer parameter that gets each weight's count, from 1.",
     "state": "For state that is optional or does not start at zero.",
     "positional": "The options that the constructor takes by position; by default the first.",
+    "eager_state": "Whether the class for torch makes the state before the first step.",
     "methods": "Further methods, each the name of an operator over the same weights and state.",
 }
 STATE = {

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 from typing import TypeVar
 
 from opgen.diagnostics import Problem, Report, quoted, suggest
-from opgen.model.signature import Access, Field, Optimizer, Param, Signature, State, TensorField
+from opgen.model.signature import (
+    TORCH_SWITCHES,
+    Access,
+    Field,
+    Optimizer,
+    Param,
+    Signature,
+    State,
+    TensorField,
+)
 from opgen.spec import keys
 from opgen.spec.methods import read_methods
-from opgen.spec.nodes import Items, Node, Text
-from opgen.spec.values import read_number
+from opgen.spec.nodes import Items, Node
+from opgen.spec.values import read_bool, read_number
 from opgen.types.registry import SCALARS, Family, Scalar
 from opgen.types.tree import Tuple, required
 
@@ -61,7 +71,11 @@ def read_optimizer(node: Node, signature: Signature, has_kernel: bool, report: R
             described.add(tensor)
             states[tensor] = _read_state(settings, tensor, weights, options, report)
 
-    first = given.read("positional", partial(_read_positional, options=options), options[:1])
+    read_positional = partial(_read_positional, options=options)
+    by_position: Sequence[Param | str] = given.read("positional", read_positional, options[:1])
+    first = [it for it in by_position if isinstance(it, Param)]
+    # The class without a framework lacks torch's switches, so its positions end at the first.
+    common = len(list(takewhile(first.__contains__, by_position)))
     return Optimizer(
         name=given.read("name", keys.read_name, ""),
         weights=weights,
@@ -69,7 +83,9 @@ def read_optimizer(node: Node, signature: Signature, has_kernel: bool, report: R
         step=step,
         states=tuple(states.values()),
         options=(*first, *(option for option in options if option not in first)),
-        positional=len(first),
+        positional=common,
+        torch_positional=tuple(by_position[common:]),
+        eager_state=given.read("eager_state", read_bool, False),
         methods=given.read("methods", partial(read_methods, report=report), ()),
         not_passed=tuple(tensor for tensor in others if tensor.optional),
         span=given.nodes["name"].span,
@@ -135,15 +151,20 @@ def _read_state(
     )
 
 
-def _read_positional(node: Node, options: list[Param]) -> list[Param]:
-    first: list[Param] = []
+def _read_positional(node: Node, options: list[Param]) -> Sequence[Param | str]:
+    own = {name for option in options for name in (option.name, option.each)}
+    first: list[Param | str] = []
     for item in node.items if isinstance(node, Items) else [node]:
-        option = _read_field(item, options, "an option")
-        assert isinstance(item, Text)
+        text = keys.read_text(item, "a name").text
+        is_switch = text in TORCH_SWITCHES and text not in own
+        option = text if is_switch else _read_field(item, options, "an option")
         if option in first:
-            raise Problem(item.span, f"duplicate option '{item.text}'")
-        if option.default is None and any(other.default for other in first):
-            message = f"'{item.text}' has no default, but follows an option that has one"
-            raise Problem(item.span, message)
+            raise Problem(item.span, f"duplicate option '{text}'")
+        if not _has_default(option) and any(map(_has_default, first)):
+            raise Problem(item.span, f"'{text}' has no default, but follows an option that has one")
         first.append(option)
     return first
+
+
+def _has_default(option: Param | str) -> bool:
+    return isinstance(option, str) or option.default is not None

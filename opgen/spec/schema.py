@@ -73,6 +73,7 @@ def _operator(dialect: Dialect) -> Schema:
     roles["state"] = _named(
         _mapping(keys.STATE, {"init": _TEXT, "when": name, "required_by_step": _TEXT})
     )
+    roles["eager_state"] = {"type": "boolean"}
     roles["methods"] = _named(name)
     roles["positional"] = {"type": "array", "items": name}
     operator = {

@@ -12,6 +12,15 @@ from tests.optimizers.support import SPECS
 SHAPES = [(), (0,), (5,), (33, 17), (4, 3, 2, 2)]
 OPTIONS = {
     "AdamW": {"lr": 0.01, "amsgrad": True},
+    "Adam": {"lr": 0.01, "amsgrad": True},
+    "Adadelta": {"lr": 0.5},
+    "Adagrad": {"lr": 0.01, "initial_accumulator_value": 0.5},
+    "Adamax": {"lr": 0.01},
+    "ASGD": {"lr": 0.01, "lambd": 0.1, "t0": 2},
+    "NAdam": {"lr": 0.01},
+    "RAdam": {"lr": 0.01},
+    "RMSprop": {"lr": 0.01, "momentum": 0.5, "centered": True},
+    "Rprop": {"lr": 0.01},
     "SGD": {"lr": 0.01, "momentum": 0.9, "dampening": 0.25},
     "Lion": {"lr": 0.01},
     "LARS": {"lr": 0.5},
@@ -25,8 +34,10 @@ SPANNING = {
 }
 """Classes and options with which one weight's step depends on other elements or weights."""
 
+IN_TORCH = [name for name in OPTIONS if hasattr(torch.optim, name)]
+
 every_class = pytest.mark.parametrize("name", OPTIONS)
-torchs_classes = pytest.mark.parametrize("name", ["AdamW", "SGD"])
+torchs_classes = pytest.mark.parametrize("name", IN_TORCH)
 
 
 def ours(name, params, **options):

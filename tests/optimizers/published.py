@@ -35,17 +35,86 @@ def adamw(
     return w - lr * (m / (np.sqrt(v) + eps) + weight_decay * w)
 
 
-def adam(w, g, s, t, weight_decay=0, decoupled_weight_decay=False, maximize=False, **options):
-    g = -g if maximize else g
+def descent(w, g, weight_decay=0, maximize=False):
+    return (-g if maximize else g) + weight_decay * w
+
+
+def decayed(w, g, lr, weight_decay=0, decoupled_weight_decay=False, maximize=False):
+    """The weight and the gradient, with the decay in one of them."""
     if decoupled_weight_decay:
-        return adamw(w, g, s, t, weight_decay=weight_decay, **options)
-    return adamw(w, g + weight_decay * w, s, t, weight_decay=0, **options)
+        return w - lr * weight_decay * w, descent(w, g, 0, maximize)
+    return w, descent(w, g, weight_decay, maximize)
+
+
+def adam(w, g, s, t, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, amsgrad=False, **options):
+    return adamw(*decayed(w, g, lr, **options), s, t, lr, betas, eps, 0, amsgrad)
+
+
+def adadelta(w, g, s, t, lr=1, rho=0.9, eps=1e-6, **options):
+    g = descent(w, g, **options)
+    s["v"] = rho * s.get("v", 0) + (1 - rho) * g**2
+    delta = np.sqrt((s.get("u", 0) + eps) / (s["v"] + eps)) * g
+    s["u"] = rho * s.get("u", 0) + (1 - rho) * delta**2
+    return w - lr * delta
+
+
+def adagrad(w, g, s, t, lr=1e-2, lr_decay=0, initial_accumulator_value=0, eps=1e-10, **options):
+    g = descent(w, g, **options)
+    s["v"] = s.get("v", initial_accumulator_value) + g**2
+    return w - lr / (1 + (t - 1) * lr_decay) * g / (np.sqrt(s["v"]) + eps)
+
+
+def adamax(w, g, s, t, lr=2e-3, betas=(0.9, 0.999), eps=1e-8, **options):
+    g = descent(w, g, **options)
+    m, _ = moments(g, s, t, betas)
+    s["u"] = np.maximum(betas[1] * s.get("u", 0), np.abs(g) + eps)
+    return w - lr * m / s["u"]
+
+
+def asgd(w, g, s, t, lr=1e-2, lambd=1e-4, alpha=0.75, **options):
+    eta, s["eta"] = s.get("eta", lr), lr * (1 + lambd * lr * t) ** -alpha
+    return w - eta * (descent(w, g, **options) + lambd * w)
+
+
+def nadam(w, g, s, t, lr=2e-3, betas=(0.9, 0.999), eps=1e-8, momentum_decay=4e-3, **options):
+    w, g = decayed(w, g, lr, **options)
+    _, v = moments(g, s, t, betas)
+    mu, following = (betas[0] * (1 - 0.96 ** (i * momentum_decay) / 2) for i in (t, t + 1))
+    s["p"] = s.get("p", 1) * mu
+    m = following * s["m"] / (1 - s["p"] * following) + (1 - mu) * g / (1 - s["p"])
+    return w - lr * m / (np.sqrt(v) + eps)
+
+
+def radam(w, g, s, t, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, **options):
+    w, g = decayed(w, g, lr, **options)
+    m, _ = moments(g, s, t, betas)
+    limit = 2 / (1 - betas[1]) - 1
+    rho = limit - 2 * t * betas[1] ** t / (1 - betas[1] ** t)
+    if rho <= 5:
+        return w - lr * m
+    r = np.sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
+    return w - lr * r * m * np.sqrt(1 - betas[1] ** t) / (np.sqrt(s["v"]) + eps)
+
+
+def rmsprop(w, g, s, t, lr=1e-2, alpha=0.99, eps=1e-8, momentum=0, centered=False, **options):
+    g = descent(w, g, **options)
+    moments(g, s, t, (alpha, alpha))
+    s["b"] = momentum * s.get("b", 0) + g / (np.sqrt(s["v"] - centered * s["m"] ** 2) + eps)
+    return w - lr * s["b"]
+
+
+def rprop(w, g, s, t, lr=1e-2, etas=(0.5, 1.2), step_sizes=(1e-6, 50), maximize=False):
+    now, before = np.sign(-g if maximize else g), s.get("sign", 0)
+    factor = np.select([now * before < 0, now * before > 0], etas, 1)
+    s["size"] = np.clip(s.get("size", lr) * factor, *step_sizes)
+    s["sign"] = np.where(now * before < 0, 0, now)
+    return w - s["size"] * s["sign"]
 
 
 def sgd(
     w, g, s, t, lr=1e-3, momentum=0, dampening=0, weight_decay=0, nesterov=False, maximize=False
 ):
-    g = (-g if maximize else g) + weight_decay * w
+    g = descent(w, g, weight_decay, maximize)
     if momentum:
         s["b"] = momentum * s["b"] + (1 - dampening) * g if t > 1 else g
         g = g + momentum * s["b"] if nesterov else s["b"]

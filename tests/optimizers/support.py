@@ -17,6 +17,14 @@ SHAPES = [(3, 5), (), (67,), (0, 4), (2, 3, 4)]
 FULLEST = {
     "AdamW": {"amsgrad": True, "master_weights": True, "max_grad_norm": 1.0},
     "Adam": {"amsgrad": True, "master_weights": True, "max_grad_norm": 1.0},
+    "Adadelta": {},
+    "Adagrad": {"lr_decay": 0.1, "initial_accumulator_value": 0.5},
+    "Adamax": {},
+    "ASGD": {"t0": 1},
+    "NAdam": {},
+    "RAdam": {"betas": (0.9, 0.99)},
+    "RMSprop": {"momentum": 0.5, "centered": True},
+    "Rprop": {},
     "SGD": {"momentum": 0.9, "dampening": 0.25},
     "Lion": {},
     "LARS": {},
@@ -32,10 +40,12 @@ def arrays(seed, dtype="float32", shapes=SHAPES):
     return [np.asarray(random.normal(size=shape)).astype(numpy_dtype(dtype)) for shape in shapes]
 
 
+def rates(name, lr, weight_decay):
+    return {"lr": lr} | ({} if name == "Rprop" else {"weight_decay": weight_decay})
+
+
 def fullest(name, weights, **options):
-    return getattr(optim, name)(
-        weights, **{"lr": 0.1, "weight_decay": 0.1} | FULLEST[name] | options
-    )
+    return getattr(optim, name)(weights, **rates(name, 0.1, 0.1) | FULLEST[name] | options)
 
 
 def train(optimizer, seeds, dtype="float32", shapes=SHAPES):

@@ -7,13 +7,23 @@ from opgen.kernel.order import CHUNK
 from optimops import optim
 
 from .published import Reference
-from .support import SHAPES, arrays, every_optimizer
+from .support import SHAPES, arrays, every_optimizer, rates
 
 DECAY = {"lr": 0.1, "weight_decay": 0.2}
 VARIANTS = [
-    *((name, options) for name in optim.__all__ for options in ({}, DECAY)),
+    *((name, options) for name in optim.__all__ for options in ({}, rates(name, **DECAY))),
     ("AdamW", DECAY | {"betas": (0.5, 0.6), "eps": 0.1, "amsgrad": True}),
     ("AdamW", DECAY | {"betas": (0, 0.9), "maximize": True}),
+    ("Adam", DECAY | {"betas": (0.5, 0.6), "eps": 0.1, "amsgrad": True, "maximize": True}),
+    ("Adam", DECAY | {"decoupled_weight_decay": True}),
+    ("Adadelta", DECAY | {"rho": 0.5, "eps": 0.1, "maximize": True}),
+    ("Adagrad", DECAY | {"lr_decay": 0.3, "initial_accumulator_value": 2, "maximize": True}),
+    ("Adamax", DECAY | {"betas": (0.5, 0.6), "eps": 0.1, "maximize": True}),
+    ("ASGD", DECAY | {"lambd": 0.5, "alpha": 0.6, "maximize": True}),
+    ("NAdam", DECAY | {"momentum_decay": 2, "decoupled_weight_decay": True, "maximize": True}),
+    ("RAdam", DECAY | {"eps": 0.1, "decoupled_weight_decay": True, "maximize": True}),
+    ("RMSprop", DECAY | {"alpha": 0.8, "momentum": 0.5, "centered": True, "maximize": True}),
+    ("Rprop", {"lr": 0.1, "etas": (0.4, 2), "step_sizes": (0.03, 0.3), "maximize": True}),
     ("SGD", DECAY | {"momentum": 0.9, "dampening": 0.3}),
     ("SGD", DECAY | {"momentum": 0.8, "nesterov": True, "maximize": True}),
     ("Lion", DECAY | {"betas": (0.5, 0.8)}),
@@ -46,10 +56,11 @@ def test_each_weight_has_its_groups_options_as_they_are_at_that_step(name, dtype
     groups = [{"params": weight} for weight in weights]
     optimizer, reference = getattr(optim, name)(groups), Reference(name, weights)
     for step in range(1, 6):
-        options = [{"lr": 0.1 * i / step, "weight_decay": 0.4 - 0.1 * i} for i in range(5)]
+        options = [rates(name, 0.1 * i / step, 0.4 - 0.1 * i) for i in range(5)]
         for i, group in enumerate(optimizer.param_groups):
             rate = 0.9 - 0.1 * step - 0.1 * (i % 2)
-            options[i] |= {"betas": (rate, 0.9)} if "betas" in group else {"momentum": rate}
+            options[i] |= {"betas": (rate, 0.9)} if "betas" in group else {}
+            options[i] |= {"momentum": rate} if "momentum" in group else {}
             options[i] |= {"adaptive": i != 2} if "adaptive" in group else {}
             group.update(options[i])
         grads = arrays(step, dtype)
@@ -60,12 +71,19 @@ def test_each_weight_has_its_groups_options_as_they_are_at_that_step(name, dtype
 
 
 @both_precisions
+@pytest.mark.parametrize("name", ["AdamW", "Adam"])
 @pytest.mark.parametrize("limit", [0, 0.5, 1e3])
-def test_gradients_are_clipped_by_their_norm_over_all_groups(limit, dtype):
+def test_gradients_are_clipped_by_their_norm_over_all_groups(name, limit, dtype):
     # With a small eps, Adam would hardly notice the gradients' scale.
-    weights, options = arrays(0, dtype), [{"lr": 0.1 * i, "eps": 1} for i in range(1, 6)]
+    weights, options = (
+        arrays(0, dtype),
+        [rates(name, 0.1 * i, 0.1) | {"eps": 1} for i in range(1, 6)],
+    )
     groups = [{"params": [weight]} | own for weight, own in zip(weights, options, strict=True)]
-    optimizer, reference = optim.AdamW(groups, max_grad_norm=limit), Reference("AdamW", weights)
+    optimizer, reference = (
+        getattr(optim, name)(groups, max_grad_norm=limit),
+        Reference(name, weights),
+    )
     for seed in range(1, 4):
         grads = arrays(seed, dtype)
         grads[seed] = None
@@ -80,7 +98,7 @@ def test_gradients_are_clipped_by_their_norm_over_all_groups(limit, dtype):
 def test_zero_weights_gradients_and_decay_give_the_finite_published_values(name, decay, dtype):
     weights = [np.full(3, value, dtype) for value in (0, 0, 2)]
     grads = [np.full(3, value, dtype) for value in (0, 3, 0)]
-    options = {"lr": 0.25, "weight_decay": decay}
+    options = rates(name, 0.25, decay)
     optimizer, reference = getattr(optim, name)(weights, **options), Reference(name, weights)
     for _ in range(2):
         reference.step(grads, [options] * 3)
@@ -109,12 +127,13 @@ def test_a_first_step_worked_out_on_paper(name, options, expected):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_master_weights_keep_the_steps_that_16_bits_would_lose(dtype):
+@pytest.mark.parametrize("name", ["AdamW", "Adam"])
+def test_master_weights_keep_the_steps_that_16_bits_would_lose(name, dtype):
     (weight,) = arrays(0, dtype, [(9,)])
-    optimizer = optim.AdamW([weight], lr=1e-5, master_weights=True)
-    reference = Reference("AdamW", [weight])
+    optimizer = getattr(optim, name)([weight], lr=1e-5, weight_decay=0.5, master_weights=True)
+    reference = Reference(name, [weight])
     for seed in range(1, 6):
-        reference.step(arrays(seed, dtype, [(9,)]), [{"lr": 1e-5}])
+        reference.step(arrays(seed, dtype, [(9,)]), [rates(name, 1e-5, 0.5)])
         optimizer.step(arrays(seed, dtype, [(9,)]))
     master = optimizer.state[0]["master"]
     reference.assert_matches([master])

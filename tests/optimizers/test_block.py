@@ -315,3 +315,28 @@ F(
 
 """
     )
+
+
+FOR_TORCH = WHOLE.replace("[rho, lr]", "[rho, lr, foreach, on], eager_state: true")
+
+
+def test_dump_and_diff_show_what_only_the_class_for_torch_does():
+    write("specs", f=FOR_TORCH)
+    lines = outcome("dump", "f")[1].splitlines()
+    assert "  optimizer F(rho, lr, *, on, cap, mode)" in lines
+    assert lines[-2:] == [
+        "    for torch, the state is made before the first step",
+        "    for torch, foreach, on may follow by position",
+    ]
+    found = json.loads(outcome("dump", "--format", "json")[1])["ops"][0]["optimizer"]
+    assert (found["torch_positional"], found["eager_state"]) == (["foreach", "on"], True)
+    assert sorted(diff(FOR_TORCH, WHOLE)) == [
+        "breaking    f: optimizer 'F' changes eager_state to false",
+        "breaking    f: optimizer 'F' changes its positional options from (rho, lr, foreach, on) "
+        "to (rho, lr)",
+    ]
+
+
+def test_a_required_option_cannot_follow_one_of_torchs_switches():
+    message = "'rho' has no default, but follows an option that has one"
+    assert_refused(WHOLE.replace("[rho, lr]", "[foreach, ▸rho]"), message + IN)

@@ -243,7 +243,7 @@ def test_steps_allocate_the_state_and_nothing_else_of_its_size(name):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    state = {"AdamW": 4, "Adam": 4, "LAMB": 2}.get(name, 1) * 4 * weight.size
+    state = sum(it.nbytes for it in optimizer.state[0].values() if isinstance(it, np.ndarray))
     assert state <= peak < state + weight.nbytes / 4
 
 

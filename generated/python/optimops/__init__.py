@@ -19,8 +19,12 @@ from ._runtime.settings import (
 __version__ = "0.1.0"
 __all__ = [
     "Tensor",
+    "adadelta",
+    "adagrad",
     "adam",
+    "adamax",
     "adamw",
+    "asgd",
     "bind",
     "get_instruction_set",
     "get_num_threads",
@@ -31,8 +35,12 @@ __all__ = [
     "multi_sgd_mom_update",
     "multi_sgd_update",
     "multi_sum_sq",
+    "nadam",
     "optim",
     "preloaded_multi_sgd_mom_update",
+    "radam",
+    "rmsprop",
+    "rprop",
     "set_instruction_set",
     "set_num_threads",
     "sgd",
@@ -42,6 +50,90 @@ if _typing.TYPE_CHECKING:
     from . import torch as torch
 else:
     from ._runtime.optimizers.lazy import __getattr__  # noqa: F401
+
+
+def adadelta(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    square_avgs: Sequence[Tensor],
+    acc_deltas: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int] = 1,
+    lrs: float | Sequence[float] = 1.0,
+    wds: float | Sequence[float] = 0.0,
+    rho: float = 0.9,
+    eps: float = 1e-06,
+    maximize: bool = False,
+) -> None:
+    """One step of Adadelta on several weights at once.
+
+    The arithmetic follows torch.optim.Adadelta (Zeiler, 2012), which scales the update by a
+    learning rate and adds the decay to the gradient.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        square_avgs: Averages of the squared gradients. Start them at zero. (list<tensor<S>>)
+        acc_deltas: Averages of the squared updates. Start them at zero. (list<tensor<S>>)
+        steps: Has no effect. The classes count steps in it, as torch does. (tuple<int64>, one per
+            entry, at least 1)
+        lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        rho: The decay rate of both averages. (double, at least 0.0, at most 1.0)
+        eps: Added to both averages under their roots. (double, at least 0.0)
+        maximize: Climb the gradient instead of descending it. (bool)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["adadelta"].call(
+        (weights, grads, square_avgs, acc_deltas),
+        (steps, lrs, wds, rho, eps, maximize),
+    )
+
+
+def adagrad(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    sums: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int],
+    lrs: float | Sequence[float] = 0.01,
+    wds: float | Sequence[float] = 0.0,
+    lr_decay: float = 0.0,
+    initial_accumulator_value: float = 0.0,
+    eps: float = 1e-10,
+    maximize: bool = False,
+) -> None:
+    """One step of Adagrad on several weights at once.
+
+    The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients. The
+    decay is added to the gradient.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        sums: Sums of the squared gradients. Start them at initial_accumulator_value.
+            (list<tensor<S>>)
+        steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
+        lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        lr_decay: The learning rate is divided by 1 + (step - 1) * lr_decay. (double, at least 0.0)
+        initial_accumulator_value: What the classes start the sums at. (double, at least 0.0)
+        eps: Added to the denominator. (double, at least 0.0)
+        maximize: Climb the gradient instead of descending it. (bool)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["adagrad"].call(
+        (weights, grads, sums),
+        (steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize),
+    )
 
 
 def adam(
@@ -104,6 +196,49 @@ def adam(
     )
 
 
+def adamax(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    exp_avgs: Sequence[Tensor],
+    exp_infs: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int],
+    lrs: float | Sequence[float] = 0.002,
+    wds: float | Sequence[float] = 0.0,
+    betas: Sequence[float] = (0.9, 0.999),
+    eps: float = 1e-08,
+    maximize: bool = False,
+) -> None:
+    """One step of Adamax on several weights at once.
+
+    The arithmetic follows torch.optim.Adamax (Kingma and Ba, 2015): Adam with a decaying maximum
+    in place of the second moment. The decay is added to the gradient.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
+        exp_infs: Decaying maxima of the gradients' magnitudes. Start them at zero.
+            (list<tensor<S>>)
+        steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
+        lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        betas: The decay rates of the moment and of the maximum. (tuple<double>, length 2, at least
+            0.0, below 1.0)
+        eps: Added to the gradient's magnitude. (double, at least 0.0)
+        maximize: Climb the gradient instead of descending it. (bool)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["adamax"].call(
+        (weights, grads, exp_avgs, exp_infs),
+        (steps, lrs, wds, betas, eps, maximize),
+    )
+
+
 def adamw(
     weights: Sequence[Tensor],
     grads: Sequence[Tensor],
@@ -157,6 +292,53 @@ def adamw(
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
         (steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm),
+    )
+
+
+def asgd(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    axs: Sequence[Tensor],
+    etas: Tensor,
+    mus: Tensor,
+    *,
+    steps: int | Sequence[int],
+    lrs: float | Sequence[float] = 0.01,
+    wds: float | Sequence[float] = 0.0,
+    lambd: float = 0.0001,
+    alpha: float = 0.75,
+    t0: float = 1000000.0,
+    maximize: bool = False,
+) -> None:
+    """One step of averaged stochastic gradient descent on several weights at once.
+
+    The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves the
+    next one's rate in etas, so a new learning rate takes effect one step late.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        axs: Averages of the weights. Start them at zero. (list<tensor<S>>)
+        etas: The rate of each weight's next step. Start them at the learning rate.
+            (tensor<float64>, one per entry)
+        mus: Each weight's share in its next average. Start them at one. (tensor<float64>, one per
+            entry)
+        steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
+        lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        lambd: Shrinks the weights and slows the rate. (double)
+        alpha: The power with which the rate falls. (double)
+        t0: The step after which averaging starts. (double)
+        maximize: Climb the gradient instead of descending it. (bool)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["asgd"].call(
+        (weights, grads, axs, etas, mus),
+        (steps, lrs, wds, lambd, alpha, t0, maximize),
     )
 
 
@@ -410,6 +592,56 @@ def multi_sum_sq(
     )
 
 
+def nadam(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    exp_avgs: Sequence[Tensor],
+    exp_avg_sqs: Sequence[Tensor],
+    mu_products: Tensor,
+    *,
+    steps: int | Sequence[int],
+    lrs: float | Sequence[float] = 0.002,
+    wds: float | Sequence[float] = 0.0,
+    betas: Sequence[float] = (0.9, 0.999),
+    eps: float = 1e-08,
+    momentum_decay: float = 0.004,
+    decoupled_weight_decay: bool = False,
+    maximize: bool = False,
+) -> None:
+    """One step of NAdam on several weights at once.
+
+    The arithmetic follows torch.optim.NAdam (Dozat, 2016): Adam with Nesterov's momentum, which
+    warms up from half of beta1.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        mu_products: The product of each weight's momenta so far. Start them at one.
+            (tensor<float64>, one per entry)
+        steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
+        lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        betas: The decay rates of the two moments. (tuple<double>, length 2, at least 0.0, below
+            1.0)
+        eps: Added to the denominator. (double, at least 0.0)
+        momentum_decay: How fast the momentum warms up. (double, at least 0.0)
+        decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
+            (bool)
+        maximize: Climb the gradient instead of descending it. (bool)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["nadam"].call(
+        (weights, grads, exp_avgs, exp_avg_sqs, mu_products),
+        (steps, lrs, wds, betas, eps, momentum_decay, decoupled_weight_decay, maximize),
+    )
+
+
 def preloaded_multi_sgd_mom_update(
     weights: Sequence[Tensor],
     grads: Sequence[Tensor],
@@ -444,6 +676,142 @@ def preloaded_multi_sgd_mom_update(
     _OPERATORS["preloaded_multi_sgd_mom_update"].call(
         (weights, grads, moms, lrs, wds),
         (momentum, rescale_grad, clip_gradient),
+    )
+
+
+def radam(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    exp_avgs: Sequence[Tensor],
+    exp_avg_sqs: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int],
+    lrs: float | Sequence[float] = 0.001,
+    wds: float | Sequence[float] = 0.0,
+    betas: Sequence[float] = (0.9, 0.999),
+    eps: float = 1e-08,
+    decoupled_weight_decay: bool = False,
+    maximize: bool = False,
+) -> None:
+    """One step of RAdam on several weights at once.
+
+    The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone until
+    the second moment can be trusted, and then Adam's, scaled down by a factor that rises to 1.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
+        lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        betas: The decay rates of the two moments. (tuple<double>, length 2, at least 0.0, below
+            1.0)
+        eps: Added to the denominator. (double, at least 0.0)
+        decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
+            (bool)
+        maximize: Climb the gradient instead of descending it. (bool)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["radam"].call(
+        (weights, grads, exp_avgs, exp_avg_sqs),
+        (steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize),
+    )
+
+
+def rmsprop(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    square_avgs: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int] = 1,
+    lrs: float | Sequence[float] = 0.01,
+    wds: float | Sequence[float] = 0.0,
+    alpha: float = 0.99,
+    eps: float = 1e-08,
+    momentum: float = 0.0,
+    centered: bool = False,
+    maximize: bool = False,
+    momentum_buffers: Sequence[Tensor] | None = None,
+    grad_avgs: Sequence[Tensor] | None = None,
+) -> None:
+    """One step of RMSprop on several weights at once.
+
+    The arithmetic follows torch.optim.RMSprop (Tieleman and Hinton, 2012; centered as in Graves,
+    2013): eps is added after the root, and the learning rate is applied after the momentum.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        square_avgs: Averages of the squared gradients. Start them at zero. (list<tensor<S>>)
+        steps: Has no effect. The classes count steps in it, as torch does. (tuple<int64>, one per
+            entry, at least 1)
+        lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        alpha: The decay rate of the averages. (double, at least 0.0)
+        eps: Added to the denominator. (double, at least 0.0)
+        momentum: The share of the buffer that is kept. (double, at least 0.0)
+        centered: Divide by the gradient's standard deviation. (bool)
+        maximize: Climb the gradient instead of descending it. (bool)
+        momentum_buffers: For a momentum other than 0. Start them at zero.
+            (optional<list<tensor<S>>>)
+        grad_avgs: For centered. Start them at zero. (optional<list<tensor<S>>>)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["rmsprop"].call(
+        (weights, grads, square_avgs, momentum_buffers, grad_avgs),
+        (steps, lrs, wds, alpha, eps, momentum, centered, maximize),
+    )
+
+
+def rprop(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    prevs: Sequence[Tensor],
+    sizes: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int] = 1,
+    lrs: float | Sequence[float] = 0.01,
+    etas: Sequence[float] = (0.5, 1.2),
+    step_sizes: Sequence[float] = (1e-06, 50.0),
+    maximize: bool = False,
+) -> None:
+    """One step of resilient backpropagation on several weights at once.
+
+    The arithmetic follows torch.optim.Rprop (Riedmiller and Braun, 1993). An element whose
+    gradient changes sign shrinks its step size and waits for one step. One whose gradient is NaN
+    stays where it is.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        prevs: The previous gradients. Start them at zero. (list<tensor<S>>)
+        sizes: Each element's step size. Start them at the learning rate. (list<tensor<S>>)
+        steps: Has no effect. The classes count steps in it, as torch does. (tuple<int64>, one per
+            entry, at least 1)
+        lrs: What the classes start the step sizes at. (tuple<double>, one per entry, at least 0.0)
+        etas: The factors of a step size when the sign changes, and when it stays. (tuple<double>,
+            length 2, above 0.0)
+        step_sizes: The smallest and the largest step size. (tuple<double>, length 2)
+        maximize: Climb the gradient instead of descending it. (bool)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["rprop"].call(
+        (weights, grads, prevs, sizes),
+        (steps, lrs, etas, step_sizes, maximize),
     )
 
 

@@ -5,9 +5,59 @@ from ._runtime import values
 from ._runtime.operators import Operator, Param, TensorField
 
 OPERATORS: dict[str, Operator] = {
+    "adadelta": Operator(
+        name="adadelta",
+        index=0,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("square_avgs", "inout", "element", is_list=True),
+            TensorField("acc_deltas", "inout", "element", is_list=True),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("rho", values.Real("double", bits=64)),
+            Param("eps", values.Real("double", bits=64)),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32"),
+            ("float16", "float16", "float32", "float32"),
+            ("bfloat16", "bfloat16", "float32", "float32"),
+            ("float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16"),
+        ],
+    ),
+    "adagrad": Operator(
+        name="adagrad",
+        index=1,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("sums", "inout", "element", is_list=True),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("lr_decay", values.Real("double", bits=64)),
+            Param("initial_accumulator_value", values.Real("double", bits=64)),
+            Param("eps", values.Real("double", bits=64)),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32"),
+            ("float16", "float16", "float32"),
+            ("bfloat16", "bfloat16", "float32"),
+            ("float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16"),
+        ],
+    ),
     "adam": Operator(
         name="adam",
-        index=0,
+        index=2,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -37,9 +87,34 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float32"),
         ],
     ),
+    "adamax": Operator(
+        name="adamax",
+        index=3,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("exp_avgs", "inout", "element", is_list=True),
+            TensorField("exp_infs", "inout", "element", is_list=True),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("betas", values.Tuple(values.Real("double", bits=64))),
+            Param("eps", values.Real("double", bits=64)),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32"),
+            ("float16", "float16", "float32", "float32"),
+            ("bfloat16", "bfloat16", "float32", "float32"),
+            ("float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16"),
+        ],
+    ),
     "adamw": Operator(
         name="adamw",
-        index=1,
+        index=4,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -68,9 +143,36 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float32"),
         ],
     ),
+    "asgd": Operator(
+        name="asgd",
+        index=5,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("axs", "inout", "element", is_list=True),
+            TensorField("etas", "inout", "entry"),
+            TensorField("mus", "inout", "entry"),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("lambd", values.Real("double", bits=64)),
+            Param("alpha", values.Real("double", bits=64)),
+            Param("t0", values.Real("double", bits=64)),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float64", "float64"),
+            ("float16", "float16", "float32", "float64", "float64"),
+            ("bfloat16", "bfloat16", "float32", "float64", "float64"),
+            ("float64", "float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "float64", "float64"),
+        ],
+    ),
     "lamb": Operator(
         name="lamb",
-        index=2,
+        index=6,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -95,7 +197,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lars": Operator(
         name="lars",
-        index=3,
+        index=7,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -119,7 +221,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lion": Operator(
         name="lion",
-        index=4,
+        index=8,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -140,7 +242,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_lars": Operator(
         name="multi_lars",
-        index=5,
+        index=9,
         tensors=[
             TensorField("lrs", "in", "element"),
             TensorField("weights_sum_sq", "in", "element"),
@@ -162,7 +264,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_mom_update": Operator(
         name="multi_sgd_mom_update",
-        index=6,
+        index=10,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -186,7 +288,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_update": Operator(
         name="multi_sgd_update",
-        index=7,
+        index=11,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -206,7 +308,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sum_sq": Operator(
         name="multi_sum_sq",
-        index=8,
+        index=12,
         tensors=[
             TensorField("tensors", "in", "element", is_list=True),
             TensorField("out", "out", "entry", model=0),
@@ -224,9 +326,37 @@ OPERATORS: dict[str, Operator] = {
             ("float64", "float32"),
         ],
     ),
+    "nadam": Operator(
+        name="nadam",
+        index=13,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("exp_avgs", "inout", "element", is_list=True),
+            TensorField("exp_avg_sqs", "inout", "element", is_list=True),
+            TensorField("mu_products", "inout", "entry"),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("betas", values.Tuple(values.Real("double", bits=64))),
+            Param("eps", values.Real("double", bits=64)),
+            Param("momentum_decay", values.Real("double", bits=64)),
+            Param("decoupled_weight_decay", values.Bool()),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32", "float64"),
+            ("float16", "float16", "float32", "float32", "float64"),
+            ("bfloat16", "bfloat16", "float32", "float32", "float64"),
+            ("float64", "float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "float64"),
+        ],
+    ),
     "preloaded_multi_sgd_mom_update": Operator(
         name="preloaded_multi_sgd_mom_update",
-        index=9,
+        index=14,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -254,9 +384,87 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "bfloat16", "float64", "float64"),
         ],
     ),
+    "radam": Operator(
+        name="radam",
+        index=15,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("exp_avgs", "inout", "element", is_list=True),
+            TensorField("exp_avg_sqs", "inout", "element", is_list=True),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("betas", values.Tuple(values.Real("double", bits=64))),
+            Param("eps", values.Real("double", bits=64)),
+            Param("decoupled_weight_decay", values.Bool()),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32"),
+            ("float16", "float16", "float32", "float32"),
+            ("bfloat16", "bfloat16", "float32", "float32"),
+            ("float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16"),
+        ],
+    ),
+    "rmsprop": Operator(
+        name="rmsprop",
+        index=16,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("square_avgs", "inout", "element", is_list=True),
+            TensorField("momentum_buffers", "inout", "element", is_list=True, optional=True),
+            TensorField("grad_avgs", "inout", "element", is_list=True, optional=True),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("alpha", values.Real("double", bits=64)),
+            Param("eps", values.Real("double", bits=64)),
+            Param("momentum", values.Real("double", bits=64)),
+            Param("centered", values.Bool()),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32", "float32"),
+            ("float16", "float16", "float32", "float32", "float32"),
+            ("bfloat16", "bfloat16", "float32", "float32", "float32"),
+            ("float64", "float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16"),
+        ],
+    ),
+    "rprop": Operator(
+        name="rprop",
+        index=17,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("prevs", "inout", "element", is_list=True),
+            TensorField("sizes", "inout", "element", is_list=True),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("etas", values.Tuple(values.Real("double", bits=64))),
+            Param("step_sizes", values.Tuple(values.Real("double", bits=64))),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32"),
+            ("float16", "float16", "float32", "float32"),
+            ("bfloat16", "bfloat16", "float32", "float32"),
+            ("float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16"),
+        ],
+    ),
     "sgd": Operator(
         name="sgd",
-        index=10,
+        index=18,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),

@@ -7,6 +7,43 @@ from ._library import OPERATORS
 from ._runtime.optimizers import rules
 
 RULES = {
+    "Adadelta": rules.Rule(
+        name="Adadelta",
+        op=OPERATORS["adadelta"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=1.0, per_entry=True),
+            rules.Option("rho", param=3, default=0.9),
+            rules.Option("eps", param=4, default=1e-06),
+            rules.Option("weight_decay", param=2, default=0.0, per_entry=True),
+            rules.Option("maximize", param=5, default=False),
+        ],
+        states=[
+            rules.State("square_avg", tensor=2),
+            rules.State("acc_delta", tensor=3),
+        ],
+        count=rules.Option("step", param=0, default=1, per_entry=True),
+    ),
+    "Adagrad": rules.Rule(
+        name="Adagrad",
+        op=OPERATORS["adagrad"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=0.01, per_entry=True),
+            rules.Option("lr_decay", param=3, default=0.0),
+            rules.Option("weight_decay", param=2, default=0.0, per_entry=True),
+            rules.Option("initial_accumulator_value", param=4, default=0.0),
+            rules.Option("eps", param=5, default=1e-10),
+            rules.Option("maximize", param=6, default=False),
+        ],
+        states=[
+            rules.State("sum", tensor=2, init="initial_accumulator_value"),
+        ],
+        count=rules.Option("step", param=0, per_entry=True),
+        eager_state=True,
+    ),
     "Adam": rules.Rule(
         name="Adam",
         op=OPERATORS["adam"],
@@ -30,9 +67,27 @@ RULES = {
             rules.State("master", tensor=5, from_weight=True, when="master_weights"),
         ],
         count=rules.Option("step", param=0, per_entry=True),
-        op_with_masters=replace(OPERATORS["adam"], name="adam_in_class", index=11),
+        op_with_masters=replace(OPERATORS["adam"], name="adam_in_class", index=19),
         reduces=True,
         deciders=["max_grad_norm"],
+    ),
+    "Adamax": rules.Rule(
+        name="Adamax",
+        op=OPERATORS["adamax"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=0.002, per_entry=True),
+            rules.Option("betas", param=3, default=(0.9, 0.999)),
+            rules.Option("eps", param=4, default=1e-08),
+            rules.Option("weight_decay", param=2, default=0.0, per_entry=True),
+            rules.Option("maximize", param=5, default=False),
+        ],
+        states=[
+            rules.State("exp_avg", tensor=2),
+            rules.State("exp_inf", tensor=3),
+        ],
+        count=rules.Option("step", param=0, per_entry=True),
     ),
     "AdamW": rules.Rule(
         name="AdamW",
@@ -56,9 +111,31 @@ RULES = {
             rules.State("master", tensor=5, from_weight=True, when="master_weights"),
         ],
         count=rules.Option("step", param=0, per_entry=True),
-        op_with_masters=replace(OPERATORS["adamw"], name="adamw_in_class", index=12),
+        op_with_masters=replace(OPERATORS["adamw"], name="adamw_in_class", index=20),
         reduces=True,
         deciders=["max_grad_norm"],
+    ),
+    "ASGD": rules.Rule(
+        name="ASGD",
+        op=OPERATORS["asgd"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=0.01, per_entry=True),
+            rules.Option("lambd", param=3, default=0.0001),
+            rules.Option("alpha", param=4, default=0.75),
+            rules.Option("t0", param=5, default=1000000.0),
+            rules.Option("weight_decay", param=2, default=0.0, per_entry=True),
+            rules.Option("maximize", param=6, default=False),
+        ],
+        states=[
+            rules.State("ax", tensor=2),
+        ],
+        scalars=[
+            rules.State("eta", tensor=3, init="lr"),
+            rules.State("mu", tensor=4, init=1.0),
+        ],
+        count=rules.Option("step", param=0, per_entry=True),
     ),
     "LAMB": rules.Rule(
         name="LAMB",
@@ -112,6 +189,86 @@ RULES = {
         states=[
             rules.State("exp_avg", tensor=2),
         ],
+    ),
+    "NAdam": rules.Rule(
+        name="NAdam",
+        op=OPERATORS["nadam"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=0.002, per_entry=True),
+            rules.Option("betas", param=3, default=(0.9, 0.999)),
+            rules.Option("eps", param=4, default=1e-08),
+            rules.Option("weight_decay", param=2, default=0.0, per_entry=True),
+            rules.Option("momentum_decay", param=5, default=0.004),
+            rules.Option("decoupled_weight_decay", param=6, default=False),
+            rules.Option("maximize", param=7, default=False),
+        ],
+        states=[
+            rules.State("exp_avg", tensor=2),
+            rules.State("exp_avg_sq", tensor=3),
+        ],
+        scalars=[
+            rules.State("mu_product", tensor=4, init=1.0),
+        ],
+        count=rules.Option("step", param=0, per_entry=True),
+    ),
+    "RAdam": rules.Rule(
+        name="RAdam",
+        op=OPERATORS["radam"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=0.001, per_entry=True),
+            rules.Option("betas", param=3, default=(0.9, 0.999)),
+            rules.Option("eps", param=4, default=1e-08),
+            rules.Option("weight_decay", param=2, default=0.0, per_entry=True),
+            rules.Option("decoupled_weight_decay", param=5, default=False),
+            rules.Option("maximize", param=6, default=False),
+        ],
+        states=[
+            rules.State("exp_avg", tensor=2),
+            rules.State("exp_avg_sq", tensor=3),
+        ],
+        count=rules.Option("step", param=0, per_entry=True),
+    ),
+    "RMSprop": rules.Rule(
+        name="RMSprop",
+        op=OPERATORS["rmsprop"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=0.01, per_entry=True),
+            rules.Option("alpha", param=3, default=0.99),
+            rules.Option("eps", param=4, default=1e-08),
+            rules.Option("weight_decay", param=2, default=0.0, per_entry=True),
+            rules.Option("momentum", param=5, default=0.0),
+            rules.Option("centered", param=6, default=False),
+            rules.Option("maximize", param=7, default=False),
+        ],
+        states=[
+            rules.State("square_avg", tensor=2),
+            rules.State("momentum_buffer", tensor=3, when="momentum"),
+            rules.State("grad_avg", tensor=4, when="centered"),
+        ],
+        count=rules.Option("step", param=0, default=1, per_entry=True),
+    ),
+    "Rprop": rules.Rule(
+        name="Rprop",
+        op=OPERATORS["rprop"],
+        weights=0,
+        grads=1,
+        options=[
+            rules.Option("lr", param=1, default=0.01, per_entry=True),
+            rules.Option("etas", param=2, default=(0.5, 1.2)),
+            rules.Option("step_sizes", param=3, default=(1e-06, 50.0)),
+            rules.Option("maximize", param=4, default=False),
+        ],
+        states=[
+            rules.State("prev", tensor=2),
+            rules.State("step_size", tensor=3),
+        ],
+        count=rules.Option("step", param=0, default=1, per_entry=True),
     ),
     "SGD": rules.Rule(
         name="SGD",

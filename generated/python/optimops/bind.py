@@ -12,6 +12,60 @@ from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
 
 
+class adadelta:
+    """`adadelta` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        square_avgs: Sequence[Tensor],
+        acc_deltas: Sequence[Tensor],
+    ) -> None:
+        self._call = _OPERATORS["adadelta"].bind(
+            (weights, grads, square_avgs, acc_deltas),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int] = 1,
+        lrs: float | Sequence[float] = 1.0,
+        wds: float | Sequence[float] = 0.0,
+        rho: float = 0.9,
+        eps: float = 1e-06,
+        maximize: bool = False,
+    ) -> None:
+        self._call((steps, lrs, wds, rho, eps, maximize))
+
+
+class adagrad:
+    """`adagrad` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        sums: Sequence[Tensor],
+    ) -> None:
+        self._call = _OPERATORS["adagrad"].bind(
+            (weights, grads, sums),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int],
+        lrs: float | Sequence[float] = 0.01,
+        wds: float | Sequence[float] = 0.0,
+        lr_decay: float = 0.0,
+        initial_accumulator_value: float = 0.0,
+        eps: float = 1e-10,
+        maximize: bool = False,
+    ) -> None:
+        self._call((steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize))
+
+
 class adam:
     """`adam` with its tensors given once."""
 
@@ -46,6 +100,33 @@ class adam:
         self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm))
 
 
+class adamax:
+    """`adamax` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        exp_avgs: Sequence[Tensor],
+        exp_infs: Sequence[Tensor],
+    ) -> None:
+        self._call = _OPERATORS["adamax"].bind(
+            (weights, grads, exp_avgs, exp_infs),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int],
+        lrs: float | Sequence[float] = 0.002,
+        wds: float | Sequence[float] = 0.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        maximize: bool = False,
+    ) -> None:
+        self._call((steps, lrs, wds, betas, eps, maximize))
+
+
 class adamw:
     """`adamw` with its tensors given once."""
 
@@ -77,6 +158,35 @@ class adamw:
         max_grad_norm: float | None = None,
     ) -> None:
         self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm))
+
+
+class asgd:
+    """`asgd` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        axs: Sequence[Tensor],
+        etas: Tensor,
+        mus: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["asgd"].bind(
+            (weights, grads, axs, etas, mus),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int],
+        lrs: float | Sequence[float] = 0.01,
+        wds: float | Sequence[float] = 0.0,
+        lambd: float = 0.0001,
+        alpha: float = 0.75,
+        t0: float = 1000000.0,
+        maximize: bool = False,
+    ) -> None:
+        self._call((steps, lrs, wds, lambd, alpha, t0, maximize))
 
 
 class lamb:
@@ -248,6 +358,36 @@ class multi_sum_sq:
         return self._call(())
 
 
+class nadam:
+    """`nadam` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        exp_avgs: Sequence[Tensor],
+        exp_avg_sqs: Sequence[Tensor],
+        mu_products: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["nadam"].bind(
+            (weights, grads, exp_avgs, exp_avg_sqs, mu_products),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int],
+        lrs: float | Sequence[float] = 0.002,
+        wds: float | Sequence[float] = 0.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        momentum_decay: float = 0.004,
+        decoupled_weight_decay: bool = False,
+        maximize: bool = False,
+    ) -> None:
+        self._call((steps, lrs, wds, betas, eps, momentum_decay, decoupled_weight_decay, maximize))
+
+
 class preloaded_multi_sgd_mom_update:
     """`preloaded_multi_sgd_mom_update` with its tensors given once."""
 
@@ -271,6 +411,91 @@ class preloaded_multi_sgd_mom_update:
         clip_gradient: float = -1.0,
     ) -> None:
         self._call((momentum, rescale_grad, clip_gradient))
+
+
+class radam:
+    """`radam` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        exp_avgs: Sequence[Tensor],
+        exp_avg_sqs: Sequence[Tensor],
+    ) -> None:
+        self._call = _OPERATORS["radam"].bind(
+            (weights, grads, exp_avgs, exp_avg_sqs),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int],
+        lrs: float | Sequence[float] = 0.001,
+        wds: float | Sequence[float] = 0.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        decoupled_weight_decay: bool = False,
+        maximize: bool = False,
+    ) -> None:
+        self._call((steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize))
+
+
+class rmsprop:
+    """`rmsprop` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        square_avgs: Sequence[Tensor],
+        *,
+        momentum_buffers: Sequence[Tensor] | None = None,
+        grad_avgs: Sequence[Tensor] | None = None,
+    ) -> None:
+        self._call = _OPERATORS["rmsprop"].bind(
+            (weights, grads, square_avgs, momentum_buffers, grad_avgs),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int] = 1,
+        lrs: float | Sequence[float] = 0.01,
+        wds: float | Sequence[float] = 0.0,
+        alpha: float = 0.99,
+        eps: float = 1e-08,
+        momentum: float = 0.0,
+        centered: bool = False,
+        maximize: bool = False,
+    ) -> None:
+        self._call((steps, lrs, wds, alpha, eps, momentum, centered, maximize))
+
+
+class rprop:
+    """`rprop` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        prevs: Sequence[Tensor],
+        sizes: Sequence[Tensor],
+    ) -> None:
+        self._call = _OPERATORS["rprop"].bind(
+            (weights, grads, prevs, sizes),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int] = 1,
+        lrs: float | Sequence[float] = 0.01,
+        etas: Sequence[float] = (0.5, 1.2),
+        step_sizes: Sequence[float] = (1e-06, 50.0),
+        maximize: bool = False,
+    ) -> None:
+        self._call((steps, lrs, etas, step_sizes, maximize))
 
 
 class sgd:

@@ -9,13 +9,112 @@ from ._rules import RULES as _RULES
 from ._runtime.optimizers.plain import Optimizer, Params, StateDtype
 
 __all__ = [
+    "ASGD",
     "LAMB",
     "LARS",
     "SGD",
+    "Adadelta",
+    "Adagrad",
     "Adam",
     "AdamW",
+    "Adamax",
     "Lion",
+    "NAdam",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
 ]
+
+
+class Adadelta(Optimizer):
+    """The optimizer whose step is `adadelta`.
+
+    One step of Adadelta on several weights at once.
+
+    The arithmetic follows torch.optim.Adadelta (Zeiler, 2012), which scales the update by a
+    learning rate and adds the decay to the gradient.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        rho: The decay rate of both averages. (at least 0.0, at most 1.0)
+        eps: Added to both averages under their roots. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["Adadelta"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-06,
+        weight_decay: float = 0.0,
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "rho": rho,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "maximize": maximize,
+                "state_dtype": state_dtype,
+            },
+        )
+
+
+class Adagrad(Optimizer):
+    """The optimizer whose step is `adagrad`.
+
+    One step of Adagrad on several weights at once.
+
+    The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients. The
+    decay is added to the gradient.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        lr_decay: The learning rate is divided by 1 + (step - 1) * lr_decay. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        initial_accumulator_value: What the classes start the sums at. (at least 0.0)
+        eps: Added to the denominator. (at least 0.0)
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["Adagrad"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.01,
+        lr_decay: float = 0.0,
+        weight_decay: float = 0.0,
+        initial_accumulator_value: float = 0.0,
+        eps: float = 1e-10,
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "lr_decay": lr_decay,
+                "weight_decay": weight_decay,
+                "initial_accumulator_value": initial_accumulator_value,
+                "eps": eps,
+                "maximize": maximize,
+                "state_dtype": state_dtype,
+            },
+        )
 
 
 class Adam(Optimizer):
@@ -77,6 +176,50 @@ class Adam(Optimizer):
         )
 
 
+class Adamax(Optimizer):
+    """The optimizer whose step is `adamax`.
+
+    One step of Adamax on several weights at once.
+
+    The arithmetic follows torch.optim.Adamax (Kingma and Ba, 2015): Adam with a decaying maximum
+    in place of the second moment. The decay is added to the gradient.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        betas: The decay rates of the moment and of the maximum. (length 2, at least 0.0, below 1.0)
+        eps: Added to the gradient's magnitude. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["Adamax"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.002,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "maximize": maximize,
+                "state_dtype": state_dtype,
+            },
+        )
+
+
 class AdamW(Optimizer):
     """The optimizer whose step is `adamw`.
 
@@ -127,6 +270,53 @@ class AdamW(Optimizer):
                 "maximize": maximize,
                 "master_weights": master_weights,
                 "max_grad_norm": max_grad_norm,
+                "state_dtype": state_dtype,
+            },
+        )
+
+
+class ASGD(Optimizer):
+    """The optimizer whose step is `asgd`.
+
+    One step of averaged stochastic gradient descent on several weights at once.
+
+    The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves the
+    next one's rate in etas, so a new learning rate takes effect one step late.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        lambd: Shrinks the weights and slows the rate.
+        alpha: The power with which the rate falls.
+        t0: The step after which averaging starts.
+        weight_decay: The weight decay. (at least 0.0)
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["ASGD"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.01,
+        lambd: float = 0.0001,
+        alpha: float = 0.75,
+        t0: float = 1000000.0,
+        weight_decay: float = 0.0,
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "lambd": lambd,
+                "alpha": alpha,
+                "t0": t0,
+                "weight_decay": weight_decay,
+                "maximize": maximize,
                 "state_dtype": state_dtype,
             },
         )
@@ -262,6 +452,196 @@ class Lion(Optimizer):
                 "lr": lr,
                 "betas": betas,
                 "weight_decay": weight_decay,
+                "state_dtype": state_dtype,
+            },
+        )
+
+
+class NAdam(Optimizer):
+    """The optimizer whose step is `nadam`.
+
+    One step of NAdam on several weights at once.
+
+    The arithmetic follows torch.optim.NAdam (Dozat, 2016): Adam with Nesterov's momentum, which
+    warms up from half of beta1.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        betas: The decay rates of the two moments. (length 2, at least 0.0, below 1.0)
+        eps: Added to the denominator. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        momentum_decay: How fast the momentum warms up. (at least 0.0)
+        decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["NAdam"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.002,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        momentum_decay: float = 0.004,
+        decoupled_weight_decay: bool = False,
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "momentum_decay": momentum_decay,
+                "decoupled_weight_decay": decoupled_weight_decay,
+                "maximize": maximize,
+                "state_dtype": state_dtype,
+            },
+        )
+
+
+class RAdam(Optimizer):
+    """The optimizer whose step is `radam`.
+
+    One step of RAdam on several weights at once.
+
+    The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone until
+    the second moment can be trusted, and then Adam's, scaled down by a factor that rises to 1.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        betas: The decay rates of the two moments. (length 2, at least 0.0, below 1.0)
+        eps: Added to the denominator. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["RAdam"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.001,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        decoupled_weight_decay: bool = False,
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "decoupled_weight_decay": decoupled_weight_decay,
+                "maximize": maximize,
+                "state_dtype": state_dtype,
+            },
+        )
+
+
+class RMSprop(Optimizer):
+    """The optimizer whose step is `rmsprop`.
+
+    One step of RMSprop on several weights at once.
+
+    The arithmetic follows torch.optim.RMSprop (Tieleman and Hinton, 2012; centered as in Graves,
+    2013): eps is added after the root, and the learning rate is applied after the momentum.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        alpha: The decay rate of the averages. (at least 0.0)
+        eps: Added to the denominator. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        momentum: The share of the buffer that is kept. (at least 0.0)
+        centered: Divide by the gradient's standard deviation.
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["RMSprop"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.01,
+        alpha: float = 0.99,
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        momentum: float = 0.0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "alpha": alpha,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "momentum": momentum,
+                "centered": centered,
+                "maximize": maximize,
+                "state_dtype": state_dtype,
+            },
+        )
+
+
+class Rprop(Optimizer):
+    """The optimizer whose step is `rprop`.
+
+    One step of resilient backpropagation on several weights at once.
+
+    The arithmetic follows torch.optim.Rprop (Riedmiller and Braun, 1993). An element whose
+    gradient changes sign shrinks its step size and waits for one step. One whose gradient is NaN
+    stays where it is.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: What the classes start the step sizes at. (at least 0.0)
+        etas: The factors of a step size when the sign changes, and when it stays. (length 2, above
+            0.0)
+        step_sizes: The smallest and the largest step size. (length 2)
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state.
+    """
+
+    _rule = _RULES["Rprop"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.01,
+        etas: Sequence[float] = (0.5, 1.2),
+        step_sizes: Sequence[float] = (1e-06, 50.0),
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "etas": etas,
+                "step_sizes": step_sizes,
+                "maximize": maximize,
                 "state_dtype": state_dtype,
             },
         )

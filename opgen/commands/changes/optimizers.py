@@ -40,17 +40,25 @@ def _options(old: Optimizer, new: Optimizer) -> Found:
     for option in old.options:
         if keys.get(option.name, option.each) != option.each:
             yield BREAKING, f"renames option '{option.each}' to '{keys[option.name]}'"
-    was, now = (it.options[: it.positional] for it in (old, new))
-    is_kept = len(now) >= len(was) and all(
-        a.name == b.name or a.each == b.each for a, b in zip(was, now, strict=False)
+    was, now = _positions(old), _positions(new)
+    is_kept = (len(now) >= len(was) and new.positional >= old.positional) and all(
+        a[0] == b[0] or a[1] == b[1] for a, b in zip(was, now, strict=False)
     )
     if not is_kept or len(now) > len(was):
-        before, after = (", ".join(option.each for option in it) for it in (was, now))
+        before, after = (", ".join(each for _, each in it) for it in (was, now))
         effect = COMPATIBLE if is_kept else BREAKING
         yield effect, f"changes its positional options from ({before}) to ({after})"
 
 
+def _positions(optimizer: Optimizer) -> list[tuple[str, str]]:
+    """The name and the `each` of all that either class takes by position."""
+    arguments = (*optimizer.options[: optimizer.positional], *optimizer.torch_positional)
+    return [(it, it) if isinstance(it, str) else (it.name, it.each) for it in arguments]
+
+
 def _states(old: Optimizer, new: Optimizer) -> Found:
+    if old.eager_state != new.eager_state:  # A distributed checkpoint's keys depend on it.
+        yield BREAKING, f"changes eager_state to {str(new.eager_state).lower()}"
     before = {state.tensor.name: state for state in old.states}
     for state in new.states:
         key = state.tensor.each

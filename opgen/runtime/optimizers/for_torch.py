@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import ClassVar, ParamSpec, TypeAlias, TypeVar, cast, overload
@@ -21,6 +22,7 @@ from .distributed_checkpoint import DECOUPLED
 from .exchange import Peers
 from .flat_parameters import Pieces, is_flat
 from .rules import SCHEDULED, Group, Rule, Settings
+from .state import completed
 from .stepping import Stepper
 from .torch_peers import Processes, peers_of, processes_of
 from .torch_state_dicts import States
@@ -87,6 +89,14 @@ class Optimizer(torch.optim.Optimizer):
         with turn(self):
             super().add_param_group(param_group)
             scalars.share(self._rule, self.param_groups[-1], self.param_groups[:-1])
+            if self._rule.eager_state:
+                self._start_state(self.param_groups[-1])
+
+    def _start_state(self, group: Group) -> None:
+        for position, weight in enumerate(group["params"]):
+            # A dtype that is not supported is for a step to refuse: the weight may be frozen.
+            with suppress(TypeError):
+                self.state[weight] = completed(self._rule, HOST, group, weight, position, {})
 
     @_outside_graphs
     def zero_grad(self, set_to_none: bool = True) -> None:

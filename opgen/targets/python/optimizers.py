@@ -148,6 +148,10 @@ def _class(
         doc = sentences(option.doc, f"({', '.join(facts)})" if facts else "")
         options[option_key(option)] = spell(option.value_type, "python", ""), _default(option), doc
     options |= {key: extra for key, extra in extras.items() if key not in options}
+    by_position: list[Param | str] = [*optimizer.options[: optimizer.positional]]
+    by_position += optimizer.torch_positional if extras.keys() >= _TORCH_OPTIONS.keys() else ()
+    first = [it if isinstance(it, str) else option_key(it) for it in by_position]
+    options = {key: options[key] for key in first} | options
 
     arguments = ['params: The weights, or dicts that each hold some, under "params", and options.']
     for key, (_, _, doc) in options.items():
@@ -158,7 +162,7 @@ def _class(
         f"{key}: {annotation}" + (f" = {default}" if default else "")
         for key, (annotation, default, _) in options.items()
     ]
-    parameters.insert(optimizer.positional, "*")
+    parameters.insert(len(first), "*")
     methods = {
         method_name(it): docstring(wrap(library[it.op].doc or f"Runs `{it.op}`.", WIDTH - 14), 8)
         for it in optimizer.methods
@@ -181,6 +185,7 @@ def _rules(library: Library) -> str:
             },
             "methods": [_method(op, library[it.op], method_name(it)) for it in optimizer.methods],
             "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
+            "eager_state": optimizer.eager_state,
             "reach": _reach(optimizer, [op, *(library[it.op] for it in optimizer.methods)]),
             "uses_math": "_math" in imports_for((), optimizer.options)
             or any(isinstance(it.init, float) and needs_math(it.init) for it in optimizer.states),

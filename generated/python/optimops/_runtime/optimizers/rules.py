@@ -75,6 +75,8 @@ class Rule:
     """Numbers of the optimizer."""
     methods: Sequence[Method] = ()
     count: Option | None = None
+    eager_state: bool = False
+    """Whether the class for torch makes a weight's state as soon as it has the weight."""
     sees_sizes: bool = False
     """Whether it may depend on a tensor's size, so that a shard is not like a small weight."""
     reduces: bool = False

@@ -9,6 +9,169 @@ public final class Operators {
   private Operators() {}
 
   /**
+   * One step of Adadelta on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adadelta (Zeiler, 2012), which scales the update by a
+   * learning rate and adds the decay to the gradient.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param squareAvgs Averages of the squared gradients. Start them at zero.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param accDeltas Averages of the squared updates. Start them at zero.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adadelta(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> squareAvgs,
+      List<Tensor> accDeltas) {
+    adadelta(weights, grads, squareAvgs, accDeltas, new AdadeltaOptions());
+  }
+
+  /**
+   * One step of Adadelta on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adadelta (Zeiler, 2012), which scales the update by a
+   * learning rate and adds the decay to the gradient.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param squareAvgs Averages of the squared gradients. Start them at zero.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param accDeltas Averages of the squared updates. Start them at zero.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param options What may be left out: steps, lrs, wds, rho, eps, maximize.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adadelta(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> squareAvgs,
+      List<Tensor> accDeltas,
+      AdadeltaOptions options) {
+    Objects.requireNonNull(options, "adadelta: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int squareAvgsOffset = 40;
+    final int accDeltasOffset = 56;
+    final int stepsOffset = 72;
+    final int lrsOffset = 88;
+    final int wdsOffset = 104;
+    final int rhoOffset = 120;
+    final int epsOffset = 128;
+    final int maximizeOffset = 136;
+    try (var call = new Call("adadelta", 144)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x351091896BC64A0FL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(squareAvgsOffset, "square_avgs", Codecs.SEQUENCE_OF_WRITTEN, squareAvgs);
+      call.set(accDeltasOffset, "acc_deltas", Codecs.SEQUENCE_OF_WRITTEN, accDeltas);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, options.steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(rhoOffset, "rho", Codecs.DOUBLE, options.rho);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_adadelta");
+    }
+  }
+
+  /**
+   * One step of Adagrad on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients.
+   * The decay is added to the gradient.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param sums Sums of the squared gradients. Start them at initial_accumulator_value.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adagrad(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> sums,
+      PerEntry<Long> steps) {
+    adagrad(weights, grads, sums, steps, new AdagradOptions());
+  }
+
+  /**
+   * One step of Adagrad on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients.
+   * The decay is added to the gradient.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param sums Sums of the squared gradients. Start them at initial_accumulator_value.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @param options What may be left out: lrs, wds, lrDecay, initialAccumulatorValue, eps, maximize.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adagrad(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> sums,
+      PerEntry<Long> steps,
+      AdagradOptions options) {
+    Objects.requireNonNull(options, "adagrad: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int sumsOffset = 40;
+    final int stepsOffset = 56;
+    final int lrsOffset = 72;
+    final int wdsOffset = 88;
+    final int lrDecayOffset = 104;
+    final int initialAccumulatorValueOffset = 112;
+    final int epsOffset = 120;
+    final int maximizeOffset = 128;
+    try (var call = new Call("adagrad", 136)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x790ADF5584E6F560L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(sumsOffset, "sums", Codecs.SEQUENCE_OF_WRITTEN, sums);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(lrDecayOffset, "lr_decay", Codecs.DOUBLE, options.lrDecay);
+      call.set(initialAccumulatorValueOffset, "initial_accumulator_value",
+          Codecs.DOUBLE, options.initialAccumulatorValue);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_adagrad");
+    }
+  }
+
+  /**
    * One step of Adam on several weights at once.
    *
    * <p>The arithmetic follows torch.optim.Adam (Kingma and Ba, 2015): the decay is added to the
@@ -113,6 +276,91 @@ public final class Operators {
   }
 
   /**
+   * One step of Adamax on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adamax (Kingma and Ba, 2015): Adam with a decaying
+   * maximum in place of the second moment. The decay is added to the gradient.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expInfs Decaying maxima of the gradients' magnitudes. Start them at zero.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adamax(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expInfs,
+      PerEntry<Long> steps) {
+    adamax(weights, grads, expAvgs, expInfs, steps, new AdamaxOptions());
+  }
+
+  /**
+   * One step of Adamax on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adamax (Kingma and Ba, 2015): Adam with a decaying
+   * maximum in place of the second moment. The decay is added to the gradient.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expInfs Decaying maxima of the gradients' magnitudes. Start them at zero.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @param options What may be left out: lrs, wds, betas, eps, maximize.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adamax(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expInfs,
+      PerEntry<Long> steps,
+      AdamaxOptions options) {
+    Objects.requireNonNull(options, "adamax: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int expAvgsOffset = 40;
+    final int expInfsOffset = 56;
+    final int stepsOffset = 72;
+    final int lrsOffset = 88;
+    final int wdsOffset = 104;
+    final int betasOffset = 120;
+    final int epsOffset = 136;
+    final int maximizeOffset = 144;
+    try (var call = new Call("adamax", 152)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x5612F8309A5D65EBL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
+      call.set(expInfsOffset, "exp_infs", Codecs.SEQUENCE_OF_WRITTEN, expInfs);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_adamax");
+    }
+  }
+
+  /**
    * One step of Adam with decoupled weight decay on several weights at once.
    *
    * <p>The arithmetic follows torch.optim.AdamW (Loshchilov and Hutter, 2019, with the decay
@@ -210,6 +458,101 @@ public final class Operators {
       call.set(masterWeightsOffset, "master_weights", Codecs.BOOL, options.masterWeights);
       call.set(maxGradNormOffset, "max_grad_norm", Codecs.OPTIONAL_DOUBLE, options.maxGradNorm);
       call.run("optimops_adamw");
+    }
+  }
+
+  /**
+   * One step of averaged stochastic gradient descent on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves
+   * the next one's rate in etas, so a new learning rate takes effect one step late.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param axs Averages of the weights. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param etas The rate of each weight's next step. Start them at the learning rate.
+   *     (tensor&lt;float64&gt;, inout, one per entry)
+   * @param mus Each weight's share in its next average. Start them at one. (tensor&lt;float64&gt;,
+   *     inout, one per entry)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void asgd(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> axs,
+      Tensor etas,
+      Tensor mus,
+      PerEntry<Long> steps) {
+    asgd(weights, grads, axs, etas, mus, steps, new AsgdOptions());
+  }
+
+  /**
+   * One step of averaged stochastic gradient descent on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves
+   * the next one's rate in etas, so a new learning rate takes effect one step late.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param axs Averages of the weights. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param etas The rate of each weight's next step. Start them at the learning rate.
+   *     (tensor&lt;float64&gt;, inout, one per entry)
+   * @param mus Each weight's share in its next average. Start them at one. (tensor&lt;float64&gt;,
+   *     inout, one per entry)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @param options What may be left out: lrs, wds, lambd, alpha, t0, maximize.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void asgd(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> axs,
+      Tensor etas,
+      Tensor mus,
+      PerEntry<Long> steps,
+      AsgdOptions options) {
+    Objects.requireNonNull(options, "asgd: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int axsOffset = 40;
+    final int etasOffset = 56;
+    final int musOffset = 104;
+    final int stepsOffset = 152;
+    final int lrsOffset = 168;
+    final int wdsOffset = 184;
+    final int lambdOffset = 200;
+    final int alphaOffset = 208;
+    final int t0Offset = 216;
+    final int maximizeOffset = 224;
+    try (var call = new Call("asgd", 232)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x035F4662F54F745FL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(axsOffset, "axs", Codecs.SEQUENCE_OF_WRITTEN, axs);
+      call.set(etasOffset, "etas", Codecs.WRITTEN, etas);
+      call.set(musOffset, "mus", Codecs.WRITTEN, mus);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(lambdOffset, "lambd", Codecs.DOUBLE, options.lambd);
+      call.set(alphaOffset, "alpha", Codecs.DOUBLE, options.alpha);
+      call.set(t0Offset, "t0", Codecs.DOUBLE, options.t0);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_asgd");
     }
   }
 
@@ -686,6 +1029,103 @@ public final class Operators {
   }
 
   /**
+   * One step of NAdam on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.NAdam (Dozat, 2016): Adam with Nesterov's momentum,
+   * which warms up from half of beta1.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param muProducts The product of each weight's momenta so far. Start them at one.
+   *     (tensor&lt;float64&gt;, inout, one per entry)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void nadam(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expAvgSqs,
+      Tensor muProducts,
+      PerEntry<Long> steps) {
+    nadam(weights, grads, expAvgs, expAvgSqs, muProducts, steps, new NadamOptions());
+  }
+
+  /**
+   * One step of NAdam on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.NAdam (Dozat, 2016): Adam with Nesterov's momentum,
+   * which warms up from half of beta1.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param muProducts The product of each weight's momenta so far. Start them at one.
+   *     (tensor&lt;float64&gt;, inout, one per entry)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @param options What may be left out: lrs, wds, betas, eps, momentumDecay, decoupledWeightDecay,
+   *     maximize.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void nadam(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expAvgSqs,
+      Tensor muProducts,
+      PerEntry<Long> steps,
+      NadamOptions options) {
+    Objects.requireNonNull(options, "nadam: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int expAvgsOffset = 40;
+    final int expAvgSqsOffset = 56;
+    final int muProductsOffset = 72;
+    final int stepsOffset = 120;
+    final int lrsOffset = 136;
+    final int wdsOffset = 152;
+    final int betasOffset = 168;
+    final int epsOffset = 184;
+    final int momentumDecayOffset = 192;
+    final int decoupledWeightDecayOffset = 200;
+    final int maximizeOffset = 204;
+    try (var call = new Call("nadam", 208)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xFFE4D7EE086734CEL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.SEQUENCE_OF_WRITTEN, expAvgSqs);
+      call.set(muProductsOffset, "mu_products", Codecs.WRITTEN, muProducts);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(momentumDecayOffset, "momentum_decay", Codecs.DOUBLE, options.momentumDecay);
+      call.set(decoupledWeightDecayOffset, "decoupled_weight_decay",
+          Codecs.BOOL, options.decoupledWeightDecay);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_nadam");
+    }
+  }
+
+  /**
    * multi_sgd_mom_update with its learning rates and decays in tensors.
    *
    * <p>They can come straight from multi_lars, with no copy to the host.
@@ -760,6 +1200,258 @@ public final class Operators {
       call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
       call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
       call.run("optimops_preloaded_multi_sgd_mom_update");
+    }
+  }
+
+  /**
+   * One step of RAdam on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone
+   * until the second moment can be trusted, and then Adam's, scaled down by a factor that
+   * rises to 1.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void radam(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expAvgSqs,
+      PerEntry<Long> steps) {
+    radam(weights, grads, expAvgs, expAvgSqs, steps, new RadamOptions());
+  }
+
+  /**
+   * One step of RAdam on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone
+   * until the second moment can be trusted, and then Adam's, scaled down by a factor that
+   * rises to 1.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @param options What may be left out: lrs, wds, betas, eps, decoupledWeightDecay, maximize.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void radam(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expAvgSqs,
+      PerEntry<Long> steps,
+      RadamOptions options) {
+    Objects.requireNonNull(options, "radam: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int expAvgsOffset = 40;
+    final int expAvgSqsOffset = 56;
+    final int stepsOffset = 72;
+    final int lrsOffset = 88;
+    final int wdsOffset = 104;
+    final int betasOffset = 120;
+    final int epsOffset = 136;
+    final int decoupledWeightDecayOffset = 144;
+    final int maximizeOffset = 148;
+    try (var call = new Call("radam", 152)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x22B8E61A89840524L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.SEQUENCE_OF_WRITTEN, expAvgSqs);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(decoupledWeightDecayOffset, "decoupled_weight_decay",
+          Codecs.BOOL, options.decoupledWeightDecay);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_radam");
+    }
+  }
+
+  /**
+   * One step of RMSprop on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.RMSprop (Tieleman and Hinton, 2012; centered as in
+   * Graves, 2013): eps is added after the root, and the learning rate is applied after the
+   * momentum.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param squareAvgs Averages of the squared gradients. Start them at zero.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void rmsprop(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> squareAvgs) {
+    rmsprop(weights, grads, squareAvgs, new RmspropOptions());
+  }
+
+  /**
+   * One step of RMSprop on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.RMSprop (Tieleman and Hinton, 2012; centered as in
+   * Graves, 2013): eps is added after the root, and the learning rate is applied after the
+   * momentum.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param squareAvgs Averages of the squared gradients. Start them at zero.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param options What may be left out: steps, lrs, wds, alpha, eps, momentum, centered, maximize,
+   *     momentumBuffers, gradAvgs.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void rmsprop(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> squareAvgs,
+      RmspropOptions options) {
+    Objects.requireNonNull(options, "rmsprop: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int squareAvgsOffset = 40;
+    final int momentumBuffersOffset = 56;
+    final int gradAvgsOffset = 80;
+    final int stepsOffset = 104;
+    final int lrsOffset = 120;
+    final int wdsOffset = 136;
+    final int alphaOffset = 152;
+    final int epsOffset = 160;
+    final int momentumOffset = 168;
+    final int centeredOffset = 176;
+    final int maximizeOffset = 180;
+    try (var call = new Call("rmsprop", 184)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x979DE897DA75FAA7L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(squareAvgsOffset, "square_avgs", Codecs.SEQUENCE_OF_WRITTEN, squareAvgs);
+      call.set(momentumBuffersOffset, "momentum_buffers",
+          Codecs.OPTIONAL_SEQUENCE_OF_WRITTEN, options.momentumBuffers);
+      call.set(gradAvgsOffset, "grad_avgs", Codecs.OPTIONAL_SEQUENCE_OF_WRITTEN, options.gradAvgs);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, options.steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(alphaOffset, "alpha", Codecs.DOUBLE, options.alpha);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(momentumOffset, "momentum", Codecs.DOUBLE, options.momentum);
+      call.set(centeredOffset, "centered", Codecs.BOOL, options.centered);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_rmsprop");
+    }
+  }
+
+  /**
+   * One step of resilient backpropagation on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Rprop (Riedmiller and Braun, 1993). An element whose
+   * gradient changes sign shrinks its step size and waits for one step. One whose gradient
+   * is NaN stays where it is.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param prevs The previous gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param sizes Each element's step size. Start them at the learning rate.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void rprop(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> prevs,
+      List<Tensor> sizes) {
+    rprop(weights, grads, prevs, sizes, new RpropOptions());
+  }
+
+  /**
+   * One step of resilient backpropagation on several weights at once.
+   *
+   * <p>The arithmetic follows torch.optim.Rprop (Riedmiller and Braun, 1993). An element whose
+   * gradient changes sign shrinks its step size and waits for one step. One whose gradient
+   * is NaN stays where it is.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param prevs The previous gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param sizes Each element's step size. Start them at the learning rate.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param options What may be left out: steps, lrs, etas, stepSizes, maximize.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void rprop(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> prevs,
+      List<Tensor> sizes,
+      RpropOptions options) {
+    Objects.requireNonNull(options, "rprop: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int prevsOffset = 40;
+    final int sizesOffset = 56;
+    final int stepsOffset = 72;
+    final int lrsOffset = 88;
+    final int etasOffset = 104;
+    final int stepSizesOffset = 120;
+    final int maximizeOffset = 136;
+    try (var call = new Call("rprop", 144)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xBAFB9CCC9CA630FDL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(prevsOffset, "prevs", Codecs.SEQUENCE_OF_WRITTEN, prevs);
+      call.set(sizesOffset, "sizes", Codecs.SEQUENCE_OF_WRITTEN, sizes);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, options.steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(etasOffset, "etas", Codecs.SEQUENCE_OF_DOUBLE, options.etas);
+      call.set(stepSizesOffset, "step_sizes", Codecs.SEQUENCE_OF_DOUBLE, options.stepSizes);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_rprop");
     }
   }
 
