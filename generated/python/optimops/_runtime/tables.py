@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "4fceb3963edf6fcd",
+    "(runtime)": "d08eef9ba63e0872",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "b478e6c5dc9bdbb1",
     "adagrad": "bf0a9035007823d4",
