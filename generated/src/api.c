@@ -2069,7 +2069,7 @@ static const og_op og_op_rprop = {
     "  optimizer Rprop(lr, etas, step_sizes, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state prev starts as 0.0\n"
-    "    state step_size starts as 0.0",
+    "    state step_size starts as lr",
   .fingerprint = UINT64_C(0xbafb9ccc9ca630fd),
   .param_count = 5, .params = og_params_of_rprop,
   .tensor_count = 4, .tensors = og_tensors_of_rprop,
@@ -2275,7 +2275,7 @@ const char *const OG_PRIVATE(digests)[] = {
   "preloaded_multi_sgd_mom_update 9bca40a91f2f85eb",
   "radam bcfea5afaaa1fa7f",
   "rmsprop d9f6df4f1c083b8e",
-  "rprop e67d820ca4720ce3",
+  "rprop 2431e876ce2014d0",
   "sgd 591b87edd5af2c6b",
   "adam_in_class 2b32b9a3a76cd791",
   "adamw_in_class 95b133f059f6ffe8",

@@ -266,7 +266,7 @@ RULES = {
         ],
         states=[
             rules.State("prev", tensor=2),
-            rules.State("step_size", tensor=3),
+            rules.State("step_size", tensor=3, init="lr"),
         ],
         count=rules.Option("step", param=0, default=1, per_entry=True),
     ),

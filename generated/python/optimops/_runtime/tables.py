@@ -53,7 +53,7 @@ DIGESTS = {
     "preloaded_multi_sgd_mom_update": "9bca40a91f2f85eb",
     "radam": "bcfea5afaaa1fa7f",
     "rmsprop": "d9f6df4f1c083b8e",
-    "rprop": "e67d820ca4720ce3",
+    "rprop": "2431e876ce2014d0",
     "sgd": "591b87edd5af2c6b",
     "adam_in_class": "2b32b9a3a76cd791",
     "adamw_in_class": "95b133f059f6ffe8",
