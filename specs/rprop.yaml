@@ -20,6 +20,8 @@ params:
   etas:       {type: tuple<double>, length: 2, default: [0.5, 1.2], above: 0, doc: "The factors of a step size when the sign changes, and when it stays."}
   step_sizes: {type: tuple<double>, length: 2, default: [1e-6, 50], doc: The smallest and the largest step size.}
   maximize:   {type: bool, default: false, doc: Climb the gradient instead of descending it.}
+require:
+  - etas[0] < 1 < etas[1]
 kernel: |
   shrink, grow = etas
   smallest, largest = step_sizes

@@ -1464,6 +1464,10 @@ public static class Operators
     /// - T = float64, S = float64<br/>
     /// - T = bfloat16, S = bfloat16
     /// </para>
+    /// <para>
+    /// Requires:<br/>
+    /// - etas[0] &lt; 1 &lt; etas[1]
+    /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
     /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>

@@ -1329,6 +1329,9 @@ OPTIMOPS_UNUSED static const double optimops_rprop_step_sizes_default[] = {1e-06
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
  *
+ * Requires:
+ * - etas[0] < 1 < etas[1]
+ *
  * Returns 0, or a status that optimops_last_error() explains.
  */
 OPTIMOPS_API int32_t optimops_rprop(

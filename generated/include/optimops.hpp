@@ -1251,6 +1251,9 @@ inline void rmsprop(
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
  *
+ * Requires:
+ * - etas[0] \< 1 \< etas[1]
+ *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
  * @param[in,out] prevs The previous gradients. Start them at zero. (`list<tensor<S>>`)

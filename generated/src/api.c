@@ -2039,6 +2039,21 @@ static const og_tensor_field og_tensors_of_rprop[] = {
    .extent = OG_PER_ELEMENT},
 };
 
+static bool og_holds_0_of_rprop(const og_entry *entry) {
+  return og_param(entry, 2 /* etas */, 0) < 1.0 && 1.0 < og_param(entry, 2 /* etas */, 1);
+}
+
+static const og_operand og_operands_0_of_rprop[] = {
+  {.param = 2 /* etas */, .member = 0},
+  {.param = 2 /* etas */, .member = 1},
+};
+
+static const og_requirement og_requirements_of_rprop[] = {
+  {.text = "etas[0] < 1 < etas[1]",
+   .holds = og_holds_0_of_rprop,
+   .operand_count = 2, .operands = og_operands_0_of_rprop},
+};
+
 static const uint8_t og_dtypes_of_rprop[] = {
   OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
@@ -2066,6 +2081,7 @@ static const og_op og_op_rprop = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  requires etas[0] < 1 < etas[1]\n"
     "  optimizer Rprop(lr, etas, step_sizes, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state prev starts as 0.0\n"
@@ -2075,6 +2091,8 @@ static const og_op og_op_rprop = {
   .tensor_count = 4, .tensors = og_tensors_of_rprop,
   .combination_count = 5,
   .combinations = og_dtypes_of_rprop,
+  .requirement_count = 1,
+  .requirements = og_requirements_of_rprop,
   .kernel = &OG_PRIVATE(kernel_of_rprop),
 };
 
@@ -2273,9 +2291,9 @@ const char *const OG_PRIVATE(digests)[] = {
   "multi_sum_sq 043279aed8120da3",
   "nadam f2faa42b1df885b7",
   "preloaded_multi_sgd_mom_update 9bca40a91f2f85eb",
-  "radam bcfea5afaaa1fa7f",
+  "radam 3d87c81363f827c0",
   "rmsprop d9f6df4f1c083b8e",
-  "rprop 2431e876ce2014d0",
+  "rprop 78195e6537638996",
   "sgd 591b87edd5af2c6b",
   "adam_in_class 2b32b9a3a76cd791",
   "adamw_in_class 95b133f059f6ffe8",

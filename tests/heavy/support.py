@@ -37,7 +37,8 @@ SPANNING = {
 IN_TORCH = [name for name in OPTIONS if hasattr(torch.optim, name)]
 
 every_class = pytest.mark.parametrize("name", OPTIONS)
-torchs_classes = pytest.mark.parametrize("name", IN_TORCH)
+torchs_classes = pytest.mark.parametrize("name", ["AdamW", "SGD"])
+every_class_in_torch = pytest.mark.parametrize("name", IN_TORCH)
 
 
 def ours(name, params, **options):

@@ -12,6 +12,7 @@ from .support import (
     assert_close,
     assert_equal,
     every_class,
+    every_class_in_torch,
     give_gradients,
     noise,
     ours,
@@ -38,7 +39,7 @@ SGD = grid(momentum=[0, 0.8], dampening=[0, 0.25], weight_decay=[0, 0.3], maximi
 SGD += grid(nesterov=[True], dampening=[0], weight_decay=[0, 0.3], maximize=BOTH)
 
 
-@torchs_classes
+@every_class_in_torch
 def test_arguments_have_torchs_names_places_and_defaults(name):
     found, expected = (
         {p.name: (p.kind, p.default) for p in inspect.signature(kind).parameters.values()}
@@ -80,7 +81,7 @@ def test_every_mix_of_options_gives_torchs_weights_and_state(name, options):
         assert_close({field: state[key][field] for field in expected}, expected)
 
 
-@torchs_classes
+@every_class_in_torch
 def test_float32_stays_within_rounding_of_torch(name):
     found, expected = (
         train(make(name, parameters(torch.float32)), range(30)) for make in (ours, torchs)

@@ -11,7 +11,7 @@ import pytest
 from optimops import optim
 from tests.library.support import ones, refused, run_python
 
-from .support import arrays, changes_nothing, every_optimizer, fullest, snapshot, train
+from .support import arrays, changes_nothing, every_optimizer, fullest, rates, snapshot, train
 
 W = np.ones(2, "float32")
 
@@ -37,7 +37,7 @@ def test_a_step_without_any_gradient_makes_no_call(calls):
 
 @every_optimizer
 def test_465_groups_that_differ_in_lr_and_decay_are_one_call(name, calls):
-    groups = [{"params": ones(2), "lr": i / 465, "weight_decay": i / 999} for i in range(465)]
+    groups = [{"params": ones(2)} | rates(name, i / 465, i / 999) for i in range(465)]
     fullest(name, groups).step([W] * 465)
     assert calls == [465]
 

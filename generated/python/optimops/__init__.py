@@ -192,7 +192,18 @@ def adam(
     """
     _OPERATORS["adam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
-        (steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm),
+        (
+            steps,
+            lrs,
+            wds,
+            betas,
+            eps,
+            maximize,
+            amsgrad,
+            decoupled_weight_decay,
+            master_weights,
+            max_grad_norm,
+        ),
     )
 
 
@@ -291,7 +302,17 @@ def adamw(
     """
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
-        (steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm),
+        (
+            steps,
+            lrs,
+            wds,
+            betas,
+            eps,
+            maximize,
+            amsgrad,
+            master_weights,
+            max_grad_norm,
+        ),
     )
 
 
@@ -638,7 +659,16 @@ def nadam(
     """
     _OPERATORS["nadam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, mu_products),
-        (steps, lrs, wds, betas, eps, momentum_decay, decoupled_weight_decay, maximize),
+        (
+            steps,
+            lrs,
+            wds,
+            betas,
+            eps,
+            momentum_decay,
+            decoupled_weight_decay,
+            maximize,
+        ),
     )
 
 
@@ -808,6 +838,9 @@ def rprop(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+
+    Requires:
+        etas[0] < 1 < etas[1]
     """
     _OPERATORS["rprop"].call(
         (weights, grads, prevs, sizes),

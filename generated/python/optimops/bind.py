@@ -97,7 +97,18 @@ class adam:
         master_weights: bool = False,
         max_grad_norm: float | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm))
+        self._call((
+            steps,
+            lrs,
+            wds,
+            betas,
+            eps,
+            maximize,
+            amsgrad,
+            decoupled_weight_decay,
+            master_weights,
+            max_grad_norm,
+        ))
 
 
 class adamax:
@@ -157,7 +168,17 @@ class adamw:
         master_weights: bool = False,
         max_grad_norm: float | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm))
+        self._call((
+            steps,
+            lrs,
+            wds,
+            betas,
+            eps,
+            maximize,
+            amsgrad,
+            master_weights,
+            max_grad_norm,
+        ))
 
 
 class asgd:
@@ -385,7 +406,16 @@ class nadam:
         decoupled_weight_decay: bool = False,
         maximize: bool = False,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, momentum_decay, decoupled_weight_decay, maximize))
+        self._call((
+            steps,
+            lrs,
+            wds,
+            betas,
+            eps,
+            momentum_decay,
+            decoupled_weight_decay,
+            maximize,
+        ))
 
 
 class preloaded_multi_sgd_mom_update:

@@ -841,6 +841,9 @@ class Rprop(Optimizer):
     gradient changes sign shrinks its step size and waits for one step. One whose gradient is NaN
     stays where it is.
 
+    Requires:
+    - etas[0] < 1 < etas[1]
+
     Args:
         params: The weights, or dicts that each hold some, under "params", and options.
         lr: What the classes start the step sizes at. (at least 0.0)

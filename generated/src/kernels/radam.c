@@ -4,9 +4,10 @@
  *   beta1, beta2 = betas
  *   decay = 1 - lr * weight_decay if decoupled_weight_decay else 1
  *   step_size = lr / (1 - beta1 ** step)
- *   correction = 1 - beta2 ** step
+ *   power = pow(beta2, step)  # Closer than ** gets, and rho magnifies the error.
+ *   correction = 1 - power
  *   rho_inf = 2 / (1 - beta2) - 1
- *   rho = rho_inf - 2 * step * beta2 ** step / correction
+ *   rho = rho_inf - 2 * step * power / correction
  *
  *   grad = g * (-1 if maximize else 1)
  *   if weight_decay != 0 and not decoupled_weight_decay:
@@ -64,11 +65,11 @@ static void prepare(const og_entry *entry) {
   const double step = og_param(entry, PARAM_STEPS, 0);
   const double capped_step = og_min(fabs(step), 9.223372036854776e+18);
   const double step_size = lr / (1.0 - og_power(beta1, capped_step));
-  const double value = og_power(beta2, capped_step);
-  const double correction = 1.0 - value;
+  const double power = og_pow(beta2, step);
+  const double correction = 1.0 - power;
   const double one_minus_beta2 = 1.0 - beta2;
   const double rho_inf = 2.0 / one_minus_beta2 - 1.0;
-  const double rho = rho_inf - 2.0 * step * value / correction;
+  const double rho = rho_inf - 2.0 * step * power / correction;
   const bool maximize = og_param(entry, PARAM_MAXIMIZE, 0) != 0.0;
   const double quotient = (rho - 4.0) * (rho - 2.0) * rho_inf / ((rho_inf - 4.0) * (rho_inf - 2.0) * rho);
   const double rectifier = sqrt(quotient);

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -213,9 +213,17 @@ def operator_view(library: Library, op: Operator) -> OperatorView:
         tensor_parameters=parameters(positional, [*by_keyword]),
         value_parameters=parameters([], [*op.params]),
         returns=f"tuple[{', '.join(returned)}]" if len(returned) > 1 else [*returned, "None"][0],
-        tensors=tuple_of([PYTHON_FIELDS.spell(tensor.name) for tensor in op.tensors]),
-        values=tuple_of([PYTHON_FIELDS.spell(param.name) for param in op.params]),
+        tensors=_names(op.tensors, WIDTH - len("        ,")),
+        values=_names(op.params, WIDTH - len("        return self._call()")),
     )
+
+
+def _names(fields: Sequence[Field], room: int) -> str:
+    """A tuple in a method's body, with a name to a line if it is longer than `room`."""
+    names = [PYTHON_FIELDS.spell(field.name) for field in fields]
+    if len(text := tuple_of(names)) <= room:
+        return text
+    return "\n        ".join(["(", *(f"    {name}," for name in names), ")"])
 
 
 def _parameter(library: Library, op: Operator, field: Field) -> str:

@@ -4,9 +4,10 @@
     beta1, beta2 = betas
     decay = 1 - lr * weight_decay if decoupled_weight_decay else 1
     step_size = lr / (1 - beta1 ** step)
-    correction = 1 - beta2 ** step
+    power = pow(beta2, step)  # Closer than ** gets, and rho magnifies the error.
+    correction = 1 - power
     rho_inf = 2 / (1 - beta2) - 1
-    rho = rho_inf - 2 * step * beta2 ** step / correction
+    rho = rho_inf - 2 * step * power / correction
 
     grad = g * (-1 if maximize else 1)
     if weight_decay != 0 and not decoupled_weight_decay:

@@ -31,6 +31,10 @@ SCHEDULED = ("lr", "momentum", "betas")
 """The options that torch's schedulers set. One that has run to its end may have overshot."""
 
 
+class NotOneElementError(TypeError, ValueError):
+    """A tensor where a number belongs. torch's classes call that a ValueError."""
+
+
 @dataclass(frozen=True)
 class Option:
     key: str
@@ -173,7 +177,8 @@ class Rule:
             values[option.param] = value = settings[option.key]
             if option.per_entry and _depth(value) > self._depths[option.key]:
                 message = f"{option.key} is a sequence, but must be one value for the group"
-                raise TypeError(f"{self.name}: {message}")
+                kind = NotOneElementError if is_tensor(group[option.key]) else TypeError
+                raise kind(f"{self.name}: {message}")
         if self.count:
             values[self.count.param] = []
         tensors: list[object] = [

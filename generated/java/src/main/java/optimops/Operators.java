@@ -1388,6 +1388,9 @@ public final class Operators {
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16
    *
+   * <p>Requires:<br>
+   * - etas[0] &lt; 1 &lt; etas[1]
+   *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param prevs The previous gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
@@ -1414,6 +1417,9 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16
+   *
+   * <p>Requires:<br>
+   * - etas[0] &lt; 1 &lt; etas[1]
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
