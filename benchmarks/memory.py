@@ -12,19 +12,18 @@ from typing import Any
 
 import torch
 
-import optimops
+import optimops.torch
 from examples.model_shapes import resnet50
 
 from . import workloads
 from .workloads import ADAMW_PARAMS, SGD_PARAMS, Tensors
 
 PEAK_RESET = Path("/proc/self/clear_refs")
-CLASSES: dict[str, dict[str, Any]] = {
+CLASSES: dict[str, dict[str, Any]] = {name: {} for name in optimops.torch.__all__} | {
     "AdamW": {"max_grad_norm": 1, "amsgrad": True, "master_weights": True},
+    "Adam": {"max_grad_norm": 1, "amsgrad": True, "master_weights": True},
+    "RMSprop": {"momentum": 0.9, "centered": True},
     "SGD": {"momentum": 0.9},
-    "LAMB": {},
-    "LARS": {},
-    "Lion": {},
 }
 
 

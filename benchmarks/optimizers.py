@@ -18,6 +18,8 @@ from .workloads import Shapes, Tensors
 Maker = Callable[[Tensors], Any]
 FUSED = "torch.optim.AdamW(fused=True)"
 
+CATALOGUE = ("Adam", "Adadelta", "Adagrad", "Adamax", "ASGD", "NAdam", "RAdam", "RMSprop", "Rprop")
+
 
 class _Clipped:
     """torch's fused AdamW after its clipping, which always multiplies, if only by 1."""
@@ -59,6 +61,17 @@ def adamw(work: str, _: object, *, shapes: Shapes, lead: float) -> Iterator[Row]
         FUSED: lambda weights: torch.optim.AdamW(weights, fused=True),
     }
     yield from _rows(work, shapes, makers, {FUSED: lead})
+
+
+def against_torchs(work: str, _: object, *, name: str) -> Iterator[Row]:
+    """Against the fastest form of torch's class of that name."""
+    form, lead = ("fused", 1.05) if name in ("Adam", "Adagrad") else ("foreach", 5)
+    peer = f"torch.optim.{name}({form}=True)"
+    makers: dict[str, Maker] = {
+        "ours": getattr(optimops.torch, name),
+        peer: lambda weights: getattr(torch.optim, name)(weights, **{form: True}),
+    }
+    yield from _rows(work, [(1024, 1024)] * 24, makers, {peer: lead})
 
 
 def clipped_adamw(work: str, _: object) -> Iterator[Row]:

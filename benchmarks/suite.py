@@ -219,6 +219,10 @@ BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
     "AdamW.step, ResNet-50": partial(optimizers.adamw, shapes=resnet50(), lead=1.2),
     "AdamW.step, 1,000 small tensors": partial(optimizers.adamw, shapes=SMALL_TENSORS, lead=4),
     "AdamW.step with max_grad_norm, ResNet-50": optimizers.clipped_adamw,
+    **{
+        f"{name}.step, 24 of 1,024 by 1,024": partial(optimizers.against_torchs, name=name)
+        for name in optimizers.CATALOGUE
+    },
     "Lion.step, ResNet-50": optimizers.lion,
     "LAMB.step, ResNet-50": optimizers.lamb,
     "LARS.step, ResNet-50": optimizers.lars,
@@ -226,7 +230,7 @@ BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
     "GELU with erf, 1,024 by 3,072": partial(activations.forward, op="gelu_erf", lead=1),
     "SwiGLU, 1,024 by 3,072": partial(activations.forward, op="swiglu", lead=1.5),
     "peak memory growth, ResNet-50": peak_memory,
-    "peak memory beyond the state, five classes": optimizer_memory,
+    "peak memory beyond the state, every class": optimizer_memory,
     "generating 1,000 operators": generation_scaling,
     "opgen.load of adamw and a step, ResNet-50": loading,
 }

@@ -24,6 +24,7 @@ from opgen.commands.verification.cases import (  # noqa: F401
     with_tensors,
 )
 from opgen.commands.verification.comparison import evaluated  # noqa: F401
+from tests.sampling import sample
 
 BUNDLED = Path(__file__).parents[1] / "specs"
 KERNELS = Path(__file__).with_name("kernels")
@@ -34,6 +35,16 @@ SMALL_SIZES = tuple(range(1, 131))
 def operators(specs):
     """The operators in a spec folder, by name."""
     return {op.name: op for op in read_specs(specs).operators}
+
+
+# Single passes of plain arithmetic, which use nothing that adamw, sgd and nadam do not.
+_ALIKE = ("adadelta", "adagrad", "adam", "adamax", "asgd", "radam", "rmsprop", "rprop")
+
+
+def sampled_operators(specs, seed):
+    """For slow sweeps: the operators, but of those that are much alike only a sample."""
+    left_out = set(_ALIKE).difference(sample(_ALIKE, 1, seed)) if specs == BUNDLED else ()
+    return {name: op for name, op in operators(specs).items() if name not in left_out}
 
 
 def label(combination):

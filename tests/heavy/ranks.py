@@ -25,7 +25,18 @@ from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from .support import OPTIONS, SPANNING, by_hand, fit, make, network, numbers, ours, torchs
+from .support import (
+    ON_PROCESSES,
+    OPTIONS,
+    SPANNING,
+    by_hand,
+    fit,
+    make,
+    network,
+    numbers,
+    ours,
+    torchs,
+)
 
 
 def share(model, optimizer, steps):
@@ -208,7 +219,7 @@ def partial_gradient():
 
 def on_three():
     world = dist.group.WORLD
-    for case in OPTIONS | SPANNING:
+    for case in dict.fromkeys([*ON_PROCESSES, *SPANNING]):
         for scenario in (replicated, partitioned, sharded, only_empty_shards):
             yield (scenario.__name__, case), partial(scenario, case)
     for case in ("AdamW", *SPANNING):
@@ -222,7 +233,7 @@ def on_three():
         yield ("own weights", case), partial(apart, whole_weights=True)
         yield ("own weights as shards", case), apart
         yield ("flattened without a group", case), partial(flattened, case, True, False)
-    for name in OPTIONS:
+    for name in ON_PROCESSES:
         yield ("consolidated", name), partial(consolidated, name)
         yield ("resumed", name, "files"), partial(resumed, name, "files")
     for name in ("AdamW", "SGD"):

@@ -8,6 +8,7 @@ import torch
 import opgen
 import optimops
 from tests.optimizers.support import SPECS
+from tests.sampling import EXHAUSTIVE
 
 SHAPES = [(), (0,), (5,), (33, 17), (4, 3, 2, 2)]
 OPTIONS = {
@@ -34,6 +35,10 @@ SPANNING = {
 }
 """Classes and options with which one weight's step depends on other elements or weights."""
 
+ON_PROCESSES = (
+    list(OPTIONS) if EXHAUSTIVE else ["AdamW", "SGD", "Lion", "LARS", "LAMB", "Adagrad", "NAdam"]
+)
+"""These have every kind of state."""
 IN_TORCH = [name for name in OPTIONS if hasattr(torch.optim, name)]
 
 every_class = pytest.mark.parametrize("name", OPTIONS)

@@ -11,12 +11,11 @@ import torch
 from tests.library.support import run
 
 from .support import (
-    OPTIONS,
+    ON_PROCESSES,
     SPANNING,
     assert_close,
     assert_equal,
     by_hand,
-    every_class,
     fit,
     make,
     network,
@@ -25,7 +24,8 @@ from .support import (
     users_classes,
 )
 
-every_case = pytest.mark.parametrize("case", OPTIONS | SPANNING)
+every_case = pytest.mark.parametrize("case", dict.fromkeys([*ON_PROCESSES, *SPANNING]))
+every_class = pytest.mark.parametrize("name", ON_PROCESSES)
 spanning_cases = pytest.mark.parametrize("case", SPANNING)
 
 

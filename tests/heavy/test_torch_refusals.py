@@ -6,6 +6,7 @@ from copy import deepcopy
 import pytest
 import torch
 
+from optimops._runtime.optimizers.rules import NotOneElementError
 from tests.library.support import refused
 
 from .support import assert_equal, every_class, give_gradients, ours, parameters, train
@@ -59,7 +60,11 @@ def test_a_switch_of_torchs_that_the_class_lacks_is_refused_in_a_group(name, opt
         ({"lr": -1}, ValueError, "lr is -1.0, but must be at least 0.0"),
         ({"betas": (0.9, 1)}, ValueError, "betas[1] is 1.0, but must be below 1.0"),
         ({"max_grad_norm": -1}, ValueError, "max_grad_norm is -1.0, but must be at least 0.0"),
-        ({"lr": torch.ones(2)}, NotOneElementError, "lr is a sequence, but must be one value for the group"),
+        (
+            {"lr": torch.ones(2)},
+            NotOneElementError,
+            "lr is a sequence, but must be one value for the group",
+        ),
     ],
 )
 def test_a_bad_value_is_refused_at_once_and_at_a_step(options, kind, message):

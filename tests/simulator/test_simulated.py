@@ -16,7 +16,7 @@ from tests.sampling import sample
 CALLS = [
     pytest.param(specs, op, offset, id=f"{name}-{'misaligned' if offset else 'aligned'}")
     for specs in (cases.BUNDLED, cases.KERNELS)
-    for name, op in cases.operators(specs).items()
+    for name, op in cases.sampled_operators(specs, "simulator").items()
     for offset in sample([0, 1], 1, seed=name)
 ]
 
