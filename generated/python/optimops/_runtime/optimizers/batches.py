@@ -55,6 +55,8 @@ class Batcher:
             if option.per_entry and option.key not in rule.switches
         }
         self._options: dict[int, _Options] = {}
+        self.changes = 0
+        """Grows whenever `settings` may have changed."""
         self._layout: object = None
         self._batches: dict[Hashable, Batch] = {}
 
@@ -69,6 +71,7 @@ class Batcher:
         if (layout := (sizes, is_active, devices)) != self._layout:
             self._batches = self._sorted(sizes, is_active, devices)
             self._layout = layout
+            self.changes += 1
         for batch in self._batches.values():
             batch.values = batch.values or self._values(batch)
         return self._batches
@@ -93,6 +96,7 @@ class Batcher:
                 # A scheduler's doing, at every step. No weight moves to another batch.
                 self._options[index] = known._replace(stored=stored)
                 known.settings.update(changed)
+                self.changes += 1
                 for batch in self._batches.values():
                     batch.values = ()
                 return

@@ -23,6 +23,7 @@ class Stepper(Generic[T]):
     def __init__(self, rule: Rule, host: Host[T], method: Method | None = None) -> None:
         self._rule, self._host, self._method = rule, host, method
         self._batcher, self._finder = Batcher(rule), RoundFinder(rule, method)
+        self._rounds, self._changes = NO_ROUNDS, 0
         self._required = (
             [] if method else [it for it in rule.shared if it.required_by_step is not None]
         )
@@ -52,9 +53,10 @@ class Stepper(Generic[T]):
         if rule.scalars_vary:  # One tensor carries a call's numbers, so it has one dtype.
             devices = list(zip(devices, map(self._host.dtype, weights), strict=True))
         batches = self._batcher.batches(groups, is_active, devices)
-        rounds = NO_ROUNDS
-        if rule.reduces or rule.sees_sizes:
-            rounds = self._finder.rounds(self._batcher.settings(len(groups)))
+        if self._changes != self._batcher.changes and (rule.reduces or rule.sees_sizes):
+            self._rounds = self._finder.rounds(self._batcher.settings(len(groups)))
+            self._changes = self._batcher.changes
+        rounds = self._rounds
         peers = self._peers(rounds, find_peers, weights)
 
         # Taken out meanwhile, so that a forked child cannot find a call half prepared.
