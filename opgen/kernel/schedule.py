@@ -10,7 +10,8 @@ Each entry has a row of *slots*, doubles that carry values from one step to the 
 
 Other values that do not depend on an element are recomputed from the slots by the step that
 needs them. That costs a few operations, and saves a GPU a launch. The exception is a long chain of
-totals, in which some keep values in slots for the totals after them.
+totals, in which some keep values in slots for the totals after them. And since the CPU enters a
+pass's loop every few hundred elements, it first puts in slots what is slow to recompute there.
 """
 
 from __future__ import annotations
@@ -19,8 +20,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 
 from opgen.kernel.builder import Builder
+from opgen.kernel.functions import APPROXIMATIONS
 from opgen.kernel.needs import PathCondition, condition_for, needs_of
 from opgen.model.bodies import Kernel, Store
 from opgen.model.graph import PER_ELEMENT, REDUCTIONS, Node, Op, needed_for
@@ -38,6 +41,8 @@ class Pass:
     stores: tuple[Store, ...]
     needed: Node | None
     """The host's condition for running it; None if it always runs."""
+    keeps: Mapping[Node, int] = field(default_factory=dict)
+    """The values of its uniforms that a back end may compute beforehand, into slots."""
 
     @property
     def reads(self) -> tuple[TensorField, ...]:
@@ -78,12 +83,13 @@ class Schedule:
     steps: tuple[Pass | Total, ...]
     results: tuple[Store, ...]
     slots: Mapping[Node, int]
-    """Where the host's values, reductions and totals are. Those that totals keep follow, and then
-    the results."""
+    """Where the host's values, reductions and totals are. Those that totals keep follow, then those
+    that passes keep, and then the results."""
 
     @cached_property
     def kept(self) -> list[Node]:
-        return [node for step in self.steps if isinstance(step, Total) for node in step.keeps]
+        slots = {slot: node for step in self.steps for node, slot in step.keeps.items()}
+        return [slots[slot] for slot in sorted(slots)]
 
     @property
     def result_slots(self) -> dict[int, Store]:
@@ -124,10 +130,14 @@ def schedule(kernel: Kernel) -> Schedule:
     host = sorted(wanted, key=lambda node: node.index)
     slots = {node: slot for slot, node in enumerate(host + reductions + totals)}
     shared = _share_terms([step for step in steps if isinstance(step, Total)], nodes, slots)
+    free = count(len(slots) + sum(len(total.keeps) for total in shared.values()))
+
+    def keeping(step: Pass) -> Pass:
+        return replace(step, keeps={node: next(free) for node in _slow_uniforms(step, slots)})
 
     return Schedule(
         host=tuple(host),
-        steps=tuple(shared[it.node] if isinstance(it, Total) else it for it in steps),
+        steps=tuple(shared[it.node] if isinstance(it, Total) else keeping(it) for it in steps),
         results=tuple(results),
         slots=slots,
     )
@@ -159,6 +169,15 @@ def _share_terms(
         needed = None if keeps else total.needed
         shared[total.node] = replace(total, needed=needed, reads=reads, keeps=keeps)
     return shared
+
+
+def _slow_uniforms(step: Pass, slots: Mapping[Node, int]) -> list[Node]:
+    """All that are in no slot, if any takes more than a few instructions. Otherwise none."""
+    values = [node.args[0] if node.op is Op.BROADCAST else node for node in step.uniforms]
+    values = [node for node in dict.fromkeys(values) if node not in slots]
+    slow = {function.name for function in APPROXIMATIONS}
+    work = [node for node in needed_for(values, slots) if node not in slots]
+    return values if any(it.op in (Op.LOAD, Op.POWER) or it.name in slow for it in work) else []
 
 
 def _make_pass(reductions: list[Node], stores: list[Store], needed: Node | None) -> Pass:

@@ -175,6 +175,7 @@ def _optimizer_json(optimizer: Optimizer) -> dict[str, Any]:
                 "when": it.when and it.when.name,
             }
             | ({"required_by_step": it.required_by_step} if it.required_by_step is not None else {})
+            | ({"per_group": True} if it.per_group else {})
             for it in optimizer.states
         ],
     } | ({"methods": methods} if methods else {})

@@ -161,13 +161,20 @@ class State:
     """The parameter that must be true or non-zero for it to exist."""
     required_by_step: str | None = None
     """What to tell a caller who steps while this state of the optimizer is zero."""
+    per_group: bool = False
+    """Whether each group has its own value of a tensor that holds one for the call."""
 
     @property
     def unit(self) -> str:
-        """What it has one value for: "element", "weight" or "optimizer"."""
+        """What it has one value for: "element", "weight", "group" or "optimizer"."""
         if self.tensor.is_list:
             return "element"
-        return "weight" if self.tensor.per_entry else "optimizer"
+        return "weight" if self.tensor.per_entry else "group" if self.per_group else "optimizer"
+
+    @property
+    def is_in_groups(self) -> bool:
+        """Whether it lies in the classes' groups, beside the options."""
+        return self.unit in ("group", "optimizer")
 
 
 @dataclass(frozen=True)

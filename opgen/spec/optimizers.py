@@ -11,7 +11,7 @@ from opgen.model.signature import Access, Field, Optimizer, Param, Signature, St
 from opgen.spec import keys
 from opgen.spec.methods import read_methods
 from opgen.spec.nodes import Items, Node, Text
-from opgen.spec.values import read_number
+from opgen.spec.values import read_bool, read_number
 from opgen.types.registry import SCALARS, Family, Scalar
 from opgen.types.tree import Tuple, required
 
@@ -121,9 +121,17 @@ def _read_state(
             raise Problem(node.span, "'when' is for optional state", hint)
         return _read_field(node, numbers, "a bool or number parameter")
 
-    def read_advice(node: Node) -> str:
+    def read_per_group(node: Node) -> bool:
         if tensor.is_list or tensor.per_entry:
-            message = "'required_by_step' is for state of the optimizer, not of each weight"
+            raise Problem(node.span, "'per_group' is for a plain tensor without 'each'")
+        return read_bool(node)
+
+    per_group = given.read("per_group", read_per_group, False)
+
+    def read_advice(node: Node) -> str:
+        if tensor.is_list or tensor.per_entry or per_group:
+            owner = "group" if per_group else "weight"
+            message = f"'required_by_step' is for state of the optimizer, not of each {owner}"
             raise Problem(node.span, message)
         return " ".join(keys.read_doc(node).split())
 
@@ -132,6 +140,7 @@ def _read_state(
         given.read("init", read_init, 0.0),
         given.read("when", read_when, None),
         given.read("required_by_step", read_advice, None),
+        per_group,
     )
 
 

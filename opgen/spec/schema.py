@@ -71,7 +71,9 @@ def _operator(dialect: Dialect) -> Schema:
     parameter = _mapping(dialect.parameter, field | {"type": _VALUES}, "type")
     roles: dict[str, Schema] = dict.fromkeys(keys.OPTIMIZER, name)
     roles["state"] = _named(
-        _mapping(keys.STATE, {"init": _TEXT, "when": name, "required_by_step": _TEXT})
+        _mapping(
+            keys.STATE, {"init": _TEXT, "when": name, "required_by_step": _TEXT, "per_group": _FLAG}
+        )
     )
     roles["methods"] = _named(name)
     roles["positional"] = {"type": "array", "items": name}

@@ -122,7 +122,7 @@ def test_a_power_with_a_parameter_gets_a_loop_of_its_own():
           float *const xs = data[TENSOR_XS];
 
           for (int64_t start = 0, end; start < size; start = end) {
-            end = og_stretch(start, size, sizeof(float), ahead, 1);
+            end = og_short_stretch(start, size, sizeof(float), ahead, 1);
             float powers[OG_STRETCH_BYTES / sizeof(float)];
             OG_INDEPENDENT
             for (int64_t i = start; i < end; ++i) {
@@ -143,3 +143,10 @@ def test_a_power_with_a_parameter_gets_a_loop_of_its_own():
 def test_slots_have_distinct_names_in_capitals_whatever_their_variables_are_called():
     op = operator("a, A, _a, β = eps + 1, eps + 2, eps + 3, eps + 4", "x = x * a * A * _a * β")
     assert scheduled(op).slots == ["SLOT_A", "SLOT_A_2", "SLOT_A_3", "SLOT_VALUE"]
+
+
+def test_a_slow_function_of_a_reduction_is_computed_once_before_the_pass():
+    code = source(operator("scale = exp(sum(x))", "x *= scale"))
+    assert "og_exp(" in function(code, "prepare_pass_2")
+    assert "og_exp" not in function(code, "pass_2_float32")
+    assert "prepare_pass" not in source(operator(NORMALIZE))

@@ -54,6 +54,15 @@ def test_the_class_its_weights_and_its_gradients_must_be_named(block, message):
     assert_refused(f"{OP}optimizer: {block}", message + IN)
 
 
+def test_state_that_moves_from_the_optimizer_to_each_group_breaks_checkpoints():
+    shared = OP.replace("params:", "  k: {type: tensor<float64>, access: inout, rank: 0}\nparams:")
+    old, new = (
+        f"{shared}optimizer: {{{ROLES}, state: {{k: {{per_group: {it}}}}}}}" for it in (0, 1)
+    )
+    expected = "breaking    f: optimizer 'F' keeps 'k' for the group, not the optimizer"
+    assert diff(old, new) == [expected]
+
+
 NO_INIT = "is not the weights, or a parameter that is always a number"
 
 
@@ -75,6 +84,7 @@ NO_INIT = "is not the weights, or a parameter that is always a number"
             "state: {m: {required_by_step: ▸x}}",
             "'required_by_step' is for state of the optimizer, not of each weight",
         ),
+        ("state: {m: {per_group: ▸true}}", "'per_group' is for a plain tensor without 'each'"),
         ("methods: {▸step: f}", "the classes keep 'step' for themselves"),
         ("step: t, positional: [▸t]", "'t' is not an option"),
         ("positional: [lr, ▸lrs]", "duplicate option 'lrs'"),

@@ -1,4 +1,4 @@
-"""State that is one number, for each weight or for the optimizer, and further methods."""
+"""State that is one number, for each weight, each group or the optimizer, and further methods."""
 
 import pickle
 
@@ -54,6 +54,24 @@ def test_a_later_group_joins_the_optimizers_state(gauged):
     optimizer = started(gauged)
     optimizer.add_param_group({"params": np.zeros(1), "pace": 7})
     assert optimizer.param_groups[2]["pace"] == 81 / 16
+
+
+def test_a_groups_number_is_its_own_and_advances_without_gradients(gauged, tmp_path):
+    def numbers(optimizer):
+        return [(it["spent"], it["seen"]) for it in optimizer.param_groups]
+
+    tallied = opgen.load(SPECS).optim.Tallied
+    optimizer = tallied([{"params": np.zeros(1)}, {"params": np.zeros(1), "lr": 10}])
+    optimizer.step([np.ones(1), None])
+    optimizer.add_param_group({"params": np.zeros(1)})
+    optimizer.step([None, np.full(1, 2.0), np.full(1, 4.0)])
+    assert numbers(optimizer) == [(3, 7), (30, 7), (2, 7)]
+    assert weights(optimizer) == [[-2], [-60], [-8]]
+
+    optimizer.save(tmp_path / "file")
+    loaded = tallied([{"params": np.zeros(1)} for _ in range(3)])
+    loaded.load(tmp_path / "file")
+    assert numbers(loaded) == numbers(optimizer)
 
 
 def test_a_refused_step_leaves_the_numbers(gauged):

@@ -67,6 +67,8 @@ def _states(old: Optimizer, new: Optimizer) -> Found:
         if _identity(was.when) != _identity(state.when):
             then, now = (f"when {it.when.each}" if it.when else "always" for it in (was, state))
             yield BREAKING, f"keeps '{key}' {now}, not {then}"
+        if was.per_group != state.per_group:
+            yield BREAKING, f"keeps '{key}' for the {state.unit}, not the {was.unit}"
         if state.required_by_step is not None and was.required_by_step is None:
             yield BREAKING, f"refuses a step while '{key}' is zero"
 

@@ -1,4 +1,4 @@
-"""State that is one number: for each weight in its state, or for the optimizer in every group.
+"""State that is one number: a weight's lies in its state, and any other in the groups.
 
 Between steps it is a Python number, which every way of saving, copying and sharding an optimizer
 passes on whole. A call gets it in a small tensor.
@@ -36,9 +36,9 @@ def _typed(rule: Rule, state: State, value: Number) -> Number:
 
 
 def share(rule: Rule, group: MutableMapping[str, object], earlier: Sequence[Group]) -> None:
-    """Give a new group the optimizer's state. The first group starts it."""
+    """Give a new group the optimizer's state, which the first group starts, and its own."""
     for state in rule.shared:
-        if earlier and state.key in earlier[0]:
+        if earlier and state.key in earlier[0] and not state.per_group:
             group[state.key] = earlier[0][state.key]
         else:
             group.setdefault(state.key, initial(rule, state, group))

@@ -57,6 +57,8 @@ class Step:
     reductions: list[str] = field(default_factory=list)
     term: list[str] = field(default_factory=list)
     """The statements of a total's term."""
+    prepare: list[str] = field(default_factory=list)
+    """The statements that fill the slots which a pass keeps."""
     has_optionals: bool = False
     tensor_count: str = ""
     """An expression for how many tensors a loop goes over."""
@@ -136,6 +138,8 @@ def _pass(op: Operator, step: Pass, name: str) -> Step:
     if step.reductions:
         count = f".reduction_count = {len(step.reductions)}"
         initializers += [count, f".reductions = {name}_reductions"]
+    keeps = {scheduled(op).slots[index]: node for node, index in step.keeps.items()}
+    initializers += [f".prepare = prepare_{name}"] if keeps else []
     used = {tensor.name for tensor in step.reads + step.writes}
     required = len(used - optional)
     return Step(
@@ -143,6 +147,7 @@ def _pass(op: Operator, step: Pass, name: str) -> Step:
         initializers + _skipping(op, step),
         loops=[*loops.values()],
         reductions=[f"{{OG_{it.op.name}, {scheduled(op).slot(it)}}}" for it in step.reductions],
+        prepare=_fill(op, scheduled(op).schedule.slots, keeps),
         has_optionals=bool(step.optionals),
         tensor_count=f"optionals ? {len(used)} : {required}" if step.optionals else str(required),
     )
@@ -158,7 +163,7 @@ def _is_bfloat16(
 
 class _LoopListing(KernelListing):
     def __init__(self, op: Operator, step: Pass, precision: Kind, in_pairs: bool) -> None:
-        super().__init__(op, precision, scheduled(op).schedule.slots)
+        super().__init__(op, precision, {**scheduled(op).schedule.slots, **step.keeps})
         self._guards, self._in_pairs = set(step.guards), in_pairs
         self.arrays: dict[str, str] = {}
         """By the tensor's name."""

@@ -46,7 +46,7 @@ _STATE_DTYPE = {
 _OPTIONS = PYTHON_FIELDS.plus(
     f"_math initial_lr name param_names params super {' '.join(_TORCH_OPTIONS | _STATE_DTYPE)}"
 )
-_KINDS_OF_STATE = {"states": "element", "scalars": "weight", "shared": "optimizer"}
+_KINDS_OF_STATE = {"states": ["element"], "scalars": ["weight"], "shared": ["group", "optimizer"]}
 _MODULES = {
     "optim": ("plain", "Optimizers that need no framework.", _STATE_DTYPE),
     "torch": (
@@ -76,9 +76,8 @@ def option_key(param: Param) -> str:
 
 
 def state_key(state: State) -> str:
-    """The optimizer's own state lies in the groups, beside the options."""
     key = state.tensor.each
-    return _OPTIONS.spell(key) if state.unit == "optimizer" else key
+    return _OPTIONS.spell(key) if state.is_in_groups else key
 
 
 def method_name(method: Method) -> str:
@@ -107,7 +106,7 @@ def claims(library: Library) -> Iterator[Claim]:
             yield Claim(f"{op.name}'s options", option_key(option), owner, option.span)
         for state in optimizer.states:
             owner = f"field '{state.tensor.name}' of '{op.name}'"
-            place = "options" if state.unit == "optimizer" else "state"
+            place = "options" if state.is_in_groups else "state"
             yield Claim(f"{op.name}'s {place}", state_key(state), owner, state.tensor.span)
         if step := optimizer.step:
             owner = f"field '{step.name}' of '{op.name}'"
@@ -177,8 +176,8 @@ def _rules(library: Library) -> str:
             "grads": op.tensors.index(optimizer.grads),
             "options": [_option(op, it, option_key(it)) for it in optimizer.options],
             **{
-                key: [_state(op, state) for state in optimizer.states if state.unit == unit]
-                for key, unit in _KINDS_OF_STATE.items()
+                key: [_state(op, state) for state in optimizer.states if state.unit in units]
+                for key, units in _KINDS_OF_STATE.items()
             },
             "methods": [_method(op, library[it.op], method_name(it)) for it in optimizer.methods],
             "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
@@ -236,6 +235,7 @@ def _state(op: Operator, state: State) -> str:
     arguments += [f"when={literal(option_key(state.when))}"] if state.when else []
     if state.required_by_step is not None:
         arguments.append(f"required_by_step={literal(state.required_by_step)}")
+    arguments += ["per_group=True"] * state.per_group
     return f"rules.State({', '.join(arguments)})"
 
 

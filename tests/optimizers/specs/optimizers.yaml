@@ -127,3 +127,18 @@ kernel: |
   w = origin
   origin = now
   is_open = not is_open
+---
+op: tallied
+doc: Each group adds up its own rates, and the optimizer its gradients.
+tensors:
+  ws:    {type: list<tensor<float64>>, access: inout, each: w}
+  gs:    {type: list<tensor<float64>>, each: g}
+  spent: {type: tensor<float64>, access: inout}
+  seen:  {type: tensor<float64>, access: inout}
+params:
+  lr: {type: double, default: 1}
+kernel: |
+  spent += lr
+  seen += total(sum(g))
+  w -= spent * g
+optimizer: {name: Tallied, weights: ws, grads: gs, state: {spent: {per_group: true, init: lr}}}

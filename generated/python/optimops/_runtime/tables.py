@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "d08eef9ba63e0872",
+    "(runtime)": "1b6b2575263a6fd4",
     "(impl)": "e3b0c44298fc1c14",
     "adam": "9e054ba6e67a7852",
     "adamw": "d0b2a8bf7770931c",
@@ -45,7 +45,7 @@ DIGESTS = {
     "multi_sgd_mom_update": "305edacfc2a207cf",
     "multi_sgd_update": "3597f6ff1f31eadc",
     "multi_sum_sq": "043279aed8120da3",
-    "preloaded_multi_sgd_mom_update": "9bca40a91f2f85eb",
+    "preloaded_multi_sgd_mom_update": "ebdb3ff2dd1beff2",
     "sgd": "591b87edd5af2c6b",
     "adam_in_class": "2b32b9a3a76cd791",
     "adamw_in_class": "95b133f059f6ffe8",
