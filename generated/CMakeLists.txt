@@ -35,8 +35,12 @@ set(sources
   src/runtime/threads.c
   src/abi.c
   src/api.c
+  src/kernels/adadelta.c
+  src/kernels/adagrad.c
   src/kernels/adam.c
+  src/kernels/adamax.c
   src/kernels/adamw.c
+  src/kernels/asgd.c
   src/kernels/lamb.c
   src/kernels/lars.c
   src/kernels/lion.c
@@ -44,7 +48,11 @@ set(sources
   src/kernels/multi_sgd_mom_update.c
   src/kernels/multi_sgd_update.c
   src/kernels/multi_sum_sq.c
+  src/kernels/nadam.c
   src/kernels/preloaded_multi_sgd_mom_update.c
+  src/kernels/radam.c
+  src/kernels/rmsprop.c
+  src/kernels/rprop.c
   src/kernels/sgd.c
   src/kernels/adam_in_class.c
   src/kernels/adamw_in_class.c
@@ -97,9 +105,7 @@ if(MSVC)
 else()
   target_compile_options(optimops PRIVATE
     $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-fast-math -ffp-contract=off -fno-math-errno
-    -fno-trapping-math -fno-strict-aliasing $<$<C_COMPILER_ID:GNU>:-fexcess-precision=fast>
-    # Or GCC turns a loop's selects on the same few conditions into branches, and leaves it scalar.
-    $<$<C_COMPILER_ID:GNU>:-fno-thread-jumps>)
+    -fno-trapping-math -fno-strict-aliasing $<$<C_COMPILER_ID:GNU>:-fexcess-precision=fast>)
   if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86|AMD64")
     target_compile_options(optimops PRIVATE -msse2 -mfpmath=sse)
   endif()

@@ -75,6 +75,7 @@ def _operator(dialect: Dialect) -> Schema:
             keys.STATE, {"init": _TEXT, "when": name, "required_by_step": _TEXT, "per_group": _FLAG}
         )
     )
+    roles["eager_state"] = {"type": "boolean"}
     roles["methods"] = _named(name)
     roles["positional"] = {"type": "array", "items": name}
     operator = {

@@ -31,6 +31,10 @@ SCHEDULED = ("lr", "momentum", "betas")
 """The options that torch's schedulers set. One that has run to its end may have overshot."""
 
 
+class NotOneElementError(TypeError, ValueError):
+    """A tensor where a number belongs. torch's classes call that a ValueError."""
+
+
 @dataclass(frozen=True)
 class Option:
     key: str
@@ -49,7 +53,6 @@ class State:
     when: str | None = None
     required_by_step: str | None = None
     """What to tell a caller who steps while it is zero."""
-    per_group: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +76,11 @@ class Rule:
     scalars: Sequence[State] = ()
     """Numbers of each weight."""
     shared: Sequence[State] = ()
-    """Numbers of the optimizer, or of each group. Both lie in the groups."""
+    """Numbers of the optimizer."""
     methods: Sequence[Method] = ()
     count: Option | None = None
+    eager_state: bool = False
+    """Whether the class for torch makes a weight's state as soon as it has the weight."""
     sees_sizes: bool = False
     """Whether it may depend on a tensor's size, so that a shard is not like a small weight."""
     reduces: bool = False
@@ -172,7 +177,8 @@ class Rule:
             values[option.param] = value = settings[option.key]
             if option.per_entry and _depth(value) > self._depths[option.key]:
                 message = f"{option.key} is a sequence, but must be one value for the group"
-                raise TypeError(f"{self.name}: {message}")
+                kind = NotOneElementError if is_tensor(group[option.key]) else TypeError
+                raise kind(f"{self.name}: {message}")
         if self.count:
             values[self.count.param] = []
         tensors: list[object] = [
