@@ -105,7 +105,9 @@ if(MSVC)
 else()
   target_compile_options(optimops PRIVATE
     $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-fast-math -ffp-contract=off -fno-math-errno
-    -fno-trapping-math -fno-strict-aliasing $<$<C_COMPILER_ID:GNU>:-fexcess-precision=fast>)
+    -fno-trapping-math -fno-strict-aliasing $<$<C_COMPILER_ID:GNU>:-fexcess-precision=fast>
+    # Or GCC turns a loop's selects on the same few conditions into branches, and leaves it scalar.
+    $<$<C_COMPILER_ID:GNU>:-fno-thread-jumps>)
   if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86|AMD64")
     target_compile_options(optimops PRIVATE -msse2 -mfpmath=sse)
   endif()

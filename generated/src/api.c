@@ -2274,14 +2274,14 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) fc65d92306c952dd",
+  "(runtime) 7719b4cd3743aad9",
   "(impl) e3b0c44298fc1c14",
   "adadelta b478e6c5dc9bdbb1",
   "adagrad bf0a9035007823d4",
   "adam 9e054ba6e67a7852",
   "adamax 605bccff9ac6fdbb",
   "adamw d0b2a8bf7770931c",
-  "asgd 1b428de89bb3217f",
+  "asgd cce2a96d78c0d9aa",
   "lamb 375e0790af5dacf5",
   "lars 2819c18e6642542e",
   "lion b74bb46140f285bd",
@@ -2289,8 +2289,8 @@ const char *const OG_PRIVATE(digests)[] = {
   "multi_sgd_mom_update 305edacfc2a207cf",
   "multi_sgd_update 3597f6ff1f31eadc",
   "multi_sum_sq 043279aed8120da3",
-  "nadam f2faa42b1df885b7",
-  "preloaded_multi_sgd_mom_update 9bca40a91f2f85eb",
+  "nadam c071bd46401b1d7a",
+  "preloaded_multi_sgd_mom_update ebdb3ff2dd1beff2",
   "radam 3d87c81363f827c0",
   "rmsprop d9f6df4f1c083b8e",
   "rprop 78195e6537638996",

@@ -37,6 +37,10 @@ enum {
   SLOT_LAMBD,
   SLOT_ETA,
   SLOT_MU,
+  SLOT_ONE_MINUS_LAMBD_TIMES_ETA,
+  SLOT_ETA_2,
+  SLOT_MU_IS_ONE,
+  SLOT_MU_2,
   SLOT_ETA_RESULT,
   SLOT_MU_RESULT,
 };
@@ -59,18 +63,25 @@ static void prepare(const og_entry *entry) {
   entry->slots[SLOT_MU] = mu;
 }
 
-OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
-  (void)lanes;
+static void prepare_pass_1(const og_entry *entry) {
   const double eta = og_value(entry, TENSOR_ETAS);
   const double mu = og_value(entry, TENSOR_MUS);
+  const double lambd = entry->slots[SLOT_LAMBD];
+  entry->slots[SLOT_ONE_MINUS_LAMBD_TIMES_ETA] = 1.0 - lambd * eta;
+  entry->slots[SLOT_ETA_2] = eta;
+  entry->slots[SLOT_MU_IS_ONE] = mu == 1.0;
+  entry->slots[SLOT_MU_2] = mu;
+}
+
+OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
+  (void)lanes;
   const float value = (float)entry->slots[SLOT_VALUE];
   const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
   const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
-  const double lambd = entry->slots[SLOT_LAMBD];
-  const float one_minus_lambd_times_eta = (float)(1.0 - lambd * eta);
-  const float eta_2 = (float)eta;
-  const bool mu_is_one = mu == 1.0;
-  const float mu_2 = (float)mu;
+  const float one_minus_lambd_times_eta = (float)entry->slots[SLOT_ONE_MINUS_LAMBD_TIMES_ETA];
+  const float eta = (float)entry->slots[SLOT_ETA_2];
+  const bool mu_is_one = entry->slots[SLOT_MU_IS_ONE] != 0;
+  const float mu = (float)entry->slots[SLOT_MU_2];
   float *const weights = data[TENSOR_WEIGHTS];
   const float *const grads = data[TENSOR_GRADS];
   float *const axs = data[TENSOR_AXS];
@@ -85,8 +96,8 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
       const float grad = g * value;
       const float grad_2 = grad + weight_decay * w;
       const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
-      const float w_2 = w * one_minus_lambd_times_eta - eta_2 * grad_3;
-      const float ax_2 = mu_is_one ? w_2 : ax + (w_2 - ax) * mu_2;
+      const float w_2 = w * one_minus_lambd_times_eta - eta * grad_3;
+      const float ax_2 = mu_is_one ? w_2 : ax + (w_2 - ax) * mu;
       weights[i] = w_2;
       axs[i] = ax_2;
     }
@@ -96,16 +107,13 @@ OG_COMPILE(pass_1_float32, avx2)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double eta = og_value(entry, TENSOR_ETAS);
-  const double mu = og_value(entry, TENSOR_MUS);
   const double value = entry->slots[SLOT_VALUE];
   const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
   const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
-  const double lambd = entry->slots[SLOT_LAMBD];
-  const double one_minus_lambd_times_eta = 1.0 - lambd * eta;
-  const double eta_2 = eta;
-  const bool mu_is_one = mu == 1.0;
-  const double mu_2 = mu;
+  const double one_minus_lambd_times_eta = entry->slots[SLOT_ONE_MINUS_LAMBD_TIMES_ETA];
+  const double eta = entry->slots[SLOT_ETA_2];
+  const bool mu_is_one = entry->slots[SLOT_MU_IS_ONE] != 0;
+  const double mu = entry->slots[SLOT_MU_2];
   double *const weights = data[TENSOR_WEIGHTS];
   const double *const grads = data[TENSOR_GRADS];
   double *const axs = data[TENSOR_AXS];
@@ -120,8 +128,8 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
       const double grad = g * value;
       const double grad_2 = grad + weight_decay * w;
       const double grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
-      const double w_2 = w * one_minus_lambd_times_eta - eta_2 * grad_3;
-      const double ax_2 = mu_is_one ? w_2 : ax + (w_2 - ax) * mu_2;
+      const double w_2 = w * one_minus_lambd_times_eta - eta * grad_3;
+      const double ax_2 = mu_is_one ? w_2 : ax + (w_2 - ax) * mu;
       weights[i] = w_2;
       axs[i] = ax_2;
     }
@@ -131,16 +139,13 @@ OG_COMPILE(pass_1_float64, avx2)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double eta = og_value(entry, TENSOR_ETAS);
-  const double mu = og_value(entry, TENSOR_MUS);
   const float value = (float)entry->slots[SLOT_VALUE];
   const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
   const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
-  const double lambd = entry->slots[SLOT_LAMBD];
-  const float one_minus_lambd_times_eta = (float)(1.0 - lambd * eta);
-  const float eta_2 = (float)eta;
-  const bool mu_is_one = mu == 1.0;
-  const float mu_2 = (float)mu;
+  const float one_minus_lambd_times_eta = (float)entry->slots[SLOT_ONE_MINUS_LAMBD_TIMES_ETA];
+  const float eta = (float)entry->slots[SLOT_ETA_2];
+  const bool mu_is_one = entry->slots[SLOT_MU_IS_ONE] != 0;
+  const float mu = (float)entry->slots[SLOT_MU_2];
   uint32_t *const weights = data[TENSOR_WEIGHTS];
   const uint32_t *const grads = data[TENSOR_GRADS];
   uint32_t *const axs = data[TENSOR_AXS];
@@ -159,8 +164,8 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
         const float grad = g * value;
         const float grad_2 = grad + weight_decay * w;
         const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
-        const float w_2 = w * one_minus_lambd_times_eta - eta_2 * grad_3;
-        const float ax_2 = mu_is_one ? w_2 : ax + (w_2 - ax) * mu_2;
+        const float w_2 = w * one_minus_lambd_times_eta - eta * grad_3;
+        const float ax_2 = mu_is_one ? w_2 : ax + (w_2 - ax) * mu;
         w_pair |= og_pack(w_2, upper);
         ax_pair |= og_pack(ax_2, upper);
       }
@@ -191,7 +196,8 @@ static const og_step steps[] = {
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_AXS),
    .writes = OG_BIT(TENSOR_WEIGHTS) |
-     OG_BIT(TENSOR_AXS)},
+     OG_BIT(TENSOR_AXS),
+   .prepare = prepare_pass_1},
 };
 
 static const uint32_t widening[] = {
@@ -205,7 +211,7 @@ static const uint32_t widening[] = {
 };
 
 const og_kernel OG_PRIVATE(kernel_of_asgd) = {
-  .slot_count = 8,
+  .slot_count = 12,
   .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),

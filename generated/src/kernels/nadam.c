@@ -54,6 +54,8 @@ enum {
   SLOT_ONE_MINUS_BETA1,
   SLOT_ONE_MINUS_BETA2,
   SLOT_EPS,
+  SLOT_GRAD_RATE,
+  SLOT_MOMENT_RATE,
   SLOT_MU_PRODUCT_RESULT,
 };
 
@@ -87,14 +89,19 @@ static void prepare(const og_entry *entry) {
   entry->slots[SLOT_EPS] = eps;
 }
 
-OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
-  (void)lanes;
+static void prepare_pass_1(const og_entry *entry) {
   const double mu_product = og_value(entry, TENSOR_MU_PRODUCTS);
   const double mu = entry->slots[SLOT_MU];
   const double mu_next = entry->slots[SLOT_MU_NEXT];
   const double mu_product_2 = mu_product * mu;
   const double grad_rate = entry->slots[SLOT_LR_TIMES_ONE_MINUS_MU] / (1.0 - mu_product_2);
   const double moment_rate = entry->slots[SLOT_LR_TIMES_MU_NEXT] / (1.0 - mu_product_2 * mu_next);
+  entry->slots[SLOT_GRAD_RATE] = grad_rate;
+  entry->slots[SLOT_MOMENT_RATE] = moment_rate;
+}
+
+OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
+  (void)lanes;
   const float value = (float)entry->slots[SLOT_VALUE];
   const bool value_2 = entry->slots[SLOT_VALUE_2] != 0;
   const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
@@ -104,8 +111,8 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
   const float correction = (float)entry->slots[SLOT_CORRECTION];
   const float eps = (float)entry->slots[SLOT_EPS];
   const float decay = (float)entry->slots[SLOT_DECAY];
-  const float grad_rate_2 = (float)grad_rate;
-  const float moment_rate_2 = (float)moment_rate;
+  const float grad_rate = (float)entry->slots[SLOT_GRAD_RATE];
+  const float moment_rate = (float)entry->slots[SLOT_MOMENT_RATE];
   float *const weights = data[TENSOR_WEIGHTS];
   const float *const grads = data[TENSOR_GRADS];
   float *const exp_avgs = data[TENSOR_EXP_AVGS];
@@ -125,8 +132,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
       const float exp_avg_2 = exp_avg + one_minus_beta1 * (grad_3 - exp_avg);
       const float exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * grad_3 * grad_3;
       const float denom = sqrtf(exp_avg_sq_2 * correction) + eps;
-      const float quotient = (grad_rate_2 * grad_3 + moment_rate_2 * exp_avg_2) / denom;
-      const float w_2 = w * decay - quotient;
+      const float w_2 = w * decay - (grad_rate * grad_3 + moment_rate * exp_avg_2) / denom;
       weights[i] = w_2;
       exp_avgs[i] = exp_avg_2;
       exp_avg_sqs[i] = exp_avg_sq_2;
@@ -137,12 +143,6 @@ OG_COMPILE(pass_1_float32, avx2)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double mu_product = og_value(entry, TENSOR_MU_PRODUCTS);
-  const double mu = entry->slots[SLOT_MU];
-  const double mu_next = entry->slots[SLOT_MU_NEXT];
-  const double mu_product_2 = mu_product * mu;
-  const double grad_rate = entry->slots[SLOT_LR_TIMES_ONE_MINUS_MU] / (1.0 - mu_product_2);
-  const double moment_rate = entry->slots[SLOT_LR_TIMES_MU_NEXT] / (1.0 - mu_product_2 * mu_next);
   const double value = entry->slots[SLOT_VALUE];
   const bool value_2 = entry->slots[SLOT_VALUE_2] != 0;
   const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
@@ -152,8 +152,8 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   const double correction = entry->slots[SLOT_CORRECTION];
   const double eps = entry->slots[SLOT_EPS];
   const double decay = entry->slots[SLOT_DECAY];
-  const double grad_rate_2 = grad_rate;
-  const double moment_rate_2 = moment_rate;
+  const double grad_rate = entry->slots[SLOT_GRAD_RATE];
+  const double moment_rate = entry->slots[SLOT_MOMENT_RATE];
   double *const weights = data[TENSOR_WEIGHTS];
   const double *const grads = data[TENSOR_GRADS];
   double *const exp_avgs = data[TENSOR_EXP_AVGS];
@@ -173,8 +173,7 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
       const double exp_avg_2 = exp_avg + one_minus_beta1 * (grad_3 - exp_avg);
       const double exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * grad_3 * grad_3;
       const double denom = sqrt(exp_avg_sq_2 * correction) + eps;
-      const double quotient = (grad_rate_2 * grad_3 + moment_rate_2 * exp_avg_2) / denom;
-      const double w_2 = w * decay - quotient;
+      const double w_2 = w * decay - (grad_rate * grad_3 + moment_rate * exp_avg_2) / denom;
       weights[i] = w_2;
       exp_avgs[i] = exp_avg_2;
       exp_avg_sqs[i] = exp_avg_sq_2;
@@ -185,12 +184,6 @@ OG_COMPILE(pass_1_float64, avx2)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double mu_product = og_value(entry, TENSOR_MU_PRODUCTS);
-  const double mu = entry->slots[SLOT_MU];
-  const double mu_next = entry->slots[SLOT_MU_NEXT];
-  const double mu_product_2 = mu_product * mu;
-  const double grad_rate = entry->slots[SLOT_LR_TIMES_ONE_MINUS_MU] / (1.0 - mu_product_2);
-  const double moment_rate = entry->slots[SLOT_LR_TIMES_MU_NEXT] / (1.0 - mu_product_2 * mu_next);
   const float value = (float)entry->slots[SLOT_VALUE];
   const bool value_2 = entry->slots[SLOT_VALUE_2] != 0;
   const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
@@ -200,8 +193,8 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   const float correction = (float)entry->slots[SLOT_CORRECTION];
   const float eps = (float)entry->slots[SLOT_EPS];
   const float decay = (float)entry->slots[SLOT_DECAY];
-  const float grad_rate_2 = (float)grad_rate;
-  const float moment_rate_2 = (float)moment_rate;
+  const float grad_rate = (float)entry->slots[SLOT_GRAD_RATE];
+  const float moment_rate = (float)entry->slots[SLOT_MOMENT_RATE];
   uint32_t *const weights = data[TENSOR_WEIGHTS];
   const uint32_t *const grads = data[TENSOR_GRADS];
   uint32_t *const exp_avgs = data[TENSOR_EXP_AVGS];
@@ -226,8 +219,7 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
         const float exp_avg_2 = exp_avg + one_minus_beta1 * (grad_3 - exp_avg);
         const float exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * grad_3 * grad_3;
         const float denom = sqrtf(exp_avg_sq_2 * correction) + eps;
-        const float quotient = (grad_rate_2 * grad_3 + moment_rate_2 * exp_avg_2) / denom;
-        const float w_2 = w * decay - quotient;
+        const float w_2 = w * decay - (grad_rate * grad_3 + moment_rate * exp_avg_2) / denom;
         w_pair |= og_pack(w_2, upper);
         exp_avg_pair |= og_pack(exp_avg_2, upper);
         exp_avg_sq_pair |= og_pack(exp_avg_sq_2, upper);
@@ -261,7 +253,8 @@ static const og_step steps[] = {
      OG_BIT(TENSOR_EXP_AVG_SQS),
    .writes = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_EXP_AVGS) |
-     OG_BIT(TENSOR_EXP_AVG_SQS)},
+     OG_BIT(TENSOR_EXP_AVG_SQS),
+   .prepare = prepare_pass_1},
 };
 
 static const uint32_t widening[] = {
@@ -276,7 +269,7 @@ static const uint32_t widening[] = {
 };
 
 const og_kernel OG_PRIVATE(kernel_of_nadam) = {
-  .slot_count = 14,
+  .slot_count = 16,
   .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),

@@ -31,6 +31,9 @@ enum {
   SLOT_RESCALE_GRAD,
   SLOT_NEG_CLIP_GRADIENT,
   SLOT_MOMENTUM,
+  SLOT_LR,
+  SLOT_LR_TIMES_RESCALE_GRAD,
+  SLOT_LR_TIMES_WD,
 };
 
 static void prepare(const og_entry *entry) {
@@ -44,19 +47,25 @@ static void prepare(const og_entry *entry) {
   entry->slots[SLOT_MOMENTUM] = momentum;
 }
 
-OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
-  (void)lanes;
+static void prepare_pass_1(const og_entry *entry) {
   const double lr = og_value(entry, TENSOR_LRS);
   const double wd = og_value(entry, TENSOR_WDS);
-  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
   const double rescale_grad = entry->slots[SLOT_RESCALE_GRAD];
-  const float rescale_grad_2 = (float)rescale_grad;
+  entry->slots[SLOT_LR] = lr;
+  entry->slots[SLOT_LR_TIMES_RESCALE_GRAD] = lr * rescale_grad;
+  entry->slots[SLOT_LR_TIMES_WD] = lr * wd;
+}
+
+OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
+  const float rescale_grad = (float)entry->slots[SLOT_RESCALE_GRAD];
   const float neg_clip_gradient = (float)entry->slots[SLOT_NEG_CLIP_GRADIENT];
   const float clip_gradient = (float)entry->slots[SLOT_CLIP_GRADIENT];
-  const float lr_2 = (float)lr;
-  const float lr_times_rescale_grad = (float)(lr * rescale_grad);
+  const float lr = (float)entry->slots[SLOT_LR];
+  const float lr_times_rescale_grad = (float)entry->slots[SLOT_LR_TIMES_RESCALE_GRAD];
   const float momentum = (float)entry->slots[SLOT_MOMENTUM];
-  const float lr_times_wd = (float)(lr * wd);
+  const float lr_times_wd = (float)entry->slots[SLOT_LR_TIMES_WD];
   float *const weights = data[TENSOR_WEIGHTS];
   const float *const grads = data[TENSOR_GRADS];
   float *const moms = data[TENSOR_MOMS];
@@ -68,8 +77,8 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
       const float w = weights[i];
       const float g = grads[i];
       const float mom = moms[i];
-      const float clip_rescale_grad_times_g = og_clipf(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
-      const float step = lr_2 * clip_rescale_grad_times_g;
+      const float clip_rescale_grad_times_g = og_clipf(rescale_grad * g, neg_clip_gradient, clip_gradient);
+      const float step = lr * clip_rescale_grad_times_g;
       const float step_2 = lr_times_rescale_grad * g;
       const float step_3 = clip_gradient_at_least_zero ? step : step_2;
       const float mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -83,17 +92,14 @@ OG_COMPILE(pass_1_float32, avx2)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double lr = og_value(entry, TENSOR_LRS);
-  const double wd = og_value(entry, TENSOR_WDS);
   const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
   const double rescale_grad = entry->slots[SLOT_RESCALE_GRAD];
-  const double rescale_grad_2 = rescale_grad;
   const double neg_clip_gradient = entry->slots[SLOT_NEG_CLIP_GRADIENT];
   const double clip_gradient = entry->slots[SLOT_CLIP_GRADIENT];
-  const double lr_2 = lr;
-  const double lr_times_rescale_grad = lr * rescale_grad;
+  const double lr = entry->slots[SLOT_LR];
+  const double lr_times_rescale_grad = entry->slots[SLOT_LR_TIMES_RESCALE_GRAD];
   const double momentum = entry->slots[SLOT_MOMENTUM];
-  const double lr_times_wd = lr * wd;
+  const double lr_times_wd = entry->slots[SLOT_LR_TIMES_WD];
   double *const weights = data[TENSOR_WEIGHTS];
   const double *const grads = data[TENSOR_GRADS];
   double *const moms = data[TENSOR_MOMS];
@@ -105,8 +111,8 @@ OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
       const double w = weights[i];
       const double g = grads[i];
       const double mom = moms[i];
-      const double clip_rescale_grad_times_g = og_clip(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
-      const double step = lr_2 * clip_rescale_grad_times_g;
+      const double clip_rescale_grad_times_g = og_clip(rescale_grad * g, neg_clip_gradient, clip_gradient);
+      const double step = lr * clip_rescale_grad_times_g;
       const double step_2 = lr_times_rescale_grad * g;
       const double step_3 = clip_gradient_at_least_zero ? step : step_2;
       const double mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -120,17 +126,14 @@ OG_COMPILE(pass_1_float64, avx2)
 
 OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
   (void)lanes;
-  const double lr = og_value(entry, TENSOR_LRS);
-  const double wd = og_value(entry, TENSOR_WDS);
   const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
-  const double rescale_grad = entry->slots[SLOT_RESCALE_GRAD];
-  const float rescale_grad_2 = (float)rescale_grad;
+  const float rescale_grad = (float)entry->slots[SLOT_RESCALE_GRAD];
   const float neg_clip_gradient = (float)entry->slots[SLOT_NEG_CLIP_GRADIENT];
   const float clip_gradient = (float)entry->slots[SLOT_CLIP_GRADIENT];
-  const float lr_2 = (float)lr;
-  const float lr_times_rescale_grad = (float)(lr * rescale_grad);
+  const float lr = (float)entry->slots[SLOT_LR];
+  const float lr_times_rescale_grad = (float)entry->slots[SLOT_LR_TIMES_RESCALE_GRAD];
   const float momentum = (float)entry->slots[SLOT_MOMENTUM];
-  const float lr_times_wd = (float)(lr * wd);
+  const float lr_times_wd = (float)entry->slots[SLOT_LR_TIMES_WD];
   uint32_t *const weights = data[TENSOR_WEIGHTS];
   const uint32_t *const grads = data[TENSOR_GRADS];
   uint32_t *const moms = data[TENSOR_MOMS];
@@ -146,8 +149,8 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
         const float w = og_unpack(weights[i], upper);
         const float g = og_unpack(grads[i], upper);
         const float mom = og_unpack(moms[i], upper);
-        const float clip_rescale_grad_times_g = og_clipf(rescale_grad_2 * g, neg_clip_gradient, clip_gradient);
-        const float step = lr_2 * clip_rescale_grad_times_g;
+        const float clip_rescale_grad_times_g = og_clipf(rescale_grad * g, neg_clip_gradient, clip_gradient);
+        const float step = lr * clip_rescale_grad_times_g;
         const float step_2 = lr_times_rescale_grad * g;
         const float step_3 = clip_gradient_at_least_zero ? step : step_2;
         const float mom_2 = momentum * mom - lr_times_wd * w - step_3;
@@ -170,7 +173,8 @@ static const og_step steps[] = {
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_MOMS),
    .writes = OG_BIT(TENSOR_WEIGHTS) |
-     OG_BIT(TENSOR_MOMS)},
+     OG_BIT(TENSOR_MOMS),
+   .prepare = prepare_pass_1},
 };
 
 static const uint32_t widening[] = {
@@ -193,7 +197,7 @@ static const uint32_t widening[] = {
 };
 
 const og_kernel OG_PRIVATE(kernel_of_preloaded_multi_sgd_mom_update) = {
-  .slot_count = 5,
+  .slot_count = 8,
   .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),

@@ -51,6 +51,10 @@ static void sweep_all(const og_pass *pass, const workspace *space) {
 static void run_pass(og_plan *plan, const og_step *step, const workspace *space) {
   const bool prefetches = plan->elements > OG_CHUNK && og_prefetching_pays();
   const og_pass pass = {plan, step, og_current_isa(), prefetches, space->values};
+  for (int64_t index = 0; step->prepare && index < plan->entries; ++index) {
+    const og_entry entry = og_entry_at(plan, index);
+    step->prepare(&entry);
+  }
   sweep_all(&pass, space);
   for (int32_t i = 0; i < step->reduction_count; ++i) {
     for (int64_t index = 0; index < plan->entries; ++index) {

@@ -131,6 +131,7 @@ typedef struct {
 
 /* A pass over the elements or, if it has a `term`, a total over the entries. */
 typedef struct {
+  void (*prepare)(const og_entry *entry); /* NULL, or fills slots that the loops read. */
   og_loops loops, without_optionals;
   uint32_t reads, writes; /* A bit for each tensor. */
   int32_t reduction_count;

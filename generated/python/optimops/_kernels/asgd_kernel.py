@@ -36,8 +36,12 @@ SLOT_WEIGHT_DECAY_IS_NOT_ZERO = 2
 SLOT_LAMBD = 3
 SLOT_ETA = 4
 SLOT_MU = 5
-SLOT_ETA_RESULT = 6
-SLOT_MU_RESULT = 7
+SLOT_ONE_MINUS_LAMBD_TIMES_ETA = 6
+SLOT_ETA_2 = 7
+SLOT_MU_IS_ONE = 8
+SLOT_MU_2 = 9
+SLOT_ETA_RESULT = 10
+SLOT_MU_RESULT = 11
 
 etas_of_entry = scalars(TENSOR_ETAS, "float64")
 mus_of_entry = scalars(TENSOR_MUS, "float64")
@@ -96,7 +100,7 @@ def finish(entry: Entry) -> Values:
 
 
 KERNEL = Kernel(
-    slot_count=8,
+    slot_count=12,
     widening=[
         [],
         [],

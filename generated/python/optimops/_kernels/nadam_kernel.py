@@ -53,7 +53,9 @@ SLOT_VALUE_2 = 9
 SLOT_ONE_MINUS_BETA1 = 10
 SLOT_ONE_MINUS_BETA2 = 11
 SLOT_EPS = 12
-SLOT_MU_PRODUCT_RESULT = 13
+SLOT_GRAD_RATE = 13
+SLOT_MOMENT_RATE = 14
+SLOT_MU_PRODUCT_RESULT = 15
 
 mu_products_of_entry = scalars(TENSOR_MU_PRODUCTS, "float64")
 
@@ -130,7 +132,7 @@ def finish(entry: Entry) -> Values:
 
 
 KERNEL = Kernel(
-    slot_count=14,
+    slot_count=16,
     widening=[
         [],
         [],

@@ -36,6 +36,9 @@ SLOT_CLIP_GRADIENT_AT_LEAST_ZERO = 1
 SLOT_RESCALE_GRAD = 2
 SLOT_NEG_CLIP_GRADIENT = 3
 SLOT_MOMENTUM = 4
+SLOT_LR = 5
+SLOT_LR_TIMES_RESCALE_GRAD = 6
+SLOT_LR_TIMES_WD = 7
 
 lrs_of_entry = scalars(TENSOR_LRS, "float32", "float64")
 wds_of_entry = scalars(TENSOR_WDS, "float32", "float64")
@@ -91,7 +94,7 @@ def pass_1(real: Real) -> Loop:
 
 
 KERNEL = Kernel(
-    slot_count=5,
+    slot_count=8,
     widening=[
         [],
         [],

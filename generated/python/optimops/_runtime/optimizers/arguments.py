@@ -34,7 +34,7 @@ class BatchCall(Generic[T]):
     def prepare(
         self,
         batch: Batch,
-        first_group: Group,
+        groups: Sequence[Group],
         weights: list[T],
         grads: list[T | None],
         states: list[WeightState],
@@ -58,9 +58,8 @@ class BatchCall(Generic[T]):
                 numbers = [state[it.key] for state in states]
                 tensors[it.tensor] = self._buffers.fill(it, numbers, dtypes[it.tensor], beside)
             for it in self._shared:
-                number = (
-                    first_group[it.key] if it.key in first_group else initial(rule, it, first_group)
-                )
+                group = groups[batch.group if it.per_group else 0]
+                number = group[it.key] if it.key in group else initial(rule, it, group)
                 tensors[it.tensor] = self._buffers.fill(it, number, dtypes[it.tensor], beside)
 
         values = list(batch.values)
@@ -107,9 +106,10 @@ class BatchCall(Generic[T]):
         for it in self._scalars:
             _set(states, it.key, self._buffers.read(it))
 
-    def shared_state(self) -> dict[str, Number]:
-        """The optimizer's own state, as the call has left it."""
-        return {it.key: self._buffers.read(it)[0] for it in self._shared}
+    def shared_state(self, per_group: bool) -> dict[str, Number]:
+        """The group's own state, or else the optimizer's, as the call has left it."""
+        own = [it for it in self._shared if it.per_group == per_group]
+        return {it.key: self._buffers.read(it)[0] for it in own}
 
     def release(self) -> None:
         self.call.plan.release()

@@ -22,6 +22,8 @@ class Batch:
     due: tuple[State, ...]
     settings_of_all: Settings
     """One group's. The others agree with them in all but the per-entry options."""
+    group: int
+    """That group's number."""
     positions: list[int] = field(default_factory=list)
     settings: list[Settings] = field(default_factory=list)
     """For each weight, those of its group."""
@@ -118,20 +120,22 @@ class Batcher:
         end = 0
         batches: dict[Hashable, Batch] = {}
         kinds: dict[Hashable, int] = {}
+        per_group = any(state.per_group for state in self._rule.shared)
         for index, size in enumerate(sizes):
             settings, due, shared, _ = self._options[index]
-            kind = kinds.setdefault(shared, len(kinds))
+            kind = index if per_group else kinds.setdefault(shared, len(kinds))
             on = tuple(bool(settings[key]) for key in self._rule.switches)
             start, end = end, end + size
             active = list(compress(range(start, end), is_active[start:end]))
             for device, positions in _by_device(active, devices).items():
-                batch = batches.setdefault((kind, on, device), Batch(due, settings))
+                batch = batches.setdefault((kind, on, device), Batch(due, settings, index))
                 batch.positions += positions
                 batch.settings += [settings] * len(positions)
-            if self._rule.shared and not batches:
+            if self._rule.shared and not active and (index == 0 or per_group):
                 # The first call's results are the optimizer's state. With the first group's
-                # options they are the same on every process, whichever weights it has.
-                batches[on] = Batch(due, settings)
+                # options they are the same on every process, whichever weights it has. So too
+                # for a group's own state.
+                batches[kind, on] = Batch(due, settings, index)
         return batches
 
     def _values(self, batch: Batch) -> Sequence[object]:

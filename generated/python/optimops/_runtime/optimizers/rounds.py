@@ -69,5 +69,5 @@ class RoundFinder:
         group = settings | {"params": [weight], "state_dtype": None}
         (batch,) = Batcher(rule).batches([group], [True], [None]).values()
         it = BatchCall(rule, HOST, batch, self._method)
-        it.prepare(batch, group, [weight], [grad], [{rule.count.key: 1} if rule.count else {}])
+        it.prepare(batch, [group], [weight], [grad], [{rule.count.key: 1} if rule.count else {}])
         return steps_of(it.call.plan)

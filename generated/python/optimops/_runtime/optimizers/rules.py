@@ -53,6 +53,7 @@ class State:
     when: str | None = None
     required_by_step: str | None = None
     """What to tell a caller who steps while it is zero."""
+    per_group: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ class Rule:
     scalars: Sequence[State] = ()
     """Numbers of each weight."""
     shared: Sequence[State] = ()
-    """Numbers of the optimizer."""
+    """Numbers of the optimizer, or of each group. Both lie in the groups."""
     methods: Sequence[Method] = ()
     count: Option | None = None
     eager_state: bool = False

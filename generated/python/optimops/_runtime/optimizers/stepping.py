@@ -10,6 +10,7 @@ from typing import Generic
 from ..native import extension
 from .arguments import BatchCall
 from .batches import Batcher
+from .callers import is_in_checkpoint
 from .exchange import Exchange, Peers
 from .joining import run_together
 from .rounds import NO_ROUNDS, RoundFinder, Rounds
@@ -45,7 +46,8 @@ class Stepper(Generic[T]):
         """
         rule = self._rule
         for state in self._required:
-            if not groups[0].get(state.key):
+            # torch.distributed.checkpoint starts the state by a step with lr=0, in any mode.
+            if not groups[0].get(state.key) and not is_in_checkpoint("state_dict", "_init_optim"):
                 advice = state.required_by_step
                 raise RuntimeError(f"{rule.name}: cannot step, as {state.key} is off. {advice}")
         is_active = [bool(it) for it in states] if self._method else [g is not None for g in grads]
@@ -66,7 +68,7 @@ class Stepper(Generic[T]):
                     it = kept[key] = old.get(key) or BatchCall(
                         rule, self._host, batch, self._method
                     )
-                    it.prepare(batch, groups[0], weights, grads, states)
+                    it.prepare(batch, groups, weights, grads, states)
                 if len(kept) > 1:
                     self._require_disjoint(list(kept.values()))
             except Exception as error:
@@ -83,9 +85,11 @@ class Stepper(Generic[T]):
                     it.call.run()
                     it.advance()
             if rule.shared and calls:
-                shared = calls[0].shared_state()
+                shared = calls[0].shared_state(per_group=False)
                 for group in groups:
                     group.update(shared)
+                for it in calls:
+                    groups[it.batch.group].update(it.shared_state(per_group=True))
         finally:
             for it in kept.values():
                 it.release()
