@@ -25,6 +25,7 @@ from .flat_parameters import Pieces, is_flat
 from .rules import SCHEDULED, Group, Rule, Settings
 from .state import completed
 from .stepping import Stepper
+from .torch_hooks import wrapped_while_watched
 from .torch_peers import Processes, peers_of, processes_of
 from .torch_state_dicts import States
 from .torch_tensors import HOST, align, are_plain, devices_of
@@ -51,6 +52,7 @@ def _outside_graphs(function: Callable[_P, _R]) -> Callable[_P, _R]:
 class Optimizer(torch.optim.Optimizer):
     _rule: ClassVar[Rule]
     _processes: Processes | None = None
+    profile_hook_step = staticmethod(wrapped_while_watched)
 
     def __init__(self, params: Params, defaults: Settings) -> None:
         # A spec's own option keeps its name, and the class then lacks ours.
