@@ -28,15 +28,15 @@ def _is_watched(optimizer: object) -> bool:
     )
 
 
-def wrapped_while_watched(step: Callable[_P, _R]) -> Callable[_P, _R]:
-    """`step`, which goes through torch's wrapper only when that has something to do."""
-    wrapped = torch.optim.Optimizer.profile_hook_step(step)
+def wrapped_while_watched(func: Callable[_P, _R]) -> Callable[_P, _R]:
+    """The step, which goes through torch's wrapper only when that has something to do."""
+    wrapped = torch.optim.Optimizer.profile_hook_step(func)
 
-    @wraps(step)
+    @wraps(func)
     def choose(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         # A closure could add a hook, and beside its work the wrapper costs nothing.
         if len(args) != 1 or kwargs or torch.compiler.is_compiling() or _is_watched(args[0]):
             return wrapped(*args, **kwargs)
-        return step(*args, **kwargs)
+        return func(*args, **kwargs)
 
     return choose
