@@ -1,8 +1,8 @@
 """Which of an operator's kernels are tested: all with OPGEN_TEST_EXHAUSTIVE=1, else a sample.
 
 A kernel takes seconds to compile, and there is one for each pass, dtype combination and set of
-optional tensors. The sample has every pass of every operator at one combination, with all optional
-tensors and without some.
+optional tensors. The sample has every pass of each sampled operator at one combination, with all
+optional tensors and without some.
 """
 
 from itertools import count, islice
@@ -16,7 +16,7 @@ from tests.sampling import EXHAUSTIVE
 OPERATORS = [
     (specs, op)
     for specs in (cases.BUNDLED, cases.KERNELS)
-    for op in cases.operators(specs).values()
+    for op in cases.sampled_operators(specs, "cuda").values()
 ]
 # Every dtype meets a pass without reductions, and one with. A function has code for each precision.
 _AT_EVERY_DTYPE = ("multi_sgd_update", "multi_sum_sq", "transcendental", "real_power")

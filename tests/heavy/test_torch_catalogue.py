@@ -112,6 +112,21 @@ def test_a_distributed_checkpoint_resumes_as_between_torchs_own(name, makers, st
     assert_close(resumed(makers, tmp_path / "a"), resumed((torchs, torchs), tmp_path / "b"))
 
 
+@pytest.mark.parametrize("makers", [(ours, torchs), (torchs, ours)], ids=["to", "from"])
+def test_a_distributed_checkpoint_converts_numbers_that_torch_keeps_in_float32(makers, tmp_path):
+    torch.set_default_dtype(torch.float32)
+    first, second = (Stateful("NAdam", make) for make in makers)
+    first.fit(range(3))
+    dcp.save({"optimizer": first}, checkpoint_id=tmp_path)
+    planner = dcp.DefaultLoadPlanner(allow_partial_load=makers[1] is ours)
+    dcp.load({"optimizer": second}, checkpoint_id=tmp_path, planner=planner)
+    found, expected = (
+        [float(state["mu_product"]) for state in it.optimizer.state.values()]
+        for it in (second, first)
+    )
+    assert found == pytest.approx(expected, rel=1e-7)
+
+
 @every_class_in_torch
 def test_the_constructor_refuses_what_torchs_does(name):
     for case in TABLE[name].optim_error_inputs_func(device="cpu", dtype=torch.float32):
