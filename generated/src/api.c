@@ -2274,7 +2274,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 7719b4cd3743aad9",
+  "(runtime) 7207af1f1eb505a8",
   "(impl) e3b0c44298fc1c14",
   "adadelta b478e6c5dc9bdbb1",
   "adagrad bf0a9035007823d4",

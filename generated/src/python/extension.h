@@ -94,6 +94,7 @@ PyObject *py_store_results(py_plan *self, PyObject *unused);
 /* tensors.c. `value` is what was passed for the field, or allocated if it `is_new`. */
 bool py_read_field(py_plan *self, int32_t field, PyObject *value, bool is_new);
 void py_clear_field(py_field *field);
+void py_look_ahead(const py_state *state, const py_field *field, Py_ssize_t entry);
 PyObject *py_introduce_numpy(PyObject *module, PyObject *arguments);
 PyObject *py_introduce_torch(PyObject *module, PyObject *arguments);
 PyObject *py_read_capsule(PyObject *module, PyObject *capsule);

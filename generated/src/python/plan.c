@@ -163,6 +163,7 @@ static int has_activation(const py_plan *self) {
     PyObject *property = self->state->grad_fn;
     const descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(property), Py_tp_descr_get);
     for (Py_ssize_t entry = 0; entry < it->count; ++entry) {
+      py_look_ahead(self->state, it, entry);
       PyObject *node = get(property, PyList_GetItem(it->objects, entry), NULL);
       Py_XDECREF(node);
       if (node != Py_None) return node ? 1 : -1;

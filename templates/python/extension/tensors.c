@@ -203,6 +203,11 @@ static bool memory_holds_values(const place *at) {
   return true;
 }
 
+static bool is_torch(const py_state *state, PyObject *object) {
+  const PyObject *type = (PyObject *)Py_TYPE(object);
+  return type == state->tensor_type || type == state->parameter_type;
+}
+
 static bool read_torch(const place *at) {
   og_tensor found;
   if (at->plan->state->exchange_api->describe(at->object, &found) != 0) return false;
@@ -292,6 +297,18 @@ static PyObject *listed(py_plan *self, int32_t field, bool is_list, PyObject *va
   return PyObject_CallMethod(self->slow_path, "listed", "iO", field, value);
 }
 
+/* The last kernel has pushed torch's objects out of the cache. A tensor's first member points to
+ * all that is known of it. That is only a hint: were it to change, a prefetch would be wasted. */
+void py_look_ahead(const py_state *state, const py_field *field, Py_ssize_t entry) {
+  enum { LEAD = 4, LINES = 4 };
+  if (entry + LEAD >= field->count) return;
+  PyObject *object = PyList_GetItem(field->objects, entry + LEAD);
+  if (!is_torch(state, object)) return;
+  const uintptr_t member = *(const uintptr_t *)(object + 1);
+  for (uintptr_t line = 0; line < LINES; ++line) OG_PREFETCH(member + line * OG_CACHE_LINE);
+  OG_PREFETCH(field->records[entry + LEAD].storage);
+}
+
 static bool read_each(py_plan *self, int32_t index) {
   const py_state *state = self->state;
   py_field *field = &self->fields[index];
@@ -300,11 +317,11 @@ static bool read_each(py_plan *self, int32_t index) {
   for (Py_ssize_t entry = 0; entry < field->count; ++entry) {
     const place at = {self, PyList_GetItem(field->objects, entry), &field->tensors[entry],
                       &field->records[entry], field->is_new};
-    const PyObject *type = (PyObject *)Py_TYPE(at.object);
-    const bool is_torch = type == state->tensor_type || type == state->parameter_type;
-    if (is_torch && read_torch(&at)) {
+    py_look_ahead(state, field, entry);
+    if (is_torch(state, at.object) && read_torch(&at)) {
       field->readers |= BY_TORCH;
-    } else if (type == state->array_type && read_buffer(&at, is_written)) {
+    } else if ((PyObject *)Py_TYPE(at.object) == state->array_type &&
+               read_buffer(&at, is_written)) {
       field->readers |= BY_BUFFER;
     } else {
       field->readers |= BY_PYTHON;

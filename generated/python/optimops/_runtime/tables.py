@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "7719b4cd3743aad9",
+    "(runtime)": "7207af1f1eb505a8",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "b478e6c5dc9bdbb1",
     "adagrad": "bf0a9035007823d4",
