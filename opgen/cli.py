@@ -179,7 +179,7 @@ def types(text: str | None) -> None:
     for row in table:
         _print("  ".join(map(str.ljust, row, widths)).rstrip())
     if text is None:
-        _print(f"\ndtypes: {' '.join(registry.DTYPES)}")
+        _print(f"\ndtypes: {' '.join(registry.SPEC_DTYPES)}")
 
 
 @main.command()

@@ -13,7 +13,7 @@ import numpy as np
 from opgen.model.library import Library, Operator
 from opgen.model.signature import Access, Field, Optimizer, Param, State, TensorField, Value
 from opgen.types.registry import SCALARS
-from opgen.types.tree import Enum, Type, innermost
+from opgen.types.tree import Enum, Tensor, Type, innermost
 
 
 def shortest(value: Any, type_: Type) -> Any:
@@ -114,9 +114,14 @@ def _optimizer_lines(optimizer: Optimizer) -> list[str]:
 
 def fingerprint(op: Operator) -> int:
     """Changes with all that a caller's compiled struct depends on, and with nothing else."""
-    facts = [f"{t.access} {t.name}: {t.type} {t.per_entry}" for t in op.tensors]
+    facts = [f"{t.access} {t.name}: {_former_type(t)} {t.per_entry}" for t in op.tensors]
     facts += [f"{p.name}: {p.type} {p.per_entry} {p.length}" for p in op.params]
     return int(digest([op.name, *facts]), 16)
+
+
+def _former_type(tensor: TensorField) -> str:
+    present = str(innermost(tensor.type))
+    return str(tensor.type).replace(present, str(Tensor(tensor.formerly or tensor.dtype)))
 
 
 def contract(op: Operator) -> str:

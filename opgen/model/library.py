@@ -61,6 +61,20 @@ class Operator(Signature):
         name = self.name + self.class_suffix
         return replace(self, name=name, body=self.class_kernel, class_kernel=None)
 
+    @cached_property
+    def accepted_combinations(self) -> tuple[tuple[Dtype | None, ...], ...]:
+        """The spec's own, and then those in which only the gradients' dtype is another.
+
+        An optimizer's kernel that ties gradients to weights takes them in any dtype of the weights.
+        """
+        rows, roles = self.combinations, self.optimizer
+        if not (roles and self.has_kernel and roles.grads.access is Access.IN):
+            return rows
+        at = self.positions[roles.grads.name]
+        dtypes = self.dtypes_of(roles.weights) if roles.grads.dtype == roles.weights.dtype else ()
+        others = ((*row[:at], dtype, *row[at + 1 :]) for row in rows for dtype in dtypes)
+        return tuple(dict.fromkeys([*rows, *others]))
+
     @property
     def by_position(self) -> tuple[Field, ...]:
         """The fields as a function would list them, with those that have defaults last."""

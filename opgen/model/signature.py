@@ -79,6 +79,8 @@ class TensorField(Field):
     rank: int | None = None
     strided: bool = False
     like: str | None = None
+    formerly: str | None = None
+    """The dtype variable that stands for its own in the operator's fingerprint."""
 
     @cached_property
     def is_list(self) -> bool:

@@ -65,6 +65,7 @@ class FieldReader:
             rank=given.read("rank", partial(_read_count, most=MAX_RANK, least=0), None),
             strided=given.read("strided", read_bool, False),
             like=given.read("like", keys.read_name, None),
+            formerly=given.read("formerly", keys.read_name, None),
         )
 
     def param(self, key: Text, node: Node, report: Report, has_lists: bool) -> Param:

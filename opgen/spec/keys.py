@@ -57,6 +57,7 @@ TENSOR = _FIELD | {
     "rank": "Without a kernel: its number of axes.",
     "strided": "Without a kernel: whether it may have any strides.",
     "like": "Without a kernel: the input whose shape this output has.",
+    "formerly": "The dtype variable that it had before, so that compiled callers keep working.",
 }
 PARAMETER = _FIELD | {
     "default": "Lets callers leave it out.",

@@ -21,7 +21,7 @@ from opgen.spec.kernel_text import parse_kernel, read_kernel
 from opgen.spec.nodes import Items, Node, Table, Text
 from opgen.spec.optimizers import read_optimizer
 from opgen.types.parser import BUILT_IN_NAMES, Aliases, find_dtype
-from opgen.types.registry import DTYPES, Dtype
+from opgen.types.registry import SPEC_DTYPES, Dtype
 
 MAX_COMBINATIONS = 1024
 
@@ -137,7 +137,7 @@ def _read_choices(node: Node) -> tuple[Dtype, ...]:
     for item in node.items if isinstance(node, Items) else [node]:
         text = keys.read_text(item, "a dtype").text
         if (dtype := find_dtype(text)) is None:
-            raise Problem(item.span, f"unknown dtype {quoted(text)}", suggest(text, DTYPES))
+            raise Problem(item.span, f"unknown dtype {quoted(text)}", suggest(text, SPEC_DTYPES))
         dtypes.append(dtype)
     if not dtypes:
         raise Problem(node.span, "empty list of dtypes", "write it like [float32, float64]")

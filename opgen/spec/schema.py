@@ -10,7 +10,7 @@ from opgen.model.signature import Access
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
 from opgen.spec.fields import MAX_LENGTH, MAX_RANK
-from opgen.types.registry import DTYPES, SCALARS, UNPORTABLE
+from opgen.types.registry import SPEC_DTYPES, SCALARS, UNPORTABLE
 
 Schema = dict[str, Any]
 
@@ -55,12 +55,12 @@ _VALUES = _type_name(*SCALARS, "tuple<float>", "optional<float>", "shape", "enum
 
 def _operator(dialect: Dialect) -> Schema:
     rule, name = dialect.names, _name(dialect.names)
-    dtype = {"enum": [name for row in DTYPES.values() for name in (row.name, *row.synonyms)]}
+    dtype = {"enum": [name for row in SPEC_DTYPES.values() for name in (row.name, *row.synonyms)]}
     kinds: dict[str, Schema] = {"name": name, "names": {"type": "array", "items": name}}
     own = {key: kinds.get(kind, _FLAG) for key, kind in dialect.own_keys.items()}
 
     field: dict[str, Schema] = {"doc": _TEXT, "default": {}, "strided": _FLAG, **own}
-    field |= dict.fromkeys(["each", "like"], name)
+    field |= dict.fromkeys(["each", "like", "formerly"], name)
     field |= dict.fromkeys(["min", "max", "above", "below"], _NUMBER)
     field |= {
         "length": _NUMBER | {"minimum": 1, "maximum": MAX_LENGTH},

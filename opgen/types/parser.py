@@ -16,7 +16,7 @@ MAX_DEPTH = 8
 MAX_LENGTH = 16_384
 
 _SCALARS = {name: row for row in registry.SCALARS.values() for name in (row.name, *row.synonyms)}
-_DTYPES = {name: row for row in registry.DTYPES.values() for name in (row.name, *row.synonyms)}
+_DTYPES = {name: row for row in registry.SPEC_DTYPES.values() for name in (row.name, *row.synonyms)}
 _FORMS = ("enum", "tuple", "optional", "shape", "tensor", "list")
 _TOKEN = re.compile(r"[^\s<>|,]+(?:\s+[^\s<>|,]+)*|\S")
 _MEMBER = re.compile(r"[A-Za-z0-9_]{1,64}")
@@ -165,7 +165,7 @@ class _Parser:
                 return token.text
         elif token.text in self._variables:
             return token.text
-        hint = suggest(token.text, [*registry.DTYPES, *(self._variables or ())])
+        hint = suggest(token.text, [*registry.SPEC_DTYPES, *(self._variables or ())])
         raise token.error(
             f"unknown dtype {quoted(token.text)}", f"declare it under 'dtypes', or {hint}"
         )

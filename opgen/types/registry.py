@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import struct
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
 from types import MappingProxyType
 
@@ -96,9 +96,15 @@ class Dtype:
     dlpack_code: int
     element: Element
     synonyms: tuple[str, ...] = ()
+    carrier: Dtype | None = None
+    """For a dtype of blocks, that of the flat tensor which holds their bytes."""
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def stored_as(self) -> Dtype:
+        return self.carrier or self
 
 
 _SCALARS = (
@@ -173,6 +179,15 @@ _DTYPES = (
 
 SCALARS = MappingProxyType({row.name: row for row in _SCALARS})
 DTYPES = MappingProxyType({row.name: row for row in _DTYPES})
+"""Those that a tensor has in any language."""
+BLOCK_DTYPES = MappingProxyType(
+    {
+        name: replace(DTYPES[stored], name=name, family=Family.FLOATING, carrier=DTYPES[stored])
+        for name, stored in (("block8", "int8"), ("ublock8", "uint8"))
+    }
+)
+SPEC_DTYPES = MappingProxyType(DTYPES | BLOCK_DTYPES)
+"""Those that a spec may name."""
 
 # Patterns for the other types. {item} is the inner type's spelling, {boxed} its boxed one, {tag}
 # its canonical name as an identifier, {members} an enum's quoted names, {enum} the name that its

@@ -9,12 +9,13 @@ from opgen.kernel.compiler import MAX_TENSORS
 from opgen.kernel.order import CHUNK, LANES
 from opgen.model.description import digest, signature_text
 from opgen.model.library import Library, Operator
+from opgen.runtime.blocks import BLOCK
 from opgen.spec.fields import MAX_RANK
 from opgen.targets.c import descriptors, hand_written, header, layout, names, structs
 from opgen.targets.c.kernel import source
 from opgen.targets.c.listing import functions_header
 from opgen.targets.common.base import File, Target, copied, once, render
-from opgen.types.registry import DTYPES
+from opgen.types.registry import BLOCK_DTYPES, DTYPES
 from opgen.version import __version__
 
 
@@ -52,11 +53,12 @@ def _config(library: Library) -> str:
     sizes = {
         "LANES": LANES,
         "CHUNK": CHUNK,
+        "BLOCK": BLOCK,
         "MAX_RANK": MAX_RANK,
         "MAX_KERNEL_TENSORS": MAX_TENSORS,
     }
     view = {"statuses": header.STATUSES, "dtypes": DTYPES.values(), "sizes": sizes}
-    return render("c/config.h", **_basics(library), **view)
+    return render("c/config.h", **_basics(library), **view, block_dtypes=BLOCK_DTYPES.values())
 
 
 def _header(library: Library) -> str:

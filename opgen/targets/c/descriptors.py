@@ -112,7 +112,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         if rows:
             initializers.append(f".{kind}_count = {len(rows)}, .{kind}s = og_{kind}s_of_{op.name}")
     if op.tensors:
-        initializers.append(f".combination_count = {len(op.combinations)}")
+        initializers.append(f".combination_count = {len(op.accepted_combinations)}")
         initializers.append(f".combinations = og_dtypes_of_{op.name}")
     if op.has_kernel:
         initializers.append(_kernel_initializer(op))
@@ -131,7 +131,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
             (f"og_{k}_field", f"og_{k}s_of_{op.name}", rows) for k, rows in fields.items() if rows
         ],
         bounds=dict(bounds.values()),
-        combinations=[", ".join(map(dtype_constant, row)) for row in op.combinations if row],
+        combinations=[", ".join(map(dtype_constant, row)) for row in op.accepted_combinations if row],
         initializers=initializers,
     )
 

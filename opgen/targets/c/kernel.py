@@ -81,7 +81,7 @@ def source(op: Operator) -> str:
         ],
         finish=_fill(op, plan.slots, {slot: store.value for slot, store in results.items()}),
         results={constants.field(store.tensor): slot for slot, store in results.items()},
-        widening=[_bits(op, op.widening(row)) for row in op.combinations],
+        widening=[_bits(op, op.widening(row)) for row in op.accepted_combinations],
     )
 
 
@@ -116,10 +116,10 @@ def _total(op: Operator, step: Total, name: str) -> Step:
 
 def _pass(op: Operator, step: Pass, name: str) -> Step:
     optional = {tensor.name for tensor in op.tensors if tensor.optional}
-    precisions = {op.precision(row, absent) for row in op.combinations for absent in ((), optional)}
+    precisions = {op.precision(row, absent) for row in op.accepted_combinations for absent in ((), optional)}
     loops = {str(it): _loop(op, step, f"{name}_{it}", it) for it in sorted(precisions)}
     fits_pairs = not (step.reductions or loops[min(precisions)].powers)
-    if fits_pairs and any(_is_bfloat16(op, step, row, optional) for row in op.combinations):
+    if fits_pairs and any(_is_bfloat16(op, step, row, optional) for row in op.accepted_combinations):
         loops["bfloat16_pairs"] = _loop(op, step, f"{name}_bfloat16_pairs", Kind.FLOAT32, True)
 
     suffixes = {"loops": ""}

@@ -51,7 +51,7 @@ def source(op: Operator) -> str:
         steps=steps,
         finish=finish,
         results=_listed(op, (store.tensor for store in plan.results)),
-        widening=[_listed(op, op.widening(row)) for row in op.combinations],
+        widening=[_listed(op, op.widening(row)) for row in op.accepted_combinations],
     )
 
 

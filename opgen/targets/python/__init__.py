@@ -131,7 +131,7 @@ def _descriptors(library: Library) -> str:
             "params": [_param_descriptor(param) for param in op.params],
             "launcher": _launcher(library, op),
             "combinations": [
-                literal(tuple(d.name if d else None for d in row)) for row in op.combinations
+                literal(tuple(d.stored_as.name if d else None for d in row)) for row in op.accepted_combinations
             ],
         }
         for op in library.operators

@@ -1,59 +1,34 @@
-/* A loop sees packed arrays of its own precision. Dense, aligned tensors of that precision are
- * handed to it as they are. Others pass through tiles that stay in the first-level cache, so one
- * loop serves every dtype combination, layout and address. */
-
 #include "sweep.h"
 
 #include <string.h>
 
-#include "convert.h"
 #include "fold.h"
-#include "layout.h"
+#include "operands.h"
 
 enum {
-  /* Elements that are converted at a time. */
-  TILE_ELEMENTS = 128,
   /* The extra line keeps tiles and lanes out of each other's cache sets. */
-  TILE_BYTES = TILE_ELEMENTS * sizeof(double) + OG_CACHE_LINE,
+  TILE_BYTES = OG_TILE_ELEMENTS * sizeof(double) + OG_CACHE_LINE,
   LANES_BYTES = OG_LANES * sizeof(double) + OG_CACHE_LINE
 };
 
-_Static_assert(TILE_ELEMENTS % 2 == 0 && OG_LANES % TILE_ELEMENTS == 0,
-               "tiles must divide the lanes, in pairs");
-
-/* A tensor that the pass reads or writes. */
-typedef struct {
-  int32_t field;
-  int64_t itemsize;
-  bool read, written;
-  og_converter *widen, *narrow; /* Unless it has the loop's precision. */
-
-  /* These differ from entry to entry. */
-  char *address;
-  bool misaligned;
-  const og_tensor *scattered; /* Unless it is dense in the entry's order. */
-  void *tile;                 /* Unless the loop can work on the tensor itself. */
-} operand;
+_Static_assert(OG_LANES % OG_TILE_ELEMENTS == 0, "tiles must divide the lanes");
 
 typedef struct {
   const og_pass *pass;
   char *tiles;       /* One for each field. */
-  void *packed;      /* A scattered or misaligned tensor's elements, in its own dtype. */
   char *lanes;       /* A set for each reduction. */
   void **tile_lanes; /* For each reduction, where the current tile's lanes start. */
 
   /* These follow from the dtype combination. */
   int64_t combination;
-  og_dtype precision;
-  og_loop *loop, *pair_loop; /* The second only if all operands are bfloat16. */
+  og_loop *loop, *pair_loop; /* The second only if all operands are plain bfloat16. */
   int32_t operand_count, dummy_count;
-  operand operands[OG_MAX_KERNEL_TENSORS];
+  og_operand operands[OG_MAX_KERNEL_TENSORS];
   void *data[OG_MAX_KERNEL_TENSORS]; /* What the loop is given, by field. */
 
   /* These differ from entry to entry. */
   og_entry entry;
-  int64_t size;
-  og_order order;
+  og_site site;
   bool uses_tiles, fits_pairs;
 } job;
 
@@ -64,8 +39,8 @@ size_t og_scratch_size(const og_plan *plan, const og_step *step) {
 }
 
 static void divide_scratch(job *work, char *scratch) {
-  work->packed = scratch + (OG_CACHE_LINE - (uintptr_t)scratch % OG_CACHE_LINE);
-  work->tiles = (char *)work->packed + TILE_BYTES;
+  work->site.spare_tile = scratch + (OG_CACHE_LINE - (uintptr_t)scratch % OG_CACHE_LINE);
+  work->tiles = (char *)work->site.spare_tile + TILE_BYTES;
   work->lanes = work->tiles + work->pass->plan->op->tensor_count * TILE_BYTES;
   work->tile_lanes = (void *)(work->lanes + work->pass->step->reduction_count * LANES_BYTES);
 }
@@ -87,11 +62,11 @@ static void take_combination(job *work, int64_t index) {
     if (!og_row_address(plan, index, field)) absent |= OG_BIT(field);
   }
   work->combination = og_row(plan, index)[OG_COMBINATION];
-  work->precision = op->kernel->widening[work->combination] & ~absent ? OG_FLOAT64 : OG_FLOAT32;
+  work->site.precision = op->kernel->widening[work->combination] & ~absent ? OG_FLOAT64 : OG_FLOAT32;
   const bool without_optionals = optional && !(optional & ~absent);
   const og_loops *loops = without_optionals ? &step->without_optionals : &step->loops;
-  work->loop = (work->precision == OG_FLOAT64 ? loops->float64 : loops->float32)[isa];
-  work->pair_loop = work->precision == OG_FLOAT32 ? loops->bfloat16_pairs[isa] : NULL;
+  work->loop = (work->site.precision == OG_FLOAT64 ? loops->float64 : loops->float32)[isa];
+  work->pair_loop = work->site.precision == OG_FLOAT32 ? loops->bfloat16_pairs[isa] : NULL;
 
   work->operand_count = work->dummy_count = 0;
   for (int32_t field = 0; field < op->tensor_count; ++field) {
@@ -103,15 +78,12 @@ static void take_combination(job *work, int64_t index) {
       continue;
     }
     const og_dtype dtype = og_row_dtype(plan, index, field);
-    const bool converts = dtype != work->precision;
-    operand *it = &work->operands[work->operand_count++];
+    og_operand *it = &work->operands[work->operand_count++];
     it->field = field;
-    it->itemsize = dtype == OG_FLOAT64 ? 8 : dtype == OG_FLOAT32 ? 4 : 2;
     it->read = step->reads & OG_BIT(field);
     it->written = step->writes & OG_BIT(field);
-    it->widen = converts ? og_widener(dtype, work->precision, isa) : NULL;
-    it->narrow = converts ? og_narrower(dtype, work->precision, isa) : NULL;
-    if (dtype != OG_BFLOAT16) work->pair_loop = NULL;
+    og_pick_converters(it, plan, dtype, work->site.precision, isa);
+    if (dtype != OG_BFLOAT16 || it->narrow_stochastically || it->scaled) work->pair_loop = NULL;
   }
 }
 
@@ -121,54 +93,25 @@ static void take_entry(job *work, int64_t index) {
   const int64_t scattered = row[OG_SCATTERED];
   if (row[OG_COMBINATION] != work->combination) take_combination(work, index);
   if (scattered) {
-    og_memory_order(og_tensor_at(plan, og_leading_field(plan->op), index), &work->order);
+    og_memory_order(og_tensor_at(plan, og_leading_field(plan->op), index), &work->site.order);
   }
   bool uses_tiles = false, fits_pairs = work->pair_loop != NULL;
-  for (operand *it = work->operands; it < work->operands + work->operand_count; ++it) {
+  for (og_operand *it = work->operands; it < work->operands + work->operand_count; ++it) {
     const uintptr_t address = (uintptr_t)row[OG_ADDRESSES + it->field];
     it->address = (char *)address;
     it->misaligned = (address & (uintptr_t)(it->itemsize - 1)) != 0;
     it->scattered = scattered >> it->field & 1 ? og_tensor_at(plan, it->field, index) : NULL;
     it->tile = NULL;
-    if (!it->scattered && !it->misaligned && !it->widen) continue;
+    if (!it->scattered && !it->misaligned && !it->widen && !it->decode && !it->scaled) continue;
     it->tile = work->tiles + it->field * TILE_BYTES;
     uses_tiles = true;
     if (it->scattered || address % 4) fits_pairs = false;
   }
   work->entry = og_entry_at(plan, index);
-  work->size = row[OG_SIZE];
+  work->site.size = row[OG_SIZE];
+  work->site.storage = *og_storage_slots_of(plan, index);
   work->uses_tiles = uses_tiles;
   work->fits_pairs = fits_pairs;
-}
-
-static void *load(const job *work, const operand *it, int64_t start, int64_t count) {
-  if (!it->tile) return it->address + start * it->itemsize;
-  if (!it->read) return it->tile;
-  void *packed = it->widen ? work->packed : it->tile;
-  if (it->scattered) {
-    og_gather(it->scattered, &work->order, start, count, packed);
-  } else if (it->misaligned) {
-    memcpy(packed, it->address + start * it->itemsize, (size_t)(count * it->itemsize));
-  } else {
-    packed = it->address + start * it->itemsize;
-  }
-  if (it->widen) it->widen(it->tile, packed, count);
-  return it->tile;
-}
-
-static void store(const job *work, const operand *it, int64_t start, int64_t count) {
-  if (!it->written || !it->tile) return;
-  if (!it->scattered && !it->misaligned) {
-    it->narrow(it->address + start * it->itemsize, it->tile, count);
-    return;
-  }
-  void *packed = it->narrow ? work->packed : it->tile;
-  if (it->narrow) it->narrow(packed, it->tile, count);
-  if (it->scattered) {
-    og_scatter(it->scattered, &work->order, start, count, packed);
-  } else {
-    memcpy(it->address + start * it->itemsize, packed, (size_t)(count * it->itemsize));
-  }
 }
 
 /* Lists what will be needed after the elements from `start` on: near the end, the next entry. */
@@ -176,9 +119,9 @@ static const uintptr_t *look_ahead(const job *work, int64_t start, uintptr_t *ah
   const og_plan *plan = work->pass->plan;
   const int64_t *next = og_row(plan, og_lesser(work->entry.index + 1, plan->rows - 1));
   const int64_t lead = work->operand_count > 1 ? OG_LANES : 2 * OG_LANES; /* One goes by faster. */
-  const int64_t beyond = start + og_lesser(lead - work->size, 0);
+  const int64_t beyond = start + og_lesser(lead - work->site.size, 0);
   for (int32_t i = 0; i < work->operand_count; ++i) {
-    const operand *it = &work->operands[i];
+    const og_operand *it = &work->operands[i];
     if (it->scattered) {
       ahead[i] = (uintptr_t)it->tile;
     } else if (beyond < 0) {
@@ -198,22 +141,24 @@ static void run(job *work, int64_t start, int64_t count, bool in_pairs) {
   uintptr_t addresses[OG_MAX_KERNEL_TENSORS];
   const uintptr_t *ahead = work->pass->prefetches ? look_ahead(work, start, addresses) : NULL;
   const bool tiled = work->uses_tiles && !in_pairs;
-  const operand *end = work->operands + work->operand_count;
-  for (const operand *it = work->operands; it < end; ++it) {
-    work->data[it->field] =
-        tiled ? load(work, it, start, count) : it->address + start * it->itemsize;
+  const og_operand *end = work->operands + work->operand_count;
+  for (const og_operand *it = work->operands; it < end; ++it) {
+    work->data[it->field] = tiled && it->tile ? it->tile : it->address + start * it->itemsize;
+    if (tiled && it->tile && it->read) og_load_tile(it, &work->site, start, count);
   }
   if (in_pairs) {
     work->pair_loop(&work->entry, work->data, NULL, ahead, count / 2);
   } else {
     work->loop(&work->entry, work->data, work->tile_lanes, ahead, count);
   }
-  for (const operand *it = work->operands; tiled && it < end; ++it) store(work, it, start, count);
+  for (const og_operand *it = work->operands; tiled && it < end; ++it) {
+ if (it->tile && it->written) og_store_tile(it, &work->site, start, count);
+}
 }
 
 /* The most elements that one call of the loop may take. */
 static int64_t call_limit(const job *work, bool in_pairs) {
-  if (work->dummy_count || (work->uses_tiles && !in_pairs)) return TILE_ELEMENTS;
+  if (work->dummy_count || (work->uses_tiles && !in_pairs)) return OG_TILE_ELEMENTS;
   return work->pass->prefetches || work->pass->step->reduction_count ? OG_LANES : INT64_MAX;
 }
 
@@ -234,8 +179,8 @@ static void *lanes_of(const job *work, int32_t reduction) {
 static void reduce_chunk(job *work, int64_t chunk) {
   const og_pass *pass = work->pass;
   const og_step *step = pass->step;
-  const bool wide = work->precision == OG_FLOAT64;
-  const int64_t size = og_lesser(work->size - chunk * OG_CHUNK, OG_CHUNK);
+  const bool wide = work->site.precision == OG_FLOAT64;
+  const int64_t size = og_lesser(work->site.size - chunk * OG_CHUNK, OG_CHUNK);
   const int64_t used = og_lesser(size, OG_LANES);
   for (int32_t i = 0; i < step->reduction_count; ++i) {
     if (wide) {

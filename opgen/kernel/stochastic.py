@@ -1,0 +1,53 @@
+"""Stochastic rounding in NumPy: the statement of the random bits, and of what is done with them."""
+
+from __future__ import annotations
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from opgen.runtime.blocks import BLOCK
+
+_MASK = 2**64 - 1
+_FIELDS = 32
+_STREAM = 2**32
+"""The elements after which a field takes a new key."""
+
+
+def _scramble(x: int) -> int:
+    """A step of SplitMix64."""
+    x = (x + 0x9E3779B97F4A7C15) & _MASK
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & _MASK
+    x = (x ^ x >> 27) * 0x94D049BB133111EB & _MASK
+    return x ^ x >> 31
+
+
+def entry_key(seed: int, number: int, step: int) -> int:
+    return _scramble(_scramble(_scramble(seed) + number) + step)
+
+
+def noise(key: int, field: int, positions: NDArray[np.int64]) -> NDArray[np.uint16]:
+    """16 random bits for the element at each position. Two elements of a block share a word."""
+    streams, offsets = np.divmod(positions, _STREAM)
+    count = int(streams.max(initial=0)) + 1
+    keys = np.array([_scramble(key + n * _FIELDS + field) for n in range(count)], np.uint64)
+    start, salt = ((keys >> np.uint64(by)).astype(np.uint32)[streams] for by in (0, 32))
+    block, place = np.divmod(offsets, BLOCK)
+    is_upper, word = np.divmod(place, BLOCK // 2)
+    x = start + (block * (BLOCK // 2) + word).astype(np.uint32)
+    x = (x ^ x >> 16) * np.uint32(0x21F0AAAD)
+    x = (x ^ x >> 15 ^ salt) * np.uint32(0x735A2D97)
+    x ^= x >> 15
+    return np.where(is_upper, x >> 16, x).astype(np.uint16)
+
+
+def rounded(
+    values: NDArray[np.floating], dtype: np.dtype[np.generic], random: NDArray[np.uint16]
+) -> NDArray[np.float64]:
+    """Each value at one of its two neighbours in `dtype`. One that lacks a neighbour is left."""
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    exact = values.astype(np.float64)
+    last_place = np.maximum(np.frexp(exact)[1] - 1, info.minexp) - info.nmant
+    fixed = np.floor(np.ldexp(np.abs(exact), 16 - last_place))
+    size = np.ldexp(np.floor((fixed + random) / 2**16), last_place)
+    return np.where(np.abs(exact) <= float(info.max), np.copysign(size, exact), exact)

@@ -1,0 +1,44 @@
+/* The random bits of stochastic rounding. They are a function of the seed, the weight's number, its
+ * step, the field and the element's position, so that no thread or device has a say. */
+
+#ifndef OG_NOISE_H
+#define OG_NOISE_H
+
+#include "descriptors.h"
+
+/* Word j of a block gives its lower half to element j, and its upper half to element j + 16. */
+enum { OG_WORDS_PER_BLOCK = OG_BLOCK / 2 };
+
+/* Where the words for some elements start. */
+typedef struct {
+  uint32_t counter, salt;
+} og_noise;
+
+/* A step of SplitMix64. */
+static inline uint64_t og_scramble(uint64_t x) {
+  x += UINT64_C(0x9E3779B97F4A7C15);
+  x = (x ^ x >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
+  x = (x ^ x >> 27) * UINT64_C(0x94D049BB133111EB);
+  return x ^ x >> 31;
+}
+
+static inline uint64_t og_entry_key(uint64_t seed, uint64_t number, uint64_t step) {
+  return og_scramble(og_scramble(og_scramble(seed) + number) + step);
+}
+
+/* For the elements from `position`, which starts a block, up to the next multiple of 2**32. */
+static inline og_noise og_noise_at(uint64_t entry_key, int32_t field, int64_t position) {
+  const uint64_t stream = (uint64_t)(position >> 32) * OG_MAX_KERNEL_TENSORS + (uint64_t)field;
+  const uint64_t key = og_scramble(entry_key + stream);
+  return (og_noise){(uint32_t)key + (uint32_t)position / 2, (uint32_t)(key >> 32)};
+}
+
+/* The salt keeps two keys from giving the same words at an offset. */
+OG_INLINE uint32_t og_noise_word(og_noise noise, uint32_t index) {
+  uint32_t x = noise.counter + index;
+  x = (x ^ x >> 16) * 0x21F0AAADu;
+  x = (x ^ x >> 15 ^ noise.salt) * 0x735A2D97u;
+  return x ^ x >> 15;
+}
+
+#endif

@@ -1,0 +1,57 @@
+/* How a tensor's elements get to a loop and back.
+ *
+ * A loop sees packed arrays of its own precision. Dense, aligned tensors of that precision are
+ * handed to it as they are. Others pass through tiles that stay in the first-level cache, so one
+ * loop serves every dtype combination, layout, address and way of rounding. */
+
+#ifndef OG_OPERANDS_H
+#define OG_OPERANDS_H
+
+#include "blocks.h"
+#include "convert.h"
+#include "layout.h"
+#include "stochastic.h"
+
+#define og_load_tile OG_PRIVATE(load_tile)
+#define og_pick_converters OG_PRIVATE(pick_converters)
+#define og_store_tile OG_PRIVATE(store_tile)
+
+/* The elements that are converted at a time. */
+enum { OG_TILE_ELEMENTS = 128 };
+
+/* A tensor that a pass reads or writes. */
+typedef struct {
+  int32_t field;
+  int64_t itemsize;
+  bool read, written, scaled;
+  /* Each is NULL where it is not needed. A tensor in blocks is converted to and from float. */
+  og_converter *widen, *narrow;
+  og_stochastic_converter *narrow_stochastically;
+  og_decoder *decode;
+  og_encoder *encode;
+
+  /* These differ from entry to entry. */
+  char *address;
+  bool misaligned;
+  const og_tensor *scattered; /* Unless it is dense in the entry's order. */
+  void *tile;                 /* Unless the loop can work on the tensor itself. */
+} og_operand;
+
+/* What the operands of an entry share. */
+typedef struct {
+  og_dtype precision;
+  int64_t size;
+  og_order order; /* Set only if an operand is scattered. */
+  og_storage_slots storage;
+  void *spare_tile;
+} og_site;
+
+/* `it` has its field, and knows whether it is read and written. */
+void og_pick_converters(og_operand *it, const og_plan *plan, og_dtype dtype, og_dtype precision,
+                        og_isa isa);
+
+/* `start` is a multiple of OG_TILE_ELEMENTS, unless the tensor is rounded to nearest. */
+void og_load_tile(const og_operand *it, const og_site *site, int64_t start, int64_t count);
+void og_store_tile(const og_operand *it, const og_site *site, int64_t start, int64_t count);
+
+#endif
