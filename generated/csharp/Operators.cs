@@ -259,6 +259,78 @@ public static class Operators
         [FieldOffset(208)] public NativeOptional<double> maxGradNorm;
     }
 
+    /// <summary>Gives the values of 8-bit blocks, such as an optimizer's state.</summary>
+    /// <remarks>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, B = block8|ublock8
+    /// </para>
+    /// </remarks>
+    /// <param name="values">
+    /// In the shape and layout of those that were coded. (tensor&lt;T&gt;, out)
+    /// </param>
+    /// <param name="blocks">int8 for block8, and uint8 for ublock8. (tensor&lt;B&gt;, in)</param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void DecodeBlock8(
+        Tensor values,
+        Tensor blocks)
+    {
+        using var call = new Call("decode_block8");
+        var args = new DecodeBlock8NativeArgs
+        {
+            Fingerprint = 0x5FEB38AF2FE6E818,
+            values = call.Field("values").Written(values),
+            blocks = call.Field("blocks").Read(blocks),
+        };
+        call.Run("optimops_decode_block8", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
+    private struct DecodeBlock8NativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeTensor values;
+        [FieldOffset(56)] public NativeTensor blocks;
+    }
+
+    /// <summary>Codes values as 8-bit blocks. The call must ask for stochastic rounding.</summary>
+    /// <remarks>
+    /// <para>
+    /// The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for
+    /// block8, and uint8 for ublock8, in which a negative value becomes NaN.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, B = block8|ublock8
+    /// </para>
+    /// </remarks>
+    /// <param name="values">
+    /// Taken in the order in which they lie in memory. (tensor&lt;T&gt;, in)
+    /// </param>
+    /// <param name="blocks">block8 unless it is passed. (tensor&lt;B&gt;, out)</param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void EncodeBlock8(
+        Tensor values,
+        Tensor blocks)
+    {
+        using var call = new Call("encode_block8");
+        var args = new EncodeBlock8NativeArgs
+        {
+            Fingerprint = 0x0EA75993F0719759,
+            values = call.Field("values").Read(values),
+            blocks = call.Field("blocks").Written(blocks),
+        };
+        call.Run("optimops_encode_block8", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
+    private struct EncodeBlock8NativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeTensor values;
+        [FieldOffset(56)] public NativeTensor blocks;
+    }
+
     /// <summary>One step of LAMB on several weights at once.</summary>
     /// <remarks>
     /// <para>

@@ -141,6 +141,12 @@ typedef struct optimops_optional_tensor_list {
   optimops_tensor_list value;
 } optimops_optional_tensor_list;
 
+/**
+ * Calls the operator whose arguments `args` points to, and rounds its elements stochastically.
+ * Give each call on the same tensors another `step`.
+ */
+OPTIMOPS_API int32_t optimops_call_stochastically(const void *args, uint64_t seed, uint64_t step);
+
 /** Why this thread's latest failed call failed. Valid until the thread's next failure. */
 OPTIMOPS_API const char *optimops_last_error(void);
 
@@ -341,6 +347,67 @@ OPTIMOPS_UNUSED static const double optimops_adamw_betas_default[] = {0.9, 0.999
  */
 OPTIMOPS_API int32_t optimops_adamw(
     const optimops_adamw_args *args);
+
+/* ---- decode_block8 ---- */
+
+typedef struct optimops_decode_block8_args {
+  /** Set by OPTIMOPS_DECODE_BLOCK8_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** In the shape and layout of those that were coded. (`tensor<T>`, out) */
+  optimops_tensor values;
+  /** int8 for block8, and uint8 for ublock8. (`tensor<B>`, in) */
+  optimops_tensor blocks;
+} optimops_decode_block8_args;
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_DECODE_BLOCK8_ARGS_INIT { \
+  UINT64_C(0x5feb38af2fe6e818), \
+  /* values */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* blocks */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+}
+
+/**
+ * Gives the values of 8-bit blocks, such as an optimizer's state.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, B = block8|ublock8
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_decode_block8(
+    const optimops_decode_block8_args *args);
+
+/* ---- encode_block8 ---- */
+
+typedef struct optimops_encode_block8_args {
+  /** Set by OPTIMOPS_ENCODE_BLOCK8_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Taken in the order in which they lie in memory. (`tensor<T>`, in) */
+  optimops_tensor values;
+  /** block8 unless it is passed. (`tensor<B>`, out) */
+  optimops_tensor blocks;
+} optimops_encode_block8_args;
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ENCODE_BLOCK8_ARGS_INIT { \
+  UINT64_C(0x0ea75993f0719759), \
+  /* values */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* blocks */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+}
+
+/**
+ * Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+ *
+ * The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8, and
+ * uint8 for ublock8, in which a negative value becomes NaN.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, B = block8|ublock8
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_encode_block8(
+    const optimops_encode_block8_args *args);
 
 /* ---- lamb ---- */
 

@@ -510,6 +510,49 @@ inline void adamw(
 }
 
 /**
+ * Gives the values of 8-bit blocks, such as an optimizer's state.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, B = block8|ublock8
+ *
+ * @param[out] values In the shape and layout of those that were coded. (`tensor<T>`)
+ * @param blocks int8 for block8, and uint8 for ublock8. (`tensor<B>`)
+ * @throws error If the call is refused or fails.
+ */
+inline void decode_block8(
+    const tensor &values,
+    const tensor &blocks) {
+  ::optimops_decode_block8_args args = OPTIMOPS_DECODE_BLOCK8_ARGS_INIT;
+  detail::call call("decode_block8");
+  call.set(args.values, values, "values", /*written=*/true);
+  call.set(args.blocks, blocks, "blocks");
+  detail::check(::optimops_decode_block8(&args));
+}
+
+/**
+ * Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+ *
+ * The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8, and
+ * uint8 for ublock8, in which a negative value becomes NaN.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, B = block8|ublock8
+ *
+ * @param values Taken in the order in which they lie in memory. (`tensor<T>`)
+ * @param[out] blocks block8 unless it is passed. (`tensor<B>`)
+ * @throws error If the call is refused or fails.
+ */
+inline void encode_block8(
+    const tensor &values,
+    const tensor &blocks) {
+  ::optimops_encode_block8_args args = OPTIMOPS_ENCODE_BLOCK8_ARGS_INIT;
+  detail::call call("encode_block8");
+  call.set(args.values, values, "values");
+  call.set(args.blocks, blocks, "blocks", /*written=*/true);
+  detail::check(::optimops_encode_block8(&args));
+}
+
+/**
  * One step of LAMB on several weights at once.
  *
  * This is the form of You et al. (2020), "Large Batch Optimization for Deep Learning", with bias

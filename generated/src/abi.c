@@ -104,6 +104,16 @@ AT(optimops_adamw_args, amsgrad, 196, 196, 148);
 AT(optimops_adamw_args, master_weights, 200, 200, 152);
 AT(optimops_adamw_args, max_grad_norm, 208, 208, 156);
 
+SIZE(optimops_decode_block8_args, 104, 88, 80);
+AT(optimops_decode_block8_args, fingerprint, 0, 0, 0);
+AT(optimops_decode_block8_args, values, 8, 8, 8);
+AT(optimops_decode_block8_args, blocks, 56, 48, 44);
+
+SIZE(optimops_encode_block8_args, 104, 88, 80);
+AT(optimops_encode_block8_args, fingerprint, 0, 0, 0);
+AT(optimops_encode_block8_args, values, 8, 8, 8);
+AT(optimops_encode_block8_args, blocks, 56, 48, 44);
+
 SIZE(optimops_lamb_args, 160, 160, 124);
 AT(optimops_lamb_args, fingerprint, 0, 0, 0);
 AT(optimops_lamb_args, weights, 8, 8, 8);

@@ -137,6 +137,24 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adam);
@@ -175,7 +193,7 @@ static const og_op og_op_adam = {
   .fingerprint = UINT64_C(0xb2008232b98c18eb),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam),
 };
@@ -299,6 +317,24 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamw);
@@ -336,13 +372,103 @@ static const og_op og_op_adamw = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw),
 };
 
 int32_t optimops_adamw(const optimops_adamw_args *args) {
   return (int32_t)og_call(&og_op_adamw, args);
+}
+
+/* ---- decode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_decode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, values),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, blocks),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_decode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_decode_block8);
+
+static const og_op og_op_decode_block8 = {
+  .name = "decode_block8",
+  .signature =
+    "decode_block8(\n"
+    "  out values: tensor<T>,\n"
+    "  blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+  .fingerprint = UINT64_C(0x5feb38af2fe6e818),
+  .tensor_count = 2, .tensors = og_tensors_of_decode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_decode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_decode_block8),
+};
+
+int32_t optimops_decode_block8(const optimops_decode_block8_args *args) {
+  return (int32_t)og_call(&og_op_decode_block8, args);
+}
+
+/* ---- encode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_encode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, values),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, blocks),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_encode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_encode_block8);
+
+static const og_op og_op_encode_block8 = {
+  .name = "encode_block8",
+  .signature =
+    "encode_block8(\n"
+    "  values: tensor<T>,\n"
+    "  out blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+  .fingerprint = UINT64_C(0x0ea75993f0719759),
+  .tensor_count = 2, .tensors = og_tensors_of_encode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_encode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_encode_block8),
+};
+
+int32_t optimops_encode_block8(const optimops_encode_block8_args *args) {
+  return (int32_t)og_call(&og_op_encode_block8, args);
 }
 
 /* ---- lamb ---- */
@@ -433,6 +559,21 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lamb);
@@ -462,7 +603,7 @@ static const og_op og_op_lamb = {
   .fingerprint = UINT64_C(0x14ddfdfc50fbb5a7),
   .param_count = 6, .params = og_params_of_lamb,
   .tensor_count = 4, .tensors = og_tensors_of_lamb,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_lamb,
   .kernel = &OG_PRIVATE(kernel_of_lamb),
 };
@@ -551,6 +692,21 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lars);
@@ -578,7 +734,7 @@ static const og_op og_op_lars = {
   .fingerprint = UINT64_C(0xf83d7dfea0f35dbf),
   .param_count = 6, .params = og_params_of_lars,
   .tensor_count = 3, .tensors = og_tensors_of_lars,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_lars,
   .kernel = &OG_PRIVATE(kernel_of_lars),
 };
@@ -647,6 +803,21 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lion);
@@ -671,7 +842,7 @@ static const og_op og_op_lion = {
   .fingerprint = UINT64_C(0x69c9c172314710de),
   .param_count = 3, .params = og_params_of_lion,
   .tensor_count = 3, .tensors = og_tensors_of_lion,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_lion,
   .kernel = &OG_PRIVATE(kernel_of_lion),
 };
@@ -1129,6 +1300,24 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_sgd);
@@ -1158,7 +1347,7 @@ static const og_op og_op_sgd = {
   .fingerprint = UINT64_C(0xdfb098dee8d06535),
   .param_count = 7, .params = og_params_of_sgd,
   .tensor_count = 3, .tensors = og_tensors_of_sgd,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_sgd,
   .kernel = &OG_PRIVATE(kernel_of_sgd),
 };
@@ -1177,7 +1366,7 @@ static const og_op og_op_adam_in_class = {
   .fingerprint = UINT64_C(0xb2008232b98c18eb),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam_in_class),
 };
@@ -1192,7 +1381,7 @@ static const og_op og_op_adamw_in_class = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw_in_class),
 };
@@ -1202,6 +1391,8 @@ static const og_op og_op_adamw_in_class = {
 const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_adam,
   &og_op_adamw,
+  &og_op_decode_block8,
+  &og_op_encode_block8,
   &og_op_lamb,
   &og_op_lars,
   &og_op_lion,
@@ -1216,29 +1407,36 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) d08eef9ba63e0872",
+  "(runtime) 27ee35f253c6af76",
   "(impl) e3b0c44298fc1c14",
-  "adam 9e054ba6e67a7852",
-  "adamw d0b2a8bf7770931c",
-  "lamb 375e0790af5dacf5",
-  "lars 2819c18e6642542e",
-  "lion b74bb46140f285bd",
+  "adam 04471cc285e758b1",
+  "adamw 9de5bd62c7b90527",
+  "decode_block8 e98c8efeee786f8b",
+  "encode_block8 e1fb5415b60fd88f",
+  "lamb fa811bd886538af7",
+  "lars c6031a9932f4b9a0",
+  "lion fe530f9ad7c02dac",
   "multi_lars f3798ac4d0fa6a88",
   "multi_sgd_mom_update 305edacfc2a207cf",
   "multi_sgd_update 3597f6ff1f31eadc",
   "multi_sum_sq 043279aed8120da3",
   "preloaded_multi_sgd_mom_update 9bca40a91f2f85eb",
-  "sgd 591b87edd5af2c6b",
-  "adam_in_class 2b32b9a3a76cd791",
-  "adamw_in_class 95b133f059f6ffe8",
+  "sgd 447784bff109c0a7",
+  "adam_in_class 5e234326fa21a2ee",
+  "adamw_in_class 0818855340cb0155",
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 11; }
+int32_t optimops_operator_count(void) { return 13; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();
   return exists ? OG_PRIVATE(operators)[index]->signature : NULL;
+}
+
+int32_t optimops_call_stochastically(const void *args, uint64_t seed, uint64_t step) {
+  const int32_t count = optimops_operator_count();
+  return (int32_t)og_call_stochastically(OG_PRIVATE(operators), count, args, seed, step);
 }
 
 const char *optimops_last_error(void) { return og_last_error(); }

@@ -22,6 +22,8 @@ __all__ = [
     "adam",
     "adamw",
     "bind",
+    "decode_block8",
+    "encode_block8",
     "get_instruction_set",
     "get_num_threads",
     "lamb",
@@ -157,6 +159,55 @@ def adamw(
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
         (steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm),
+    )
+
+
+def decode_block8(
+    blocks: Tensor,
+    *,
+    values: Tensor | None = None,
+) -> NewTensor:
+    """Gives the values of 8-bit blocks, such as an optimizer's state.
+
+    Args:
+        blocks: int8 for block8, and uint8 for ublock8. (tensor<B>)
+        values: In the shape and layout of those that were coded. (tensor<T>)
+
+    Dtypes:
+        T = float32|float16|bfloat16, B = block8|ublock8
+
+    Returns:
+        values
+    """
+    return _OPERATORS["decode_block8"].call(
+        (values, blocks),
+        (),
+    )
+
+
+def encode_block8(
+    values: Tensor,
+    *,
+    blocks: Tensor | None = None,
+) -> NewTensor:
+    """Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+
+    The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8,
+    and uint8 for ublock8, in which a negative value becomes NaN.
+
+    Args:
+        values: Taken in the order in which they lie in memory. (tensor<T>)
+        blocks: block8 unless it is passed. (tensor<B>)
+
+    Dtypes:
+        T = float32|float16|bfloat16, B = block8|ublock8
+
+    Returns:
+        blocks
+    """
+    return _OPERATORS["encode_block8"].call(
+        (values, blocks),
+        (),
     )
 
 

@@ -79,6 +79,44 @@ class adamw:
         self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm))
 
 
+class decode_block8:
+    """`decode_block8` with its tensors given once."""
+
+    def __init__(
+        self,
+        blocks: Tensor,
+        *,
+        values: Tensor | None = None,
+    ) -> None:
+        self._call = _OPERATORS["decode_block8"].bind(
+            (values, blocks),
+        )
+
+    def __call__(
+        self,
+    ) -> NewTensor:
+        return self._call(())
+
+
+class encode_block8:
+    """`encode_block8` with its tensors given once."""
+
+    def __init__(
+        self,
+        values: Tensor,
+        *,
+        blocks: Tensor | None = None,
+    ) -> None:
+        self._call = _OPERATORS["encode_block8"].bind(
+            (values, blocks),
+        )
+
+    def __call__(
+        self,
+    ) -> NewTensor:
+        return self._call(())
+
+
 class lamb:
     """`lamb` with its tensors given once."""
 

@@ -214,6 +214,57 @@ public final class Operators {
   }
 
   /**
+   * Gives the values of 8-bit blocks, such as an optimizer's state.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, B = block8|ublock8
+   *
+   * @param values In the shape and layout of those that were coded. (tensor&lt;T&gt;, out)
+   * @param blocks int8 for block8, and uint8 for ublock8. (tensor&lt;B&gt;, in)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void decodeBlock8(
+      Tensor values,
+      Tensor blocks) {
+    final int fingerprintOffset = 0;
+    final int valuesOffset = 8;
+    final int blocksOffset = 56;
+    try (var call = new Call("decode_block8", 104)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x5FEB38AF2FE6E818L);
+      call.set(valuesOffset, "values", Codecs.WRITTEN, values);
+      call.set(blocksOffset, "blocks", Codecs.READ, blocks);
+      call.run("optimops_decode_block8");
+    }
+  }
+
+  /**
+   * Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+   *
+   * <p>The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for
+   * block8, and uint8 for ublock8, in which a negative value becomes NaN.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, B = block8|ublock8
+   *
+   * @param values Taken in the order in which they lie in memory. (tensor&lt;T&gt;, in)
+   * @param blocks block8 unless it is passed. (tensor&lt;B&gt;, out)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void encodeBlock8(
+      Tensor values,
+      Tensor blocks) {
+    final int fingerprintOffset = 0;
+    final int valuesOffset = 8;
+    final int blocksOffset = 56;
+    try (var call = new Call("encode_block8", 104)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x0EA75993F0719759L);
+      call.set(valuesOffset, "values", Codecs.READ, values);
+      call.set(blocksOffset, "blocks", Codecs.WRITTEN, blocks);
+      call.run("optimops_encode_block8");
+    }
+  }
+
+  /**
    * One step of LAMB on several weights at once.
    *
    * <p>This is the form of You et al. (2020), "Large Batch Optimization for Deep Learning",
