@@ -15,6 +15,7 @@ from opgen.commands.pipeline import read_specs
 from opgen.commands.verification.cases import (  # noqa: F401
     BOUNDARY_SIZES,
     DATA,
+    ROUNDING,
     array,
     build,
     call,

@@ -1407,7 +1407,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 27ee35f253c6af76",
+  "(runtime) 591f3d643b1a1855",
   "(impl) e3b0c44298fc1c14",
   "adam 04471cc285e758b1",
   "adamw 9de5bd62c7b90527",

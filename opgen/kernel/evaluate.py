@@ -13,14 +13,17 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from opgen.kernel import stochastic
 from opgen.kernel.functions import FUNCTIONS
 from opgen.kernel.order import CHUNK, LANES
 from opgen.kernel.primitives import PRIMITIVES
 from opgen.model.bodies import Store
-from opgen.model.graph import PER_CALL, PER_ENTRY, Kind, Node, Op
+from opgen.model.graph import PER_CALL, PER_ELEMENT, PER_ENTRY, Kind, Node, Op
 from opgen.model.library import Operator
 from opgen.model.requirements import Requirement
 from opgen.model.signature import Field, Param
+from opgen.runtime import blocks
+from opgen.runtime.rounding import Stochastic
 from opgen.types.registry import DTYPES, SCALARS, round_to_float32
 from opgen.types.tree import Enum, innermost
 
@@ -76,7 +79,9 @@ def _reduce(op: Op, terms: Array) -> Array:
     return fold(op, np.concatenate(chunks).astype(np.float64))
 
 
-def evaluate(op: Operator, arguments: Mapping[str, Any]) -> None:
+def evaluate(
+    op: Operator, arguments: Mapping[str, Any], rounding: Stochastic | None = None
+) -> None:
     """Run `op` on NumPy arrays, in place.
 
     `arguments` holds the required tensors, `out` ones too, and the parameters without default.
@@ -102,13 +107,13 @@ def evaluate(op: Operator, arguments: Mapping[str, Any]) -> None:
                     row.values[node] = row.compute(node)
         for store in op.kernel.stores:
             for row in rows[:1] if op.axes(store.tensor) == PER_CALL else entries:
-                row.store(store)
+                row.store(store, rounding)
 
 
 class _Entry:
     def __init__(self, op: Operator, arguments: Mapping[str, Any], index: int | None) -> None:
         self.values: dict[Node, Array] = {}
-        self._arguments = arguments
+        self._op, self._arguments = op, arguments
         self._index = index
         self._views: dict[Field, Array] = {}
         elements = []
@@ -125,7 +130,10 @@ class _Entry:
         if elements:
             first = next(array for tensor, array in elements if not tensor.optional)
             memory_order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
-            self._views |= {tensor: array.transpose(memory_order) for tensor, array in elements}
+            self._views |= {
+                tensor: array if _is_in_blocks(array) else array.transpose(memory_order)
+                for tensor, array in elements
+            }
             self._size = first.size
             dtypes = {tensor.name: _DTYPES[array.dtype] for tensor, array in elements}
             self._real = op.precision([dtypes.get(tensor.name) for tensor in op.tensors]).value
@@ -147,7 +155,9 @@ class _Entry:
                 # Absent. Its guard keeps this from every result.
                 return np.full(self._size, np.nan, self._real) if node.per_element else _NAN
             case Op.LOAD, Field() as tensor if node.per_element:
-                return self._views[tensor].astype(self._real).reshape(-1)
+                view = self._views[tensor]
+                values = blocks.decode(view, self._size) if _is_in_blocks(view) else view
+                return values.astype(self._real).reshape(-1)
             case Op.LOAD, Field() as tensor:
                 return self._views[tensor].astype(np.float64)
             case Op.FORMAT, Field() as tensor:
@@ -155,9 +165,24 @@ class _Entry:
                 return np.array(getattr(limits, node.name), np.float64)
         return _arithmetic(node, args)
 
-    def store(self, store: Store) -> None:
-        if (view := self._views.get(store.tensor)) is not None:
-            view[...] = round_to(self.values[store.value], view.dtype).reshape(view.shape)
+    def store(self, store: Store, rounding: Stochastic | None) -> None:
+        if (view := self._views.get(store.tensor)) is None:
+            return
+        values = self.values[store.value]
+        if rounding and self._op.axes(store.tensor) == PER_ELEMENT:
+            key = stochastic.entry_key(rounding.seed, self._index or 0, rounding.step)
+            field = self._op.positions[store.tensor.name]
+            noise = stochastic.noise(key, field, np.arange(self._size))
+            if _is_in_blocks(view):
+                view[...] = blocks.encode(values, view.dtype.name, noise)
+                return
+            if view.itemsize < values.itemsize:
+                values = stochastic.rounded(values, view.dtype, noise)
+        view[...] = round_to(values, view.dtype).reshape(view.shape)
+
+
+def _is_in_blocks(elements: Array) -> bool:
+    return elements.dtype.name in blocks.NAMES
 
 
 def holds(requirement: Requirement, arguments: Mapping[str, Any], entry: int = 0) -> bool | None:

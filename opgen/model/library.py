@@ -96,6 +96,17 @@ class Operator(Signature):
             return self.kernel.axes[tensor.name]
         return PER_ENTRY if tensor.per_entry else None
 
+    def may_be_in_blocks(self, tensor: TensorField) -> bool:
+        return any(dtype and dtype.carrier for dtype in self.dtypes_of(tensor))
+
+    @cached_property
+    def can_round_stochastically(self) -> bool:
+        """Whether a kernel stores elements, in some dtype that is narrower than its arithmetic."""
+        stored = [it.tensor for it in self.kernel.stores] if self.has_kernel else []
+        columns = [self.positions[it.name] for it in stored if self.axes(it) == PER_ELEMENT]
+        rows = self.accepted_combinations
+        return any(str(row[at]) != self.precision(row).value for row in rows for at in columns)
+
     def widening(self, dtypes: Sequence[Dtype | None]) -> list[TensorField]:
         """The tensors of which any one, if given, has an entry computed in float64.
 
@@ -117,7 +128,8 @@ class Operator(Signature):
         if tensor.like:
             return next(t for t in inputs if t.name == tensor.like)
         if self.has_kernel:
-            return next((t for t in inputs if self.axes(t) == PER_ELEMENT), None)
+            shaped = (t for t in inputs if not self.may_be_in_blocks(t))
+            return next((t for t in shaped if self.axes(t) == PER_ELEMENT), None)
         return next((t for t in inputs if t.is_list), None) if tensor.per_entry else None
 
 

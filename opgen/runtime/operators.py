@@ -15,6 +15,7 @@ from .native import extension
 from .outputs import allocate, twin_of
 from .protocols import NewTensor
 from .refusals import Refusal, wrong_type
+from .rounding import Stochastic
 from .values import is_sequence
 from .views import View
 
@@ -35,8 +36,15 @@ class Operator:
     def __post_init__(self) -> None:
         extension()  # A native library that is missing or stale is refused on import.
 
-    def call(self, tensors: Sequence[object], values: Sequence[object]) -> NewTensor:
+    def call(
+        self,
+        tensors: Sequence[object],
+        values: Sequence[object],
+        rounding: Stochastic | None = None,
+    ) -> NewTensor:
         plan = extension().Plan(self.index, self)
+        if rounding is not None:
+            return Call(self, plan).run_rounding(tensors, values, rounding)
         outputs = plan.call(tensors, self.for_c(values))
         return Call(self, plan).run_in_python() if outputs is NotImplemented else outputs
 

@@ -16,6 +16,7 @@ from opgen.model.bodies import Body, HandWritten, Kernel
 from opgen.model.library import Operator
 from opgen.model.signature import Access, DtypeGroup, Field, Signature, TensorField
 from opgen.spec import keys
+from opgen.spec.blocks import misplaced_blocks
 from opgen.spec.dialects import Dialect
 from opgen.spec.fields import FieldReader
 from opgen.spec.kernel_text import parse_kernel, read_kernel
@@ -99,7 +100,7 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         class_kernel = with_current_masters(body, optimizer)
     origin = _portable_name(document.span.source.path)
     parts = {field.name: getattr(signature, field.name) for field in fields(signature)}
-    return Operator(
+    operator = Operator(
         **parts,
         origin=origin,
         body=body,
@@ -107,6 +108,11 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         optimizer=optimizer,
         class_kernel=class_kernel,
     )
+    for problem in (
+        misplaced_blocks(operator) if operator.has_kernel or "kernel" not in given else ()
+    ):
+        given.report.error(problem.span, problem.message, problem.hint)
+    return operator
 
 
 def _portable_name(path: str) -> str:

@@ -10,7 +10,7 @@ from opgen.model.signature import Access
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
 from opgen.spec.fields import MAX_LENGTH, MAX_RANK
-from opgen.types.registry import SPEC_DTYPES, SCALARS, UNPORTABLE
+from opgen.types.registry import SCALARS, SPEC_DTYPES, UNPORTABLE
 
 Schema = dict[str, Any]
 

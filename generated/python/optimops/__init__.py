@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from . import bind, optim
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
+from ._runtime.rounding import Stochastic
 from ._runtime.settings import (
     get_instruction_set,
     get_num_threads,
@@ -18,6 +19,7 @@ from ._runtime.settings import (
 
 __version__ = "0.1.0"
 __all__ = [
+    "Stochastic",
     "Tensor",
     "adam",
     "adamw",
@@ -64,6 +66,7 @@ def adam(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam on several weights at once.
 
@@ -93,6 +96,7 @@ def adam(
             as they are. (optional<double>, at least 0.0)
         max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, M = float32
@@ -103,6 +107,7 @@ def adam(
     _OPERATORS["adam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
         (steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm),
+        rounding,
     )
 
 
@@ -123,6 +128,7 @@ def adamw(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam with decoupled weight decay on several weights at once.
 
@@ -149,6 +155,7 @@ def adamw(
             as they are. (optional<double>, at least 0.0)
         max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, M = float32
@@ -159,19 +166,22 @@ def adamw(
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
         (steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm),
+        rounding,
     )
 
 
 def decode_block8(
+    values: Tensor,
     blocks: Tensor,
     *,
-    values: Tensor | None = None,
+    rounding: Stochastic | None = None,
 ) -> NewTensor:
     """Gives the values of 8-bit blocks, such as an optimizer's state.
 
     Args:
-        blocks: int8 for block8, and uint8 for ublock8. (tensor<B>)
         values: In the shape and layout of those that were coded. (tensor<T>)
+        blocks: int8 for block8, and uint8 for ublock8. (tensor<B>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, B = block8|ublock8
@@ -182,6 +192,7 @@ def decode_block8(
     return _OPERATORS["decode_block8"].call(
         (values, blocks),
         (),
+        rounding,
     )
 
 
@@ -189,6 +200,7 @@ def encode_block8(
     values: Tensor,
     *,
     blocks: Tensor | None = None,
+    rounding: Stochastic | None = None,
 ) -> NewTensor:
     """Codes values as 8-bit blocks. The call must ask for stochastic rounding.
 
@@ -198,6 +210,7 @@ def encode_block8(
     Args:
         values: Taken in the order in which they lie in memory. (tensor<T>)
         blocks: block8 unless it is passed. (tensor<B>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, B = block8|ublock8
@@ -208,6 +221,7 @@ def encode_block8(
     return _OPERATORS["encode_block8"].call(
         (values, blocks),
         (),
+        rounding,
     )
 
 
@@ -223,6 +237,7 @@ def lamb(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-06,
     adaptives: bool | Sequence[bool] = True,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LAMB on several weights at once.
 
@@ -243,6 +258,7 @@ def lamb(
         eps: Added to the denominator. (double, above 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -252,6 +268,7 @@ def lamb(
     _OPERATORS["lamb"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, adaptives),
+        rounding,
     )
 
 
@@ -266,6 +283,7 @@ def lars(
     trust_coefficient: float = 0.001,
     eps: float = 0.0,
     adaptives: bool | Sequence[bool] = True,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LARS on several weights at once.
 
@@ -285,6 +303,7 @@ def lars(
         eps: Added to the trust ratio's denominator. (double, at least 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -294,6 +313,7 @@ def lars(
     _OPERATORS["lars"].call(
         (weights, grads, momentum_buffers),
         (lrs, wds, momentum, trust_coefficient, eps, adaptives),
+        rounding,
     )
 
 
@@ -305,6 +325,7 @@ def lion(
     lrs: float | Sequence[float] = 0.0001,
     wds: float | Sequence[float] = 0.0,
     betas: Sequence[float] = (0.9, 0.99),
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Lion on several weights at once.
 
@@ -319,6 +340,7 @@ def lion(
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
         betas: The momentum's share in the update, and in the next momentum. (tuple<double>, length
             2, at least 0.0, at most 1.0)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -328,6 +350,7 @@ def lion(
     _OPERATORS["lion"].call(
         (weights, grads, exp_avgs),
         (lrs, wds, betas),
+        rounding,
     )
 
 
@@ -341,6 +364,7 @@ def multi_lars(
     eps: float,
     rescale_grad: float = 1.0,
     out: Tensor | None = None,
+    rounding: Stochastic | None = None,
 ) -> NewTensor:
     """Scale each layer's learning rate by its LARS trust ratio.
 
@@ -356,6 +380,7 @@ def multi_lars(
         eps: Added to the denominator. (float)
         rescale_grad: Multiplies the gradients' norms. (float)
         out: The scaled learning rates. May be lrs itself. (tensor<T>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -366,6 +391,7 @@ def multi_lars(
     return _OPERATORS["multi_lars"].call(
         (lrs, weights_sum_sq, grads_sum_sq, wds, out),
         (eta, eps, rescale_grad),
+        rounding,
     )
 
 
@@ -379,6 +405,7 @@ def multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of SGD with momentum on several weights at once.
 
@@ -393,6 +420,7 @@ def multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -403,6 +431,7 @@ def multi_sgd_mom_update(
     _OPERATORS["multi_sgd_mom_update"].call(
         (weights, grads, moms),
         (lrs, wds, momentum, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -414,6 +443,7 @@ def multi_sgd_update(
     wds: float | Sequence[float],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -426,6 +456,7 @@ def multi_sgd_update(
         wds: One weight decay per weight. (tuple<float>, one per entry)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -433,6 +464,7 @@ def multi_sgd_update(
     _OPERATORS["multi_sgd_update"].call(
         (weights, grads),
         (lrs, wds, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -471,6 +503,7 @@ def preloaded_multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """multi_sgd_mom_update with its learning rates and decays in tensors.
 
@@ -485,6 +518,7 @@ def preloaded_multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, R = float32|float64
@@ -495,6 +529,7 @@ def preloaded_multi_sgd_mom_update(
     _OPERATORS["preloaded_multi_sgd_mom_update"].call(
         (weights, grads, moms, lrs, wds),
         (momentum, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -510,6 +545,7 @@ def sgd(
     nesterov: bool = False,
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -529,6 +565,7 @@ def sgd(
         nesterov: Use Nesterov's momentum. (bool)
         maximize: Climb the gradient instead of descending it. (bool)
         momentum_buffers: For a momentum other than 0. (optional<list<tensor<S>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -539,4 +576,5 @@ def sgd(
     _OPERATORS["sgd"].call(
         (weights, grads, momentum_buffers),
         (steps, lrs, wds, momentum, dampening, nesterov, maximize),
+        rounding,
     )

@@ -108,7 +108,7 @@ OPERATORS: dict[str, Operator] = {
         name="decode_block8",
         index=2,
         tensors=[
-            TensorField("values", "out", "element", model=1),
+            TensorField("values", "out", "element"),
             TensorField("blocks", "in", "element"),
         ],
         params=[

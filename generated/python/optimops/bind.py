@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
+from ._runtime.rounding import Stochastic
 
 
 class adam:
@@ -42,8 +43,9 @@ class adam:
         decoupled_weight_decay: bool = False,
         master_weights: bool = False,
         max_grad_norm: float | None = None,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm))
+        self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm), rounding)
 
 
 class adamw:
@@ -75,8 +77,9 @@ class adamw:
         amsgrad: bool = False,
         master_weights: bool = False,
         max_grad_norm: float | None = None,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm))
+        self._call((steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm), rounding)
 
 
 class decode_block8:
@@ -84,9 +87,8 @@ class decode_block8:
 
     def __init__(
         self,
+        values: Tensor,
         blocks: Tensor,
-        *,
-        values: Tensor | None = None,
     ) -> None:
         self._call = _OPERATORS["decode_block8"].bind(
             (values, blocks),
@@ -94,8 +96,10 @@ class decode_block8:
 
     def __call__(
         self,
+        *,
+        rounding: Stochastic | None = None,
     ) -> NewTensor:
-        return self._call(())
+        return self._call((), rounding)
 
 
 class encode_block8:
@@ -113,8 +117,10 @@ class encode_block8:
 
     def __call__(
         self,
+        *,
+        rounding: Stochastic | None = None,
     ) -> NewTensor:
-        return self._call(())
+        return self._call((), rounding)
 
 
 class lamb:
@@ -140,8 +146,9 @@ class lamb:
         betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-06,
         adaptives: bool | Sequence[bool] = True,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, adaptives))
+        self._call((steps, lrs, wds, betas, eps, adaptives), rounding)
 
 
 class lars:
@@ -166,8 +173,9 @@ class lars:
         trust_coefficient: float = 0.001,
         eps: float = 0.0,
         adaptives: bool | Sequence[bool] = True,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, momentum, trust_coefficient, eps, adaptives))
+        self._call((lrs, wds, momentum, trust_coefficient, eps, adaptives), rounding)
 
 
 class lion:
@@ -189,8 +197,9 @@ class lion:
         lrs: float | Sequence[float] = 0.0001,
         wds: float | Sequence[float] = 0.0,
         betas: Sequence[float] = (0.9, 0.99),
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, betas))
+        self._call((lrs, wds, betas), rounding)
 
 
 class multi_lars:
@@ -215,8 +224,9 @@ class multi_lars:
         eta: float,
         eps: float,
         rescale_grad: float = 1.0,
+        rounding: Stochastic | None = None,
     ) -> NewTensor:
-        return self._call((eta, eps, rescale_grad))
+        return self._call((eta, eps, rescale_grad), rounding)
 
 
 class multi_sgd_mom_update:
@@ -240,8 +250,9 @@ class multi_sgd_mom_update:
         momentum: float = 0.0,
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, momentum, rescale_grad, clip_gradient))
+        self._call((lrs, wds, momentum, rescale_grad, clip_gradient), rounding)
 
 
 class multi_sgd_update:
@@ -263,8 +274,9 @@ class multi_sgd_update:
         wds: float | Sequence[float],
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, rescale_grad, clip_gradient))
+        self._call((lrs, wds, rescale_grad, clip_gradient), rounding)
 
 
 class multi_sum_sq:
@@ -307,8 +319,9 @@ class preloaded_multi_sgd_mom_update:
         momentum: float = 0.0,
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((momentum, rescale_grad, clip_gradient))
+        self._call((momentum, rescale_grad, clip_gradient), rounding)
 
 
 class sgd:
@@ -335,5 +348,6 @@ class sgd:
         dampening: float = 0.0,
         nesterov: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, momentum, dampening, nesterov, maximize))
+        self._call((steps, lrs, wds, momentum, dampening, nesterov, maximize), rounding)

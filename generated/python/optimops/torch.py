@@ -40,7 +40,7 @@ class Adam(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -48,6 +48,8 @@ class Adam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adam"]
@@ -72,6 +74,8 @@ class Adam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -92,6 +96,8 @@ class Adam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -116,7 +122,7 @@ class AdamW(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -124,6 +130,8 @@ class AdamW(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["AdamW"]
@@ -147,6 +155,8 @@ class AdamW(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -166,6 +176,8 @@ class AdamW(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -187,7 +199,7 @@ class LAMB(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -195,6 +207,8 @@ class LAMB(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LAMB"]
@@ -215,6 +229,8 @@ class LAMB(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -231,6 +247,8 @@ class LAMB(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -254,7 +272,7 @@ class LARS(Optimizer):
         eps: Added to the trust ratio's denominator. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -262,6 +280,8 @@ class LARS(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LARS"]
@@ -283,6 +303,8 @@ class LARS(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -300,6 +322,8 @@ class LARS(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -318,7 +342,7 @@ class Lion(Optimizer):
         betas: The momentum's share in the update, and in the next momentum. (length 2, at least
             0.0, at most 1.0)
         weight_decay: The weight decay. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -326,6 +350,8 @@ class Lion(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Lion"]
@@ -344,6 +370,8 @@ class Lion(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -358,6 +386,8 @@ class Lion(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -379,7 +409,7 @@ class SGD(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         nesterov: Use Nesterov's momentum.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -387,6 +417,8 @@ class SGD(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["SGD"]
@@ -408,6 +440,8 @@ class SGD(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -425,5 +459,7 @@ class SGD(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )

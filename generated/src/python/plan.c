@@ -391,7 +391,8 @@ QUERY(slots, slots(&self->plan))
 static PyMethodDef METHODS[] = {
     METHOD(call, METH_FASTCALL),       METHOD(set_tensors, METH_O),
     METHOD(set_params, METH_O),        METHOD(waive_bounds, METH_O),
-    METHOD(set_whole_sizes, METH_O), METHOD(set_rounding, METH_VARARGS), METHOD(set_factor, METH_VARARGS),   METHOD(check, METH_NOARGS),
+    METHOD(set_whole_sizes, METH_O),   METHOD(set_rounding, METH_VARARGS),
+    METHOD(set_factor, METH_VARARGS),  METHOD(check, METH_NOARGS),
     METHOD(run_if_plain, METH_NOARGS), METHOD(run_on_cpu, METH_NOARGS),
     STAGE(steps, METH_NOARGS),         STAGE(run_step, METH_O),
     STAGE(put_results, METH_VARARGS),  STAGE(store_results, METH_NOARGS),

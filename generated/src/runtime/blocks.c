@@ -29,7 +29,8 @@ OG_INLINE float decode(int32_t code, float unit, bool is_signed) {
   return og_from_bitsf((size < nan_code(is_signed) - 1 ? finite : special) | sign);
 }
 
-/* The bits of a magnitude that can be coded. 0 for any other, which leaves the scale to the rest. */
+/* The bits of a magnitude that can be coded. 0 for any other, which leaves the scale to the rest.
+ */
 OG_INLINE int32_t size_of(float x, bool is_signed) {
   const uint32_t bits = og_bitsf(x) & (is_signed ? 0x7FFFFFFFu : 0xFFFFFFFFu);
   const uint32_t size = bits < INFINITY_BITS ? bits : 0;
@@ -87,15 +88,15 @@ OG_INLINE void encode_blocks(uint8_t *codes, uint8_t *scales, const float *from,
   }
 }
 
-#define DECODER(name, variant, target, is_signed)                                                \
-  target static void name##variant(float *to, const uint8_t *codes, const uint8_t *scales,      \
-                                   int64_t blocks) {                                            \
-    decode_blocks(to, codes, scales, blocks, is_signed);                                         \
+#define DECODER(name, variant, target, is_signed)                                          \
+  target static void name##variant(float *to, const uint8_t *codes, const uint8_t *scales, \
+                                   int64_t blocks) {                                       \
+    decode_blocks(to, codes, scales, blocks, is_signed);                                   \
   }
-#define ENCODER(name, variant, target, is_signed)                                                \
-  target static void name##variant(uint8_t *codes, uint8_t *scales, const float *from,           \
-                                   int64_t blocks, og_noise noise) {                             \
-    encode_blocks(codes, scales, from, blocks, noise, is_signed);                                \
+#define ENCODER(name, variant, target, is_signed)                                      \
+  target static void name##variant(uint8_t *codes, uint8_t *scales, const float *from, \
+                                   int64_t blocks, og_noise noise) {                   \
+    encode_blocks(codes, scales, from, blocks, noise, is_signed);                      \
   }
 
 OG_FOR_EACH_ISA(DECODER, decode_block8, true)

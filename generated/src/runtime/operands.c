@@ -12,7 +12,7 @@ static void double_to_odd_float(void *to, const void *from, int64_t count) {
   for (int64_t i = 0; i < count; ++i) ((float *)to)[i] = og_odd_float(((const double *)from)[i]);
 }
 
-void og_pick_converters(og_operand *it, const og_plan *plan, og_dtype dtype, og_dtype precision,
+void og_pick_converters(og_pass_operand *it, const og_plan *plan, og_dtype dtype, og_dtype precision,
                         og_isa isa) {
   const bool in_blocks = dtype == OG_BLOCK8 || dtype == OG_UBLOCK8;
   const bool converts = (in_blocks ? OG_FLOAT32 : dtype) != precision;
@@ -20,18 +20,21 @@ void og_pick_converters(og_operand *it, const og_plan *plan, og_dtype dtype, og_
   it->itemsize = (int64_t)og_dtype_size(dtype);
   it->scaled = it->read && plan->storage.scaled >> it->field & 1;
   it->widen = converts ? og_widener(dtype, precision, isa) : NULL;
-  it->narrow = !converts ? NULL : in_blocks ? double_to_odd_float : og_narrower(dtype, precision, isa);
-  it->narrow_stochastically =
-      converts && is_stochastic && !in_blocks ? og_stochastic_narrower(dtype, precision, isa) : NULL;
+  it->narrow = !converts   ? NULL
+               : in_blocks ? double_to_odd_float
+                           : og_narrower(dtype, precision, isa);
+  it->narrow_stochastically = converts && is_stochastic && !in_blocks
+                                  ? og_stochastic_narrower(dtype, precision, isa)
+                                  : NULL;
   it->decode = in_blocks ? og_block_decoder(dtype, isa) : NULL;
   it->encode = in_blocks ? og_block_encoder(dtype, isa) : NULL;
 }
 
-static uint8_t *codes_at(const og_operand *it, int64_t start) {
+static uint8_t *codes_at(const og_pass_operand *it, int64_t start) {
   return (uint8_t *)it->address + start;
 }
 
-static uint8_t *scales_at(const og_operand *it, const og_site *site, int64_t start) {
+static uint8_t *scales_at(const og_pass_operand *it, const og_site *site, int64_t start) {
   return codes_at(it, og_blocks_in(site->size) * OG_BLOCK) + start / OG_BLOCK;
 }
 
@@ -44,7 +47,7 @@ static void scale(void *tile, const og_site *site, int64_t count) {
   }
 }
 
-void og_load_tile(const og_operand *it, const og_site *site, int64_t start, int64_t count) {
+void og_load_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count) {
   char *const memory = it->address + start * it->itemsize;
   void *packed = it->widen ? site->spare_tile : it->tile;
   if (it->decode) {
@@ -61,15 +64,16 @@ void og_load_tile(const og_operand *it, const og_site *site, int64_t start, int6
 }
 
 /* Fills the tile's last block with zeros, and returns how many blocks it has. */
-static int64_t pad(const og_operand *it, const og_site *site, int64_t count) {
+static int64_t pad(const og_pass_operand *it, const og_site *site, int64_t count) {
   const int64_t blocks = og_blocks_in(count), itemsize = site->precision == OG_FLOAT64 ? 8 : 4;
   if (count % OG_BLOCK) {
-    memset((char *)it->tile + count * itemsize, 0, (size_t)((blocks * OG_BLOCK - count) * itemsize));
+    memset((char *)it->tile + count * itemsize, 0,
+           (size_t)((blocks * OG_BLOCK - count) * itemsize));
   }
   return blocks;
 }
 
-static void store_blocks(const og_operand *it, const og_site *site, int64_t start, int64_t count) {
+static void store_blocks(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count) {
   const int64_t blocks = pad(it, site, count);
   if (it->narrow) it->narrow(site->spare_tile, it->tile, blocks * OG_BLOCK);
   it->encode(codes_at(it, start), scales_at(it, site, start),
@@ -77,7 +81,7 @@ static void store_blocks(const og_operand *it, const og_site *site, int64_t star
              og_noise_at(site->storage.key, it->field, start));
 }
 
-void og_store_tile(const og_operand *it, const og_site *site, int64_t start, int64_t count) {
+void og_store_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count) {
   if (it->encode) {
     store_blocks(it, site, start, count);
     return;

@@ -36,7 +36,7 @@ typedef struct {
   bool misaligned;
   const og_tensor *scattered; /* Unless it is dense in the entry's order. */
   void *tile;                 /* Unless the loop can work on the tensor itself. */
-} og_operand;
+} og_pass_operand;
 
 /* What the operands of an entry share. */
 typedef struct {
@@ -48,11 +48,11 @@ typedef struct {
 } og_site;
 
 /* `it` has its field, and knows whether it is read and written. */
-void og_pick_converters(og_operand *it, const og_plan *plan, og_dtype dtype, og_dtype precision,
+void og_pick_converters(og_pass_operand *it, const og_plan *plan, og_dtype dtype, og_dtype precision,
                         og_isa isa);
 
 /* `start` is a multiple of OG_TILE_ELEMENTS, unless the tensor is rounded to nearest. */
-void og_load_tile(const og_operand *it, const og_site *site, int64_t start, int64_t count);
-void og_store_tile(const og_operand *it, const og_site *site, int64_t start, int64_t count);
+void og_load_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count);
+void og_store_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count);
 
 #endif

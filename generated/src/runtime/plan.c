@@ -158,13 +158,15 @@ static void prepare_slots(const og_plan *plan) {
 static og_status plan_storage(const og_plan *plan) {
   const og_storage *storage = &plan->storage;
   if (storage->has_seed && !plan->op->kernel) {
-    return og_fail(OG_BAD_VALUE, plan->op->name, "it is hand-written, so it cannot round stochastically");
+    return og_fail(OG_BAD_VALUE, plan->op->name,
+                   "it is hand-written, so it cannot round stochastically");
   }
   if (plan->written_blocks.text && !storage->has_seed) {
     return og_fail_naming(OG_BAD_VALUE, plan->op->name, OG_NAMES(plan->written_blocks),
                           "@ is in 8-bit blocks, so the call must ask for stochastic rounding");
   }
-  for (int64_t entry = 0; (storage->has_seed || storage->scaled) && entry < plan->entries; ++entry) {
+  for (int64_t entry = 0; (storage->has_seed || storage->scaled) && entry < plan->entries;
+       ++entry) {
     const uint64_t own[] = {(uint64_t)entry, storage->step};
     const uint64_t *counters = storage->counters ? storage->counters + 2 * entry : own;
     *og_storage_slots_of(plan, entry) =
@@ -215,7 +217,8 @@ og_status og_call_stochastically(const og_op *const *operators, int32_t count, c
   if (!args) return og_fail(OG_BAD_VALUE, name, "the arguments are null");
   const og_storage storage = {.has_seed = true, .seed = seed, .step = step, .stochastic = ~0u};
   for (int32_t i = 0; i < count; ++i) {
-    if (operators[i]->fingerprint == *(const uint64_t *)args) return call(operators[i], args, &storage);
+    if (operators[i]->fingerprint == *(const uint64_t *)args)
+      return call(operators[i], args, &storage);
   }
   return og_fail(OG_WRONG_SIGNATURE, name,
                  "the arguments are those of no operator here, or did not start from ARGS_INIT");

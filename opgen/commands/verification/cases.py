@@ -1,7 +1,7 @@
 """Seeded NumPy arguments for any kernel operator, derived from its spec.
 
 Arguments are a dict by the spec's field names. It holds every tensor, `out` ones too; an optional
-one may be None.
+one may be None. Under ROUNDING it may say how the call rounds.
 """
 
 from __future__ import annotations
@@ -19,12 +19,16 @@ from opgen.kernel.order import CHUNK, LANES
 from opgen.model.graph import PER_ELEMENT, PER_ENTRY
 from opgen.model.library import Operator
 from opgen.model.naming import PYTHON_FIELDS
-from opgen.targets.python import function_name
-from opgen.types.registry import Dtype
+from opgen.runtime import blocks
+from opgen.runtime.rounding import Stochastic
+from opgen.targets.python import function_name, rounding_keyword
+from opgen.types.registry import BLOCK_DTYPES, Dtype, Family
 
 Arguments: TypeAlias = dict[str, Any]
 Combination: TypeAlias = Sequence[Dtype | None]
 Shape: TypeAlias = int | tuple[int, ...]
+
+ROUNDING = "(rounding)"
 
 BOUNDARY_SIZES = tuple(edge + step for edge in (LANES, CHUNK, 2 * CHUNK) for step in (-1, 0, 1))
 
@@ -50,10 +54,12 @@ def build(
     seed: Any = 0,
     data: str = "ordinary",
     mixed: bool = False,
+    stochastic: bool = False,
 ) -> Arguments:
     """Arguments with one entry per shape or size; an operator without lists takes exactly one.
 
     With `mixed`, the entries take turns at every combination that may share a call with this one.
+    A call that may have 8-bit blocks is `stochastic` in any case.
     """
     random = np.random.default_rng(seed)
     combination = combination or op.combinations[0]
@@ -79,6 +85,10 @@ def build(
         else:
             given = not tensor.optional or random.random() < 0.6
         arguments[tensor.name] = arguments[tensor.name] if given else None
+    has_blocks = any(dtype and dtype.carrier for row in rows for dtype in row)
+    if (stochastic or has_blocks) and op.can_round_stochastically:
+        step, own_seed = random.integers(2**64, size=2, dtype=np.uint64).tolist()
+        arguments[ROUNDING] = Stochastic(step=step, seed=own_seed)
     return arguments
 
 
@@ -101,6 +111,10 @@ def calls(
 def array(random: np.random.Generator, shape: Shape, name: object, data: str = "ordinary") -> Array:
     """Random values, a quarter of them from a short list of awkward ones, so that ties occur."""
     assert data in DATA
+    if coded := BLOCK_DTYPES.get(str(name)):
+        values = array(random, shape, "float32", data).reshape(-1)
+        is_signed = coded.stored_as.family is Family.SIGNED
+        return blocks.encode(values if is_signed else np.abs(values), coded.stored_as.name, None)
     dtype = numpy_dtype(name)
     if dtype.kind in "biu":
         return np.asarray(random.integers(0, 2 if dtype.kind == "b" else 100, shape), dtype)
@@ -133,4 +147,6 @@ def with_tensors(op: Operator, arguments: Arguments, convert: Callable[[Any], An
 def call(library: ModuleType, op: Operator, arguments: Arguments) -> Any:
     """Call the operator of a generated Python package."""
     keywords = {PYTHON_FIELDS.spell(name): value for name, value in arguments.items()}
+    if rounding := keywords.pop(ROUNDING, None):
+        keywords[str(rounding_keyword(op))] = library.Stochastic(**vars(rounding))
     return getattr(library, function_name(op))(**keywords)

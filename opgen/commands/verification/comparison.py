@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opgen.commands.verification.cases import Arguments
+from opgen.commands.verification.cases import ROUNDING, Arguments
 from opgen.kernel.evaluate import Array, evaluate
 from opgen.model.library import Operator
 from opgen.model.signature import TensorField
@@ -26,7 +26,7 @@ class Difference:
 def evaluated(op: Operator, arguments: Arguments) -> Arguments:
     """A copy of the arguments, as the NumPy evaluation of the kernel leaves them."""
     result = deepcopy(arguments)
-    evaluate(op, result)
+    evaluate(op, result, result.get(ROUNDING))
     return result
 
 

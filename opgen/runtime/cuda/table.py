@@ -19,7 +19,7 @@ _write_slot = lowest.writer(np.float64, 1)
 
 SIZE, FIRST_CHUNK, _TENSORS = range(3)
 STORAGE_SLOTS = 2
-"""Those after the kernel's own: the key for stochastic rounding, and the factor of scaled fields."""
+"""After the kernel's own: the key for stochastic rounding, and the factor of scaled fields."""
 
 
 def device_rows(

@@ -8,6 +8,7 @@ from itertools import compress, repeat
 from operator import is_, is_not, itemgetter
 from typing import NamedTuple, TypeVar
 
+from .low_precision import Rounding
 from .rules import SCHEDULED, Group, Rule, Settings, State
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ class Batch:
     due: tuple[State, ...]
     settings_of_all: Settings
     """One group's. The others agree with them in all but the per-entry options."""
+    rounding: Rounding | None
     positions: list[int] = field(default_factory=list)
     settings: list[Settings] = field(default_factory=list)
     """For each weight, those of its group."""
@@ -37,6 +39,7 @@ class _Options(NamedTuple):
 
     settings: Settings
     due: tuple[State, ...]
+    rounding: Rounding | None
     shared: Hashable
     """What all the entries of one call have in common."""
     stored: Sequence[object] | None
@@ -78,12 +81,12 @@ class Batcher:
 
     def _read_options(self, index: int, group: Group) -> None:
         rule, known = self._rule, self._options.get(index)
-        stored = list(map(group.get, rule.keys, repeat(rule)))  # No option's value is the rule.
+        stored = list(map(group.get, rule.all_keys, repeat(rule)))  # No option's value is the rule.
         if known and known.stored:
             if all(map(is_, stored, known.stored)):
                 return
             changed = dict(
-                compress(zip(rule.keys, stored, strict=True), map(is_not, stored, known.stored))
+                compress(zip(rule.all_keys, stored, strict=True), map(is_not, stored, known.stored))
             )
             if all(
                 key in self._rates and type(new) is type(known.settings[key]) is float
@@ -96,9 +99,10 @@ class Batcher:
                     batch.values = ()
                 return
         settings = rule.settings(group)
-        due = rule.states_due(settings)
+        due, rounding = rule.states_due(settings), rule.rounding(settings)
         # Of a per-entry option, a call's entries share only whether it is None.
         shared = (
+            rounding,
             *(bool(settings[key]) for key in rule.switches),
             *(settings[o.key] is None if o.per_entry else settings[o.key] for o in rule.options),
         )
@@ -109,7 +113,9 @@ class Batcher:
             raise
         is_fixed = all(_is_immutable(group[option.key]) for option in rule.options)
         self._layout = None
-        self._options[index] = _Options(settings, due, shared, stored if is_fixed else None)
+        self._options[index] = _Options(
+            settings, due, rounding, shared, stored if is_fixed else None
+        )
 
     def _sorted(
         self, sizes: list[int], is_active: list[bool], devices: Sequence[Hashable]
@@ -118,19 +124,19 @@ class Batcher:
         batches: dict[Hashable, Batch] = {}
         kinds: dict[Hashable, int] = {}
         for index, size in enumerate(sizes):
-            settings, due, shared, _ = self._options[index]
+            settings, due, rounding, shared, _ = self._options[index]
             kind = kinds.setdefault(shared, len(kinds))
             on = tuple(bool(settings[key]) for key in self._rule.switches)
             start, end = end, end + size
             active = list(compress(range(start, end), is_active[start:end]))
             for device, positions in _by_device(active, devices).items():
-                batch = batches.setdefault((kind, on, device), Batch(due, settings))
+                batch = batches.setdefault((kind, on, device), Batch(due, settings, rounding))
                 batch.positions += positions
                 batch.settings += [settings] * len(positions)
             if self._rule.shared and not batches:
                 # The first call's results are the optimizer's state. With the first group's
                 # options they are the same on every process, whichever weights it has.
-                batches[on] = Batch(due, settings)
+                batches[on] = Batch(due, settings, rounding)
         return batches
 
     def _values(self, batch: Batch) -> Sequence[object]:

@@ -136,7 +136,9 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         ],
         requirements=list(requirements.views(op)),
         bounds=dict(bounds.values()),
-        combinations=[", ".join(map(dtype_constant, row)) for row in op.accepted_combinations if row],
+        combinations=[
+            ", ".join(map(dtype_constant, row)) for row in op.accepted_combinations if row
+        ],
         initializers=initializers,
     )
 

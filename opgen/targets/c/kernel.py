@@ -116,10 +116,14 @@ def _total(op: Operator, step: Total, name: str) -> Step:
 
 def _pass(op: Operator, step: Pass, name: str) -> Step:
     optional = {tensor.name for tensor in op.tensors if tensor.optional}
-    precisions = {op.precision(row, absent) for row in op.accepted_combinations for absent in ((), optional)}
+    precisions = {
+        op.precision(row, absent) for row in op.accepted_combinations for absent in ((), optional)
+    }
     loops = {str(it): _loop(op, step, f"{name}_{it}", it) for it in sorted(precisions)}
     fits_pairs = not (step.reductions or loops[min(precisions)].powers)
-    if fits_pairs and any(_is_bfloat16(op, step, row, optional) for row in op.accepted_combinations):
+    if fits_pairs and any(
+        _is_bfloat16(op, step, row, optional) for row in op.accepted_combinations
+    ):
         loops["bfloat16_pairs"] = _loop(op, step, f"{name}_bfloat16_pairs", Kind.FLOAT32, True)
 
     suffixes = {"loops": ""}

@@ -48,8 +48,8 @@ FIELDS = Reserved(frozenset(), "|".join(_FAMILIES)).plus(
 )
 
 API = """
-    data_type device get_instruction_set get_num_threads last_error operator_count
-    set_instruction_set set_num_threads shape signature tensor tensor_list version
+    call_stochastically data_type device get_instruction_set get_num_threads last_error
+    operator_count set_instruction_set set_num_threads shape signature tensor tensor_list version
 """
 _OPERATORS = Reserved(frozenset(API.split()))
 

@@ -11,7 +11,7 @@ from opgen.kernel.order import CHUNK, LANES
 from opgen.model.description import constraints, dtype_lines, shortest
 from opgen.model.graph import unit_of
 from opgen.model.library import Library, Operator
-from opgen.model.naming import PYTHON_FIELDS, Claim
+from opgen.model.naming import PYTHON_FIELDS, Claim, Reserved
 from opgen.model.signature import Access, Field, Param, TensorField
 from opgen.targets import c
 from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, sentences, wrap
@@ -24,12 +24,14 @@ from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, required, spell
 # What the package's two public modules define, import or use in annotations, and its submodules.
 _OPERATORS = PYTHON_FIELDS.plus(
     """
-    Literal NewTensor Sequence Tensor _impl _kernels _library _math _rules _runtime _typing
-    annotations bind bool float get_instruction_set get_num_threads int list optim
+    Literal NewTensor Sequence Stochastic Tensor _impl _kernels _library _math _rules _runtime
+    _typing annotations bind bool float get_instruction_set get_num_threads int list optim
     set_instruction_set set_num_threads str torch tuple
     """
 )
-_API = "Tensor bind get_instruction_set get_num_threads set_instruction_set set_num_threads"
+_API = (
+    "Stochastic Tensor bind get_instruction_set get_num_threads set_instruction_set set_num_threads"
+)
 _NEEDED_PACKAGES = "cuda cupy llvmlite ml_dtypes numba numpy opgen platformdirs safetensors torch"
 # Fixed here: the running interpreter's own list would make errors depend on its version.
 _STANDARD_MODULES = """
@@ -67,6 +69,8 @@ class OperatorView:
     tensors: str
     values: str
     """The arguments as the runtime takes them: two tuples, each in the spec's order."""
+    rounding: str | None
+    """The name of that parameter, if it has one."""
 
 
 def _files(library: Library) -> Iterator[File]:
@@ -93,6 +97,7 @@ def _module(library: Library, template: str) -> str:
     fields = [field for op in library.operators for field in op.fields]
     uses = imports_for((f.type for f in fields), (f for f in fields if isinstance(f, Param)))
     uses |= {"NewTensor"} if any(op.returns != "None" for op in operators) else set()
+    uses |= {"Stochastic"} if any(op.rounding for op in operators) else set()
     uses |= {"_typing"} if template == "__init__.py" and library.optimizers else set()
     return render(
         f"python/{template}",
@@ -131,7 +136,8 @@ def _descriptors(library: Library) -> str:
             "params": [_param_descriptor(param) for param in op.params],
             "launcher": _launcher(library, op),
             "combinations": [
-                literal(tuple(d.stored_as.name if d else None for d in row)) for row in op.accepted_combinations
+                literal(tuple(d.stored_as.name if d else None for d in row))
+                for row in op.accepted_combinations
             ],
         }
         for op in library.operators
@@ -190,15 +196,23 @@ def function_name(op: Operator) -> str:
     return _OPERATORS.spell(op.name)
 
 
+def rounding_keyword(op: Operator) -> str | None:
+    """The parameter by which a caller asks for stochastic rounding. Fields keep their names."""
+    taken = Reserved(frozenset(PYTHON_FIELDS.spell(field.name) for field in op.fields))
+    return taken.spell("rounding") if op.can_round_stochastically else None
+
+
 @once
 def operator_view(library: Library, op: Operator) -> OperatorView:
     positional = [t for t in op.tensors if not t.optional and not op.model_of(t)]
     by_keyword = [t for t in op.tensors if t not in positional]
 
-    def parameters(first: list[TensorField], rest: list[Field]) -> list[str]:
-        declared = [_parameter(library, op, field) for field in (*first, *rest)]
-        return [*declared[: len(first)], *["*"] * bool(rest), *declared[len(first) :]]
+    def parameters(first: list[TensorField], rest: list[Field], *last: str) -> list[str]:
+        keywords = [*(_parameter(library, op, field) for field in rest), *last]
+        return [*(_parameter(library, op, it) for it in first), *["*"] * bool(keywords), *keywords]
 
+    rounding = rounding_keyword(op)
+    rounds = [f"{rounding}: Stochastic | None = None"] if rounding else []
     outputs = [t for t in op.tensors if t.access is Access.OUT]
     returned = [
         ("list[NewTensor]" if t.is_list else "NewTensor") + (" | None" if t.optional else "")
@@ -209,9 +223,10 @@ def operator_view(library: Library, op: Operator) -> OperatorView:
         function=function_name(op),
         docstring=docstring(_doc_lines(op, [*positional, *op.params, *by_keyword], outputs), 4),
         bound_docstring=f'"""`{_OPERATORS.spell(op.name)}` with its tensors given once."""',
-        parameters=parameters(positional, [*op.params, *by_keyword]),
+        parameters=parameters(positional, [*op.params, *by_keyword], *rounds),
         tensor_parameters=parameters(positional, [*by_keyword]),
-        value_parameters=parameters([], [*op.params]),
+        value_parameters=parameters([], [*op.params], *rounds),
+        rounding=rounding,
         returns=f"tuple[{', '.join(returned)}]" if len(returned) > 1 else [*returned, "None"][0],
         tensors=tuple_of([PYTHON_FIELDS.spell(tensor.name) for tensor in op.tensors]),
         values=tuple_of([PYTHON_FIELDS.spell(param.name) for param in op.params]),
@@ -237,6 +252,8 @@ def _doc_lines(op: Operator, fields: list[Field], outputs: list[TensorField]) ->
         facts = [str(field.type), *constraints(field)]
         text = sentences(f"{PYTHON_FIELDS.spell(field.name)}:", field.doc, f"({', '.join(facts)})")
         arguments += wrap(text, WIDTH - 8, hanging="    ")
+    if rounding := rounding_keyword(op):
+        arguments.append(f"{rounding}: Round the elements stochastically, not to nearest.")
     returns = ", ".join(PYTHON_FIELDS.spell(tensor.name) for tensor in outputs)
     conditions = [
         line for it in op.requirements for line in wrap(it.text, WIDTH - 8, hanging="    ")

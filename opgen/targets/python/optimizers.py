@@ -12,6 +12,7 @@ from opgen.model.graph import REDUCTIONS, Op, needed_for
 from opgen.model.library import Library, Operator
 from opgen.model.naming import PYTHON_FIELDS, Claim
 from opgen.model.signature import Method, Optimizer, Param, State
+from opgen.runtime.optimizers.low_precision import RoundingKeys
 from opgen.targets.common.base import WIDTH, File, copied, render, sentences, wrap
 from opgen.targets.common.python_text import docstring, imports_for, literal, needs_math
 from opgen.targets.common.resources import RUNTIME
@@ -40,8 +41,16 @@ _PROCESSES = {
     ),
 }
 _STATE_DTYPE = {
-    "state_dtype": ("StateDtype", "None", "Picks another supported dtype for the state."),
+    "state_dtype": (
+        "StateDtype",
+        "None",
+        'Picks another supported dtype for the state, or "block8" if it has that.',
+    ),
 }
+_ROUNDING = (
+    ("bool", "False", "Round the weights and the state up or down at random, without bias."),
+    ("int", "0", "For the random bits of that, and of block8 state."),
+)
 # A group holds these beside the options.
 _OPTIONS = PYTHON_FIELDS.plus(
     f"_math initial_lr name param_names params super {' '.join(_TORCH_OPTIONS | _STATE_DTYPE)}"
@@ -148,6 +157,8 @@ def _class(
         doc = sentences(option.doc, f"({', '.join(facts)})" if facts else "")
         options[option_key(option)] = spell(option.value_type, "python", ""), _default(option), doc
     options |= {key: extra for key, extra in extras.items() if key not in options}
+    shared = [state_key(state) for state in optimizer.states if state.unit == "optimizer"]
+    options |= zip(RoundingKeys.beside([*options, *shared]), _ROUNDING, strict=True)
 
     arguments = ['params: The weights, or dicts that each hold some, under "params", and options.']
     for key, (_, _, doc) in options.items():

@@ -19,9 +19,10 @@ enum {
 typedef struct {
   bool has_seed;
   uint64_t seed, step;
-  const uint64_t *counters; /* NULL, or for each entry a number and a step, for its index and `step`. */
-  uint32_t stochastic;      /* The fields whose stores round stochastically. Blocks always do. */
-  uint32_t scaled;          /* The fields whose elements are multiplied by `factor` as they are read. */
+  const uint64_t
+      *counters;       /* NULL, or for each entry a number and a step, for its index and `step`. */
+  uint32_t stochastic; /* The fields whose stores round stochastically. Blocks always do. */
+  uint32_t scaled;     /* The fields whose elements are multiplied by `factor` as they are read. */
   double factor;
 } og_storage;
 
@@ -48,7 +49,8 @@ typedef struct {
   const bool *unbounded;
   const int64_t *whole_sizes; /* NULL, or where entries are shards, what `numel` says of each. */
   og_storage storage;
-  og_name written_blocks; /* The first tensor that is written in blocks; without one, it has no text. */
+  og_name
+      written_blocks; /* The first tensor that is written in blocks; without one, it has no text. */
   bool all_plain; /* Every tensor is empty or plain (see layout.h), which spares looking again. */
 } og_plan;
 
@@ -74,7 +76,9 @@ static inline int64_t og_lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline int64_t og_chunks_in(int64_t size) { return (size + OG_CHUNK - 1) / OG_CHUNK; }
 
-static inline int64_t og_blocks_in(int64_t size) { return size / OG_BLOCK + (size % OG_BLOCK != 0); }
+static inline int64_t og_blocks_in(int64_t size) {
+  return size / OG_BLOCK + (size % OG_BLOCK != 0);
+}
 
 /* A kernel's elements are floating, so bytes in their place are block8 or ublock8. */
 static inline bool og_is_in_blocks(const og_tensor_field *field, const og_tensor *tensor) {

@@ -73,7 +73,8 @@ enum { OG_CACHE_LINE = 64 };
 #endif
 #if defined(OG_AVX512)
 #define OG_FOR_EACH_ISA_UP_TO_avx512(define, name, ...) \
-  OG_FOR_EACH_ISA_UP_TO_avx2(define, name, __VA_ARGS__) define(name, _avx512, OG_AVX512, __VA_ARGS__)
+  OG_FOR_EACH_ISA_UP_TO_avx2(define, name, __VA_ARGS__) \
+      define(name, _avx512, OG_AVX512, __VA_ARGS__)
 #define OG_VARIANTS_UP_TO_avx512(name) {name##_baseline, name##_avx2, name##_avx512}
 #else
 #define OG_FOR_EACH_ISA_UP_TO_avx512 OG_FOR_EACH_ISA_UP_TO_avx2

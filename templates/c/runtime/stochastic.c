@@ -16,13 +16,13 @@ OG_INLINE uint16_t float_to_bfloat16(float x, uint32_t random) {
 }
 
 /* Defines a function that rounds a `real` to a multiple of a dtype's last place. */
-#define ROUNDER(name, real, integer, f, exponent_mask)                         \
-  OG_INLINE real name(real x, uint32_t random, real eps, real tiny, real max) { \
-    const real size = fabs##f(x) <= max ? fabs##f(x) : 0;                      \
-    const real power = og_from_bits##f(og_bits##f(size) & exponent_mask);      \
-    const real place = (power < tiny ? tiny : power) * eps;                    \
+#define ROUNDER(name, real, integer, f, exponent_mask)                                  \
+  OG_INLINE real name(real x, uint32_t random, real eps, real tiny, real max) {         \
+    const real size = fabs##f(x) <= max ? fabs##f(x) : 0;                               \
+    const real power = og_from_bits##f(og_bits##f(size) & exponent_mask);               \
+    const real place = (power < tiny ? tiny : power) * eps;                             \
     const integer places = ((integer)(size / place * 0x1p16f) + (integer)random) >> 16; \
-    return fabs##f(x) <= max ? copysign##f((real)places * place, x) : x;       \
+    return fabs##f(x) <= max ? copysign##f((real)places * place, x) : x;                \
   }
 
 ROUNDER(round_float, float, int32_t, f, 0x7F800000u)
@@ -45,20 +45,20 @@ OG_INLINE float double_to_float(double x, uint32_t random) {
 }
 
 /* Defines the converter that applies `name` to each value, for an instruction set. */
-#define CONVERTER(name, variant, target, to_type, from_type)                                   \
+#define CONVERTER(name, variant, target, to_type, from_type)                                     \
   target static void name##variant(void *to, const void *from, int64_t blocks, og_noise noise) { \
-    to_type *lower = to;                                                                       \
-    const from_type *in = from;                                                                \
-    for (; blocks > 0; --blocks, lower += OG_BLOCK, in += OG_BLOCK) {                          \
-      to_type *upper = lower + OG_WORDS_PER_BLOCK;                                             \
-      OG_INDEPENDENT                                                                           \
-      for (uint32_t i = 0; i < OG_WORDS_PER_BLOCK; ++i) {                                      \
-        const uint32_t word = og_noise_word(noise, i);                                         \
-        lower[i] = name(in[i], word & 0xFFFFu);                                                \
-        upper[i] = name(in[i + OG_WORDS_PER_BLOCK], word >> 16);                               \
-      }                                                                                        \
-      noise.counter += OG_WORDS_PER_BLOCK;                                                     \
-    }                                                                                          \
+    to_type *lower = to;                                                                         \
+    const from_type *in = from;                                                                  \
+    for (; blocks > 0; --blocks, lower += OG_BLOCK, in += OG_BLOCK) {                            \
+      to_type *upper = lower + OG_WORDS_PER_BLOCK;                                               \
+      OG_INDEPENDENT                                                                             \
+      for (uint32_t i = 0; i < OG_WORDS_PER_BLOCK; ++i) {                                        \
+        const uint32_t word = og_noise_word(noise, i);                                           \
+        lower[i] = name(in[i], word & 0xFFFFu);                                                  \
+        upper[i] = name(in[i + OG_WORDS_PER_BLOCK], word >> 16);                                 \
+      }                                                                                          \
+      noise.counter += OG_WORDS_PER_BLOCK;                                                       \
+    }                                                                                            \
   }
 
 OG_FOR_EACH_ISA(CONVERTER, float_to_bfloat16, uint16_t, float)

@@ -23,7 +23,7 @@ typedef struct {
   int64_t combination;
   og_loop *loop, *pair_loop; /* The second only if all operands are plain bfloat16. */
   int32_t operand_count, dummy_count;
-  og_operand operands[OG_MAX_KERNEL_TENSORS];
+  og_pass_operand operands[OG_MAX_KERNEL_TENSORS];
   void *data[OG_MAX_KERNEL_TENSORS]; /* What the loop is given, by field. */
 
   /* These differ from entry to entry. */
@@ -62,7 +62,8 @@ static void take_combination(job *work, int64_t index) {
     if (!og_row_address(plan, index, field)) absent |= OG_BIT(field);
   }
   work->combination = og_row(plan, index)[OG_COMBINATION];
-  work->site.precision = op->kernel->widening[work->combination] & ~absent ? OG_FLOAT64 : OG_FLOAT32;
+  work->site.precision =
+      op->kernel->widening[work->combination] & ~absent ? OG_FLOAT64 : OG_FLOAT32;
   const bool without_optionals = optional && !(optional & ~absent);
   const og_loops *loops = without_optionals ? &step->without_optionals : &step->loops;
   work->loop = (work->site.precision == OG_FLOAT64 ? loops->float64 : loops->float32)[isa];
@@ -78,7 +79,7 @@ static void take_combination(job *work, int64_t index) {
       continue;
     }
     const og_dtype dtype = og_row_dtype(plan, index, field);
-    og_operand *it = &work->operands[work->operand_count++];
+    og_pass_operand *it = &work->operands[work->operand_count++];
     it->field = field;
     it->read = step->reads & OG_BIT(field);
     it->written = step->writes & OG_BIT(field);
@@ -96,7 +97,7 @@ static void take_entry(job *work, int64_t index) {
     og_memory_order(og_tensor_at(plan, og_leading_field(plan->op), index), &work->site.order);
   }
   bool uses_tiles = false, fits_pairs = work->pair_loop != NULL;
-  for (og_operand *it = work->operands; it < work->operands + work->operand_count; ++it) {
+  for (og_pass_operand *it = work->operands; it < work->operands + work->operand_count; ++it) {
     const uintptr_t address = (uintptr_t)row[OG_ADDRESSES + it->field];
     it->address = (char *)address;
     it->misaligned = (address & (uintptr_t)(it->itemsize - 1)) != 0;
@@ -121,7 +122,7 @@ static const uintptr_t *look_ahead(const job *work, int64_t start, uintptr_t *ah
   const int64_t lead = work->operand_count > 1 ? OG_LANES : 2 * OG_LANES; /* One goes by faster. */
   const int64_t beyond = start + og_lesser(lead - work->site.size, 0);
   for (int32_t i = 0; i < work->operand_count; ++i) {
-    const og_operand *it = &work->operands[i];
+    const og_pass_operand *it = &work->operands[i];
     if (it->scattered) {
       ahead[i] = (uintptr_t)it->tile;
     } else if (beyond < 0) {
@@ -141,8 +142,8 @@ static void run(job *work, int64_t start, int64_t count, bool in_pairs) {
   uintptr_t addresses[OG_MAX_KERNEL_TENSORS];
   const uintptr_t *ahead = work->pass->prefetches ? look_ahead(work, start, addresses) : NULL;
   const bool tiled = work->uses_tiles && !in_pairs;
-  const og_operand *end = work->operands + work->operand_count;
-  for (const og_operand *it = work->operands; it < end; ++it) {
+  const og_pass_operand *end = work->operands + work->operand_count;
+  for (const og_pass_operand *it = work->operands; it < end; ++it) {
     work->data[it->field] = tiled && it->tile ? it->tile : it->address + start * it->itemsize;
     if (tiled && it->tile && it->read) og_load_tile(it, &work->site, start, count);
   }
@@ -151,9 +152,9 @@ static void run(job *work, int64_t start, int64_t count, bool in_pairs) {
   } else {
     work->loop(&work->entry, work->data, work->tile_lanes, ahead, count);
   }
-  for (const og_operand *it = work->operands; tiled && it < end; ++it) {
- if (it->tile && it->written) og_store_tile(it, &work->site, start, count);
-}
+  for (const og_pass_operand *it = work->operands; tiled && it < end; ++it) {
+    if (it->tile && it->written) og_store_tile(it, &work->site, start, count);
+  }
 }
 
 /* The most elements that one call of the loop may take. */

@@ -153,15 +153,19 @@ static bool may_be_in_blocks(const og_op *op, int32_t field) {
 }
 
 static og_status check_blocks(og_plan *plan, int32_t field, int64_t entry, int32_t leader) {
-  const og_tensor *tensor = og_tensor_at(plan, field, entry), *lead = og_tensor_at(plan, leader, entry);
+  const og_tensor *tensor = og_tensor_at(plan, field, entry),
+                  *lead = og_tensor_at(plan, leader, entry);
   const uint64_t bytes = (uint64_t)og_blocks_in(og_size(lead)) * (OG_BLOCK + 1);
   if (tensor->ndim != 1 || (uint64_t)tensor->shape[0] != bytes) {
-    return REFUSE_BESIDE(og_tensor_name(plan, leader, entry),
-                         "@ has shape %s, but in 8-bit blocks it must have shape (%llu,), since @ has shape %s",
-                         og_shape_text(tensor).text, (unsigned long long)bytes, og_shape_text(lead).text);
+    return REFUSE_BESIDE(
+        og_tensor_name(plan, leader, entry),
+        "@ has shape %s, but in 8-bit blocks it must have shape (%llu,), since @ has shape %s",
+        og_shape_text(tensor).text, (unsigned long long)bytes, og_shape_text(lead).text);
   }
-  if (bytes > 0 && og_stride(tensor, 0) != 1) return REFUSE("@ is strided, but 8-bit blocks must be contiguous");
-  if (plan->op->tensors[field].access != OG_IN && !plan->written_blocks.text) plan->written_blocks = THIS;
+  if (bytes > 0 && og_stride(tensor, 0) != 1)
+    return REFUSE("@ is strided, but 8-bit blocks must be contiguous");
+  if (plan->op->tensors[field].access != OG_IN && !plan->written_blocks.text)
+    plan->written_blocks = THIS;
   return OG_OK;
 }
 

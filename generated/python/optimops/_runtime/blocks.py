@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,6 @@ BLOCK = 32
 """The elements that share a scale."""
 NAMES = {"int8": "block8", "uint8": "ublock8"}
 """What a kernel's per-element tensor holds if it has one of these dtypes."""
-
-Bytes: TypeAlias = NDArray[np.int8 | np.uint8]
 
 _LEAST_SCALE = 16
 _LARGEST = 1.875 * 2.0**127
@@ -34,7 +31,7 @@ def _units(dtype: str) -> NDArray[np.float64]:
     return np.append(finite, [np.inf, np.nan])
 
 
-def decode(blocks: Bytes, size: int) -> NDArray[np.float32]:
+def decode(blocks: NDArray[np.generic], size: int) -> NDArray[np.float32]:
     """The first `size` values of a flat int8 or uint8 array."""
     units = _units(blocks.dtype.name)
     values = np.resize(np.append(units, -units), 256).astype(np.float32)
@@ -46,7 +43,9 @@ def decode(blocks: Bytes, size: int) -> NDArray[np.float32]:
     return decoded.reshape(-1)[:size]
 
 
-def encode(values: NDArray[np.floating], dtype: str, noise: NDArray[np.uint16] | None) -> Bytes:
+def encode(
+    values: NDArray[np.generic], dtype: str, noise: NDArray[np.uint16] | None
+) -> NDArray[np.generic]:
     """Flat values as blocks of `dtype`, int8 or uint8. Without `noise` they round to nearest."""
     units, padding = _units(dtype), (0, -values.size % BLOCK)
     nan, finite = len(units) - 1, units[:-2]

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "27ee35f253c6af76",
+    "(runtime)": "591f3d643b1a1855",
     "(impl)": "e3b0c44298fc1c14",
     "adam": "04471cc285e758b1",
     "adamw": "9de5bd62c7b90527",

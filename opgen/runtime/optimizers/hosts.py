@@ -1,0 +1,29 @@
+"""What the two families of classes, with and without torch, each know about their tensors."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Host(ABC, Generic[T]):
+    @abstractmethod
+    def dtype(self, tensor: T) -> str: ...
+
+    @abstractmethod
+    def shape(self, tensor: T) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def layout(self, tensor: T) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
+        """The shape and the strides of the part that this process holds."""
+
+    @abstractmethod
+    def make(self, weight: T, dtype: str, value: T | float) -> T:
+        """A new tensor beside the weight and in its layout, filled from a number or a tensor."""
+
+    def local(self, tensors: Sequence[object]) -> Sequence[object]:
+        """The parts of the tensors that this process holds."""
+        return tensors
