@@ -19,7 +19,6 @@ endif()
 enable_language(C)
 
 set(sources
-  src/runtime/blocks.c
   src/runtime/claims.c
   src/runtime/convert.c
   src/runtime/cpu.c
@@ -28,20 +27,20 @@ set(sources
   src/runtime/hand_written.c
   src/runtime/layout.c
   src/runtime/machine.c
-  src/runtime/operands.c
   src/runtime/overlap.c
   src/runtime/params.c
   src/runtime/plan.c
-  src/runtime/stochastic.c
   src/runtime/sweep.c
   src/runtime/tensors.c
   src/runtime/threads.c
   src/abi.c
   src/api.c
+  src/kernels/adadelta.c
+  src/kernels/adagrad.c
   src/kernels/adam.c
+  src/kernels/adamax.c
   src/kernels/adamw.c
-  src/kernels/decode_block8.c
-  src/kernels/encode_block8.c
+  src/kernels/asgd.c
   src/kernels/lamb.c
   src/kernels/lars.c
   src/kernels/lion.c
@@ -49,7 +48,11 @@ set(sources
   src/kernels/multi_sgd_mom_update.c
   src/kernels/multi_sgd_update.c
   src/kernels/multi_sum_sq.c
+  src/kernels/nadam.c
   src/kernels/preloaded_multi_sgd_mom_update.c
+  src/kernels/radam.c
+  src/kernels/rmsprop.c
+  src/kernels/rprop.c
   src/kernels/sgd.c
   src/kernels/adam_in_class.c
   src/kernels/adamw_in_class.c

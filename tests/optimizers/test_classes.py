@@ -11,7 +11,7 @@ import pytest
 from optimops import optim
 from tests.library.support import ones, refused, run_python
 
-from .support import arrays, changes_nothing, every_optimizer, fullest, snapshot, train
+from .support import arrays, changes_nothing, every_optimizer, fullest, rates, snapshot, train
 
 W = np.ones(2, "float32")
 
@@ -37,7 +37,7 @@ def test_a_step_without_any_gradient_makes_no_call(calls):
 
 @every_optimizer
 def test_465_groups_that_differ_in_lr_and_decay_are_one_call(name, calls):
-    groups = [{"params": ones(2), "lr": i / 465, "weight_decay": i / 999} for i in range(465)]
+    groups = [{"params": ones(2)} | rates(name, i / 465, i / 999) for i in range(465)]
     fullest(name, groups).step([W] * 465)
     assert calls == [465]
 
@@ -243,7 +243,7 @@ def test_steps_allocate_the_state_and_nothing_else_of_its_size(name):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    state = {"AdamW": 4, "Adam": 4, "LAMB": 2}.get(name, 1) * 4 * weight.size
+    state = sum(it.nbytes for it in optimizer.state[0].values() if isinstance(it, np.ndarray))
     assert state <= peak < state + weight.nbytes / 4
 
 

@@ -52,9 +52,9 @@ class RoundingKeys(NamedTuple):
         return dict(zip(self, rounding, strict=False)) if rounding else {}
 
     def loaded(self, saved: Mapping[str, object], own: Mapping[str, object]) -> dict[str, object]:
-        """The saved options. Where they say nothing of low precision, the group keeps its own."""
+        """The saved options. But a group keeps its blocks, and the rounding that they leave open."""
         options = {key: own[key] for key in self if key in own} | dict(saved)
-        if saved.get("state_dtype") is None and own.get("state_dtype") == BLOCKS:
+        if own.get("state_dtype") == BLOCKS:
             options["state_dtype"] = BLOCKS
         return options
 

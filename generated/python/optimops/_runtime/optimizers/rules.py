@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import blocks
 from ..calls import Call
 from ..for_numpy import numpy_dtype
 from ..frameworks import is_tensor
@@ -20,8 +19,6 @@ from ..operators import Operator
 from ..refusals import Mention, reworded
 from ..tables import DTYPES
 from ..values import is_sequence
-from .block_state import ORDER
-from .low_precision import BLOCKS, COUNT, Rounding, RoundingKeys
 
 Group: TypeAlias = Mapping[str, Any]
 """Its weights under "params", a value for each option, and "state_dtype"."""
@@ -32,6 +29,10 @@ REQUIRED = object()
 
 SCHEDULED = ("lr", "momentum", "betas")
 """The options that torch's schedulers set. One that has run to its end may have overshot."""
+
+
+class NotOneElementError(TypeError, ValueError):
+    """A tensor where a number belongs. torch's classes call that a ValueError."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Rule:
     """Numbers of the optimizer."""
     methods: Sequence[Method] = ()
     count: Option | None = None
+    eager_state: bool = False
+    """Whether the class for torch makes a weight's state as soon as it has the weight."""
     sees_sizes: bool = False
     """Whether it may depend on a tensor's size, so that a shard is not like a small weight."""
     reduces: bool = False
@@ -92,40 +95,9 @@ class Rule:
         return (*(option.key for option in self.options), "state_dtype")
 
     @cached_property
-    def rounding_keys(self) -> RoundingKeys:
-        return RoundingKeys.beside([*self.keys, *self.shared_keys])
-
-    @cached_property
-    def all_keys(self) -> tuple[str, ...]:
-        """Also those that a group need not have."""
-        return (*self.keys, *self.rounding_keys)
-
-    @cached_property
-    def added_fields(self) -> tuple[str, ...]:
-        """The keys that low precision may add to a weight's state."""
-        return (*[ORDER] * self.has_blocks, *[COUNT] * (self.count is None))
-
-    @cached_property
-    def has_blocks(self) -> bool:
-        return BLOCKS in self._state_dtypes
-
-    def kind_of(self, dtype: str | None) -> str | None:
-        """What `state_dtype` calls a state tensor's dtype."""
-        return BLOCKS if dtype in blocks.NAMES and self.op.has_kernel else dtype
-
-    def rounding(self, group: Group) -> Rounding | None:
-        found = self.rounding_keys.read(
-            self.name, group, self.dtype_named(group.get("state_dtype"))
-        )
-        if found and not self.op.has_kernel:
-            raise ValueError(f"{self.name}: a hand-written operator cannot round stochastically")
-        return found
-
-    @cached_property
     def fields(self) -> tuple[str, ...]:
         """The keys that a weight's state may have."""
-        own = (it.key for it in (self.count, *self.states, *self.scalars) if it)
-        return (*own, *self.added_fields)
+        return tuple(it.key for it in (self.count, *self.states, *self.scalars) if it)
 
     @cached_property
     def _depths(self) -> dict[str, int]:
@@ -165,8 +137,7 @@ class Rule:
         if missing := [key for key in self.keys if key not in group]:
             raise ValueError(f"{self.name}: a group has no option '{missing[0]}'")
         settings = {key: _plain(group[key], depth) for key, depth in self._depths.items()}
-        settings["state_dtype"] = self.dtype_named(group["state_dtype"])
-        return settings | self.rounding_keys.options(self.rounding(group))
+        return settings | {"state_dtype": self.dtype_named(group["state_dtype"])}
 
     def plain_options(
         self, group: Group, is_kept: Callable[[object], bool] = is_tensor
@@ -181,8 +152,7 @@ class Rule:
             items = [stored(item, depth - 1) for item in value]
             return items if isinstance(value, list) else tuple(items)
 
-        depths = self._depths | dict.fromkeys(self.rounding_keys, 0)
-        return {key: stored(group[key], n) for key, n in depths.items() if key in group}
+        return {key: stored(group[key], n) for key, n in self._depths.items() if key in group}
 
     def new_call(
         self, due: Sequence[State], unbounded: tuple[str, ...], method: Method | None = None
@@ -207,7 +177,8 @@ class Rule:
             values[option.param] = value = settings[option.key]
             if option.per_entry and _depth(value) > self._depths[option.key]:
                 message = f"{option.key} is a sequence, but must be one value for the group"
-                raise TypeError(f"{self.name}: {message}")
+                kind = NotOneElementError if is_tensor(group[option.key]) else TypeError
+                raise kind(f"{self.name}: {message}")
         if self.count:
             values[self.count.param] = []
         tensors: list[object] = [
@@ -246,7 +217,7 @@ class Rule:
 
     @cached_property
     def _state_dtypes(self) -> set[str | None]:
-        names = {self.kind_of(row[it.tensor]) for row in self.op.combinations for it in self.states}
+        names = {row[state.tensor] for row in self.op.combinations for state in self.states}
         return names if names and None not in names else set(DTYPES)
 
 
