@@ -105,6 +105,21 @@ static const uint8_t og_dtypes_of_adadelta[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adadelta);
@@ -135,7 +150,7 @@ static const og_op og_op_adadelta = {
   .fingerprint = UINT64_C(0x351091896bc64a0f),
   .param_count = 6, .params = og_params_of_adadelta,
   .tensor_count = 4, .tensors = og_tensors_of_adadelta,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_adadelta,
   .kernel = &OG_PRIVATE(kernel_of_adadelta),
 };
@@ -233,6 +248,21 @@ static const uint8_t og_dtypes_of_adagrad[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adagrad);
@@ -263,7 +293,7 @@ static const og_op og_op_adagrad = {
   .fingerprint = UINT64_C(0x790adf5584e6f560),
   .param_count = 7, .params = og_params_of_adagrad,
   .tensor_count = 3, .tensors = og_tensors_of_adagrad,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_adagrad,
   .kernel = &OG_PRIVATE(kernel_of_adagrad),
 };
@@ -390,6 +420,36 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adam);
@@ -401,8 +461,8 @@ static const og_op og_op_adam = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
-    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<V>>>,\n"
     "  inout masters: optional<list<tensor<M>>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
@@ -415,20 +475,21 @@ static const og_op og_op_adam = {
     "  master_weights: bool = false,\n"
     "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
-    "     or T = float64, S = float64, M = float64\n"
-    "     or T = float16, S = float16, M = float32\n"
-    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32, M = float32\n"
+    "     or T = float64, S = float64, V = float64, M = float64\n"
+    "     or T = float16, S = float16, V = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
     "  optimizer Adam(lr, betas, eps, weight_decay, amsgrad, *, maximize, decoupled_weight_decay, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
     "    state exp_avg_sq starts as 0.0\n"
     "    state max_exp_avg_sq starts as 0.0, when amsgrad\n"
     "    state master starts as the weight, when master_weights",
-  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .fingerprint = UINT64_C(0xb54b21bb35d9c94a),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 6,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam),
 };
@@ -524,6 +585,21 @@ static const uint8_t og_dtypes_of_adamax[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamax);
@@ -554,7 +630,7 @@ static const og_op og_op_adamax = {
   .fingerprint = UINT64_C(0x5612f8309a5d65eb),
   .param_count = 6, .params = og_params_of_adamax,
   .tensor_count = 4, .tensors = og_tensors_of_adamax,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_adamax,
   .kernel = &OG_PRIVATE(kernel_of_adamax),
 };
@@ -678,6 +754,36 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamw);
@@ -689,8 +795,8 @@ static const og_op og_op_adamw = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
-    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<V>>>,\n"
     "  inout masters: optional<list<tensor<M>>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
@@ -702,10 +808,11 @@ static const og_op og_op_adamw = {
     "  master_weights: bool = false,\n"
     "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
-    "     or T = float64, S = float64, M = float64\n"
-    "     or T = float16, S = float16, M = float32\n"
-    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32, M = float32\n"
+    "     or T = float64, S = float64, V = float64, M = float64\n"
+    "     or T = float16, S = float16, V = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
     "  optimizer AdamW(lr, betas, eps, weight_decay, amsgrad, *, maximize, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -715,7 +822,7 @@ static const og_op og_op_adamw = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 6,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw),
 };
@@ -805,6 +912,21 @@ static const uint8_t og_dtypes_of_asgd[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_asgd);
@@ -838,13 +960,103 @@ static const og_op og_op_asgd = {
   .fingerprint = UINT64_C(0x035f4662f54f745f),
   .param_count = 7, .params = og_params_of_asgd,
   .tensor_count = 5, .tensors = og_tensors_of_asgd,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_asgd,
   .kernel = &OG_PRIVATE(kernel_of_asgd),
 };
 
 int32_t optimops_asgd(const optimops_asgd_args *args) {
   return (int32_t)og_call(&og_op_asgd, args);
+}
+
+/* ---- decode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_decode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, values),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, blocks),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_decode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_decode_block8);
+
+static const og_op og_op_decode_block8 = {
+  .name = "decode_block8",
+  .signature =
+    "decode_block8(\n"
+    "  out values: tensor<T>,\n"
+    "  blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+  .fingerprint = UINT64_C(0x5feb38af2fe6e818),
+  .tensor_count = 2, .tensors = og_tensors_of_decode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_decode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_decode_block8),
+};
+
+int32_t optimops_decode_block8(const optimops_decode_block8_args *args) {
+  return (int32_t)og_call(&og_op_decode_block8, args);
+}
+
+/* ---- encode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_encode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, values),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, blocks),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_encode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_encode_block8);
+
+static const og_op og_op_encode_block8 = {
+  .name = "encode_block8",
+  .signature =
+    "encode_block8(\n"
+    "  values: tensor<T>,\n"
+    "  out blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+  .fingerprint = UINT64_C(0x0ea75993f0719759),
+  .tensor_count = 2, .tensors = og_tensors_of_encode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_encode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_encode_block8),
+};
+
+int32_t optimops_encode_block8(const optimops_encode_block8_args *args) {
+  return (int32_t)og_call(&og_op_encode_block8, args);
 }
 
 /* ---- lamb ---- */
@@ -935,6 +1147,33 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lamb);
@@ -946,7 +1185,7 @@ static const og_op og_op_lamb = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
     "  wds: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
@@ -954,9 +1193,10 @@ static const og_op og_op_lamb = {
     "  eps: double = 1e-06,  # above 0.0\n"
     "  adaptives: tuple<bool> = true,  # one per entry\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32\n"
-    "     or T = float64, S = float64\n"
-    "     or T = bfloat16, S = bfloat16\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32\n"
+    "     or T = float64, S = float64, V = float64\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8\n"
     "  optimizer LAMB(lr, betas, eps, weight_decay, *, adaptive)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -964,7 +1204,7 @@ static const og_op og_op_lamb = {
   .fingerprint = UINT64_C(0x14ddfdfc50fbb5a7),
   .param_count = 6, .params = og_params_of_lamb,
   .tensor_count = 4, .tensors = og_tensors_of_lamb,
-  .combination_count = 5,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lamb,
   .kernel = &OG_PRIVATE(kernel_of_lamb),
 };
@@ -1053,6 +1293,33 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lars);
@@ -1074,13 +1341,14 @@ static const og_op og_op_lars = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer LARS(lr, momentum, *, weight_decay, trust_coefficient, eps, adaptive)\n"
     "    updates weights from grads\n"
     "    state momentum_buffer starts as 0.0",
   .fingerprint = UINT64_C(0xf83d7dfea0f35dbf),
   .param_count = 6, .params = og_params_of_lars,
   .tensor_count = 3, .tensors = og_tensors_of_lars,
-  .combination_count = 5,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lars,
   .kernel = &OG_PRIVATE(kernel_of_lars),
 };
@@ -1149,6 +1417,33 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lion);
@@ -1167,13 +1462,14 @@ static const og_op og_op_lion = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer Lion(lr, betas, weight_decay)\n"
     "    updates weights from grads\n"
     "    state exp_avg starts as 0.0",
   .fingerprint = UINT64_C(0x69c9c172314710de),
   .param_count = 3, .params = og_params_of_lion,
   .tensor_count = 3, .tensors = og_tensors_of_lion,
-  .combination_count = 5,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lion,
   .kernel = &OG_PRIVATE(kernel_of_lion),
 };
@@ -1568,6 +1864,21 @@ static const uint8_t og_dtypes_of_nadam[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_nadam);
@@ -1601,7 +1912,7 @@ static const og_op og_op_nadam = {
   .fingerprint = UINT64_C(0xffe4d7ee086734ce),
   .param_count = 8, .params = og_params_of_nadam,
   .tensor_count = 5, .tensors = og_tensors_of_nadam,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_nadam,
   .kernel = &OG_PRIVATE(kernel_of_nadam),
 };
@@ -1788,6 +2099,21 @@ static const uint8_t og_dtypes_of_radam[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_radam);
@@ -1818,7 +2144,7 @@ static const og_op og_op_radam = {
   .fingerprint = UINT64_C(0x22b8e61a89840524),
   .param_count = 7, .params = og_params_of_radam,
   .tensor_count = 4, .tensors = og_tensors_of_radam,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_radam,
   .kernel = &OG_PRIVATE(kernel_of_radam),
 };
@@ -1931,6 +2257,21 @@ static const uint8_t og_dtypes_of_rmsprop[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_rmsprop);
@@ -1965,7 +2306,7 @@ static const og_op og_op_rmsprop = {
   .fingerprint = UINT64_C(0x979de897da75faa7),
   .param_count = 8, .params = og_params_of_rmsprop,
   .tensor_count = 5, .tensors = og_tensors_of_rmsprop,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_rmsprop,
   .kernel = &OG_PRIVATE(kernel_of_rmsprop),
 };
@@ -2060,6 +2401,21 @@ static const uint8_t og_dtypes_of_rprop[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_rprop);
@@ -2089,7 +2445,7 @@ static const og_op og_op_rprop = {
   .fingerprint = UINT64_C(0xbafb9ccc9ca630fd),
   .param_count = 5, .params = og_params_of_rprop,
   .tensor_count = 4, .tensors = og_tensors_of_rprop,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_rprop,
   .requirement_count = 1,
   .requirements = og_requirements_of_rprop,
@@ -2179,6 +2535,36 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_sgd);
@@ -2202,13 +2588,14 @@ static const og_op og_op_sgd = {
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float16, S = float16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer SGD(lr, momentum, dampening, weight_decay, nesterov, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state momentum_buffer starts as 0.0, when momentum",
   .fingerprint = UINT64_C(0xdfb098dee8d06535),
   .param_count = 7, .params = og_params_of_sgd,
   .tensor_count = 3, .tensors = og_tensors_of_sgd,
-  .combination_count = 6,
+  .combination_count = 36,
   .combinations = og_dtypes_of_sgd,
   .kernel = &OG_PRIVATE(kernel_of_sgd),
 };
@@ -2224,10 +2611,10 @@ extern const og_kernel OG_PRIVATE(kernel_of_adam_in_class);
 static const og_op og_op_adam_in_class = {
   .name = "adam_in_class",
   .signature = "that of optimops_adam",
-  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .fingerprint = UINT64_C(0xb54b21bb35d9c94a),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 6,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam_in_class),
 };
@@ -2242,7 +2629,7 @@ static const og_op og_op_adamw_in_class = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 6,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw_in_class),
 };
@@ -2256,6 +2643,8 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_adamax,
   &og_op_adamw,
   &og_op_asgd,
+  &og_op_decode_block8,
+  &og_op_encode_block8,
   &og_op_lamb,
   &og_op_lars,
   &og_op_lion,
@@ -2274,37 +2663,44 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) d08eef9ba63e0872",
+  "(runtime) 30f98b2ecb543164",
   "(impl) e3b0c44298fc1c14",
-  "adadelta b478e6c5dc9bdbb1",
-  "adagrad bf0a9035007823d4",
-  "adam 9e054ba6e67a7852",
-  "adamax 605bccff9ac6fdbb",
-  "adamw d0b2a8bf7770931c",
-  "asgd 1b428de89bb3217f",
-  "lamb 375e0790af5dacf5",
-  "lars 2819c18e6642542e",
-  "lion b74bb46140f285bd",
+  "adadelta d6e4dddd76a4fd18",
+  "adagrad a94360dbb01fe7de",
+  "adam e92d44feca7c5e90",
+  "adamax 4a42c066cff977c0",
+  "adamw 7cf148e50456adcc",
+  "asgd 5e9d6411f47a7adf",
+  "decode_block8 e98c8efeee786f8b",
+  "encode_block8 e1fb5415b60fd88f",
+  "lamb b59e863d2e56e1e4",
+  "lars 5599fc84ccf66714",
+  "lion a2c05b7cddeb897f",
   "multi_lars f3798ac4d0fa6a88",
   "multi_sgd_mom_update 305edacfc2a207cf",
   "multi_sgd_update 3597f6ff1f31eadc",
   "multi_sum_sq 043279aed8120da3",
-  "nadam f2faa42b1df885b7",
+  "nadam 5fd88e2b84ddc9ad",
   "preloaded_multi_sgd_mom_update 9bca40a91f2f85eb",
-  "radam 3d87c81363f827c0",
-  "rmsprop d9f6df4f1c083b8e",
-  "rprop 78195e6537638996",
-  "sgd 591b87edd5af2c6b",
-  "adam_in_class 2b32b9a3a76cd791",
-  "adamw_in_class 95b133f059f6ffe8",
+  "radam a5b89003c428a2a8",
+  "rmsprop 22baf99ff7c9a7ed",
+  "rprop 1393c0a5b64b41b6",
+  "sgd d9b6b286b9c3fa5a",
+  "adam_in_class 1fe6dd8f86a9f743",
+  "adamw_in_class 764399396a101b75",
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 19; }
+int32_t optimops_operator_count(void) { return 21; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();
   return exists ? OG_PRIVATE(operators)[index]->signature : NULL;
+}
+
+int32_t optimops_call_stochastically(const void *args, uint64_t seed, uint64_t step) {
+  const int32_t count = optimops_operator_count();
+  return (int32_t)og_call_stochastically(OG_PRIVATE(operators), count, args, seed, step);
 }
 
 const char *optimops_last_error(void) { return og_last_error(); }

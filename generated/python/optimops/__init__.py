@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from . import bind, optim
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
+from ._runtime.rounding import Stochastic
 from ._runtime.settings import (
     get_instruction_set,
     get_num_threads,
@@ -18,6 +19,7 @@ from ._runtime.settings import (
 
 __version__ = "0.1.0"
 __all__ = [
+    "Stochastic",
     "Tensor",
     "adadelta",
     "adagrad",
@@ -26,6 +28,8 @@ __all__ = [
     "adamw",
     "asgd",
     "bind",
+    "decode_block8",
+    "encode_block8",
     "get_instruction_set",
     "get_num_threads",
     "lamb",
@@ -64,6 +68,7 @@ def adadelta(
     rho: float = 0.9,
     eps: float = 1e-06,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adadelta on several weights at once.
 
@@ -82,6 +87,7 @@ def adadelta(
         rho: The decay rate of both averages. (double, at least 0.0, at most 1.0)
         eps: Added to both averages under their roots. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -91,6 +97,7 @@ def adadelta(
     _OPERATORS["adadelta"].call(
         (weights, grads, square_avgs, acc_deltas),
         (steps, lrs, wds, rho, eps, maximize),
+        rounding,
     )
 
 
@@ -106,6 +113,7 @@ def adagrad(
     initial_accumulator_value: float = 0.0,
     eps: float = 1e-10,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adagrad on several weights at once.
 
@@ -124,6 +132,7 @@ def adagrad(
         initial_accumulator_value: What the classes start the sums at. (double, at least 0.0)
         eps: Added to the denominator. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -133,6 +142,7 @@ def adagrad(
     _OPERATORS["adagrad"].call(
         (weights, grads, sums),
         (steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize),
+        rounding,
     )
 
 
@@ -154,6 +164,7 @@ def adam(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam on several weights at once.
 
@@ -166,7 +177,7 @@ def adam(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -181,14 +192,16 @@ def adam(
             (bool)
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (optional<double>, at least 0.0)
-        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<V>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, M = float32
-        T = float64, S = float64, M = float64
-        T = float16, S = float16, M = float32
-        T = bfloat16, S = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+        T = float64, S = float64, V = float64, M = float64
+        T = float16, S = float16, V = float16, M = float32
+        T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
     """
     _OPERATORS["adam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -204,6 +217,7 @@ def adam(
             master_weights,
             max_grad_norm,
         ),
+        rounding,
     )
 
 
@@ -219,6 +233,7 @@ def adamax(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-08,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adamax on several weights at once.
 
@@ -238,6 +253,7 @@ def adamax(
             0.0, below 1.0)
         eps: Added to the gradient's magnitude. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -247,6 +263,7 @@ def adamax(
     _OPERATORS["adamax"].call(
         (weights, grads, exp_avgs, exp_infs),
         (steps, lrs, wds, betas, eps, maximize),
+        rounding,
     )
 
 
@@ -267,6 +284,7 @@ def adamw(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam with decoupled weight decay on several weights at once.
 
@@ -278,7 +296,7 @@ def adamw(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -291,14 +309,16 @@ def adamw(
             (bool)
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (optional<double>, at least 0.0)
-        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<V>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, M = float32
-        T = float64, S = float64, M = float64
-        T = float16, S = float16, M = float32
-        T = bfloat16, S = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+        T = float64, S = float64, V = float64, M = float64
+        T = float16, S = float16, V = float16, M = float32
+        T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
     """
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -313,6 +333,7 @@ def adamw(
             master_weights,
             max_grad_norm,
         ),
+        rounding,
     )
 
 
@@ -330,6 +351,7 @@ def asgd(
     alpha: float = 0.75,
     t0: float = 1000000.0,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of averaged stochastic gradient descent on several weights at once.
 
@@ -351,6 +373,7 @@ def asgd(
         alpha: The power with which the rate falls. (double)
         t0: The step after which averaging starts. (double)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -360,6 +383,62 @@ def asgd(
     _OPERATORS["asgd"].call(
         (weights, grads, axs, etas, mus),
         (steps, lrs, wds, lambd, alpha, t0, maximize),
+        rounding,
+    )
+
+
+def decode_block8(
+    values: Tensor,
+    blocks: Tensor,
+    *,
+    rounding: Stochastic | None = None,
+) -> NewTensor:
+    """Gives the values of 8-bit blocks, such as an optimizer's state.
+
+    Args:
+        values: In the shape and layout of those that were coded. (tensor<T>)
+        blocks: int8 for block8, and uint8 for ublock8. (tensor<B>)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, B = block8|ublock8
+
+    Returns:
+        values
+    """
+    return _OPERATORS["decode_block8"].call(
+        (values, blocks),
+        (),
+        rounding,
+    )
+
+
+def encode_block8(
+    values: Tensor,
+    *,
+    blocks: Tensor | None = None,
+    rounding: Stochastic | None = None,
+) -> NewTensor:
+    """Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+
+    The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8,
+    and uint8 for ublock8, in which a negative value becomes NaN.
+
+    Args:
+        values: Taken in the order in which they lie in memory. (tensor<T>)
+        blocks: block8 unless it is passed. (tensor<B>)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, B = block8|ublock8
+
+    Returns:
+        blocks
+    """
+    return _OPERATORS["encode_block8"].call(
+        (values, blocks),
+        (),
+        rounding,
     )
 
 
@@ -375,6 +454,7 @@ def lamb(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-06,
     adaptives: bool | Sequence[bool] = True,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LAMB on several weights at once.
 
@@ -386,7 +466,7 @@ def lamb(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -395,15 +475,18 @@ def lamb(
         eps: Added to the denominator. (double, above 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32
-        T = float64, S = float64
-        T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = float32, V = float32
+        T = float64, S = float64, V = float64
+        T = bfloat16, S = bfloat16, V = bfloat16
+        T = float32|float16|bfloat16, S = block8, V = ublock8
     """
     _OPERATORS["lamb"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, adaptives),
+        rounding,
     )
 
 
@@ -418,6 +501,7 @@ def lars(
     trust_coefficient: float = 0.001,
     eps: float = 0.0,
     adaptives: bool | Sequence[bool] = True,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LARS on several weights at once.
 
@@ -437,15 +521,18 @@ def lars(
         eps: Added to the trust ratio's denominator. (double, at least 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["lars"].call(
         (weights, grads, momentum_buffers),
         (lrs, wds, momentum, trust_coefficient, eps, adaptives),
+        rounding,
     )
 
 
@@ -457,6 +544,7 @@ def lion(
     lrs: float | Sequence[float] = 0.0001,
     wds: float | Sequence[float] = 0.0,
     betas: Sequence[float] = (0.9, 0.99),
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Lion on several weights at once.
 
@@ -471,15 +559,18 @@ def lion(
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
         betas: The momentum's share in the update, and in the next momentum. (tuple<double>, length
             2, at least 0.0, at most 1.0)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["lion"].call(
         (weights, grads, exp_avgs),
         (lrs, wds, betas),
+        rounding,
     )
 
 
@@ -493,6 +584,7 @@ def multi_lars(
     eps: float,
     rescale_grad: float = 1.0,
     out: Tensor | None = None,
+    rounding: Stochastic | None = None,
 ) -> NewTensor:
     """Scale each layer's learning rate by its LARS trust ratio.
 
@@ -508,6 +600,7 @@ def multi_lars(
         eps: Added to the denominator. (float)
         rescale_grad: Multiplies the gradients' norms. (float)
         out: The scaled learning rates. May be lrs itself. (tensor<T>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -518,6 +611,7 @@ def multi_lars(
     return _OPERATORS["multi_lars"].call(
         (lrs, weights_sum_sq, grads_sum_sq, wds, out),
         (eta, eps, rescale_grad),
+        rounding,
     )
 
 
@@ -531,6 +625,7 @@ def multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of SGD with momentum on several weights at once.
 
@@ -545,6 +640,7 @@ def multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -555,6 +651,7 @@ def multi_sgd_mom_update(
     _OPERATORS["multi_sgd_mom_update"].call(
         (weights, grads, moms),
         (lrs, wds, momentum, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -566,6 +663,7 @@ def multi_sgd_update(
     wds: float | Sequence[float],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -578,6 +676,7 @@ def multi_sgd_update(
         wds: One weight decay per weight. (tuple<float>, one per entry)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -585,6 +684,7 @@ def multi_sgd_update(
     _OPERATORS["multi_sgd_update"].call(
         (weights, grads),
         (lrs, wds, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -628,6 +728,7 @@ def nadam(
     momentum_decay: float = 0.004,
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of NAdam on several weights at once.
 
@@ -651,6 +752,7 @@ def nadam(
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
             (bool)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -669,6 +771,7 @@ def nadam(
             decoupled_weight_decay,
             maximize,
         ),
+        rounding,
     )
 
 
@@ -682,6 +785,7 @@ def preloaded_multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """multi_sgd_mom_update with its learning rates and decays in tensors.
 
@@ -696,6 +800,7 @@ def preloaded_multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, R = float32|float64
@@ -706,6 +811,7 @@ def preloaded_multi_sgd_mom_update(
     _OPERATORS["preloaded_multi_sgd_mom_update"].call(
         (weights, grads, moms, lrs, wds),
         (momentum, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -722,6 +828,7 @@ def radam(
     eps: float = 1e-08,
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of RAdam on several weights at once.
 
@@ -742,6 +849,7 @@ def radam(
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
             (bool)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -751,6 +859,7 @@ def radam(
     _OPERATORS["radam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize),
+        rounding,
     )
 
 
@@ -769,6 +878,7 @@ def rmsprop(
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
     grad_avgs: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of RMSprop on several weights at once.
 
@@ -791,6 +901,7 @@ def rmsprop(
         momentum_buffers: For a momentum other than 0. Start them at zero.
             (optional<list<tensor<S>>>)
         grad_avgs: For centered. Start them at zero. (optional<list<tensor<S>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -800,6 +911,7 @@ def rmsprop(
     _OPERATORS["rmsprop"].call(
         (weights, grads, square_avgs, momentum_buffers, grad_avgs),
         (steps, lrs, wds, alpha, eps, momentum, centered, maximize),
+        rounding,
     )
 
 
@@ -814,6 +926,7 @@ def rprop(
     etas: Sequence[float] = (0.5, 1.2),
     step_sizes: Sequence[float] = (1e-06, 50.0),
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of resilient backpropagation on several weights at once.
 
@@ -833,6 +946,7 @@ def rprop(
             length 2, above 0.0)
         step_sizes: The smallest and the largest step size. (tuple<double>, length 2)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -845,6 +959,7 @@ def rprop(
     _OPERATORS["rprop"].call(
         (weights, grads, prevs, sizes),
         (steps, lrs, etas, step_sizes, maximize),
+        rounding,
     )
 
 
@@ -860,6 +975,7 @@ def sgd(
     nesterov: bool = False,
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -879,14 +995,17 @@ def sgd(
         nesterov: Use Nesterov's momentum. (bool)
         maximize: Climb the gradient instead of descending it. (bool)
         momentum_buffers: For a momentum other than 0. (optional<list<tensor<S>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
         T = float16, S = float16
+        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["sgd"].call(
         (weights, grads, momentum_buffers),
         (steps, lrs, wds, momentum, dampening, nesterov, maximize),
+        rounding,
     )

@@ -12,8 +12,8 @@ static void double_to_odd_float(void *to, const void *from, int64_t count) {
   for (int64_t i = 0; i < count; ++i) ((float *)to)[i] = og_odd_float(((const double *)from)[i]);
 }
 
-void og_pick_converters(og_pass_operand *it, const og_plan *plan, og_dtype dtype, og_dtype precision,
-                        og_isa isa) {
+void og_pick_converters(og_pass_operand *it, const og_plan *plan, og_dtype dtype,
+                        og_dtype precision, og_isa isa) {
   const bool in_blocks = dtype == OG_BLOCK8 || dtype == OG_UBLOCK8;
   const bool converts = (in_blocks ? OG_FLOAT32 : dtype) != precision;
   const bool is_stochastic = it->written && plan->storage.stochastic >> it->field & 1;
@@ -73,7 +73,8 @@ static int64_t pad(const og_pass_operand *it, const og_site *site, int64_t count
   return blocks;
 }
 
-static void store_blocks(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count) {
+static void store_blocks(const og_pass_operand *it, const og_site *site, int64_t start,
+                         int64_t count) {
   const int64_t blocks = pad(it, site, count);
   if (it->narrow) it->narrow(site->spare_tile, it->tile, blocks * OG_BLOCK);
   it->encode(codes_at(it, start), scales_at(it, site, start),

@@ -48,8 +48,8 @@ typedef struct {
 } og_site;
 
 /* `it` has its field, and knows whether it is read and written. */
-void og_pick_converters(og_pass_operand *it, const og_plan *plan, og_dtype dtype, og_dtype precision,
-                        og_isa isa);
+void og_pick_converters(og_pass_operand *it, const og_plan *plan, og_dtype dtype,
+                        og_dtype precision, og_isa isa);
 
 /* `start` is a multiple of OG_TILE_ELEMENTS, unless the tensor is rounded to nearest. */
 void og_load_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count);

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from .native import extension
 from .outputs import allocate, twin_of
 from .protocols import NewTensor
 from .refusals import Refusal, wrong_type
+from .rounding import Stochastic
 from .values import is_sequence
 from .views import View
 
@@ -36,10 +38,36 @@ class Operator:
     def __post_init__(self) -> None:
         extension()  # A native library that is missing or stale is refused on import.
 
-    def call(self, tensors: Sequence[object], values: Sequence[object]) -> NewTensor:
+<<<<<<< HEAD
+    def call(
+        self,
+        tensors: Sequence[object],
+        values: Sequence[object],
+        rounding: Stochastic | None = None,
+    ) -> NewTensor:
         plan = extension().Plan(self.index, self)
+        if rounding is not None:
+            return Call(self, plan).run_rounding(tensors, values, rounding)
         outputs = plan.call(tensors, self.for_c(values))
         return Call(self, plan).run_in_python() if outputs is NotImplemented else outputs
+=======
+    def call(self, tensors: Sequence[object], values: Sequence[object]) -> NewTensor:
+        try:
+            plan = self._idle_plans.pop()  # So no other thread, and no nested call, can have it.
+        except IndexError:
+            plan = extension().Plan(self.index, self)
+        try:
+            outputs = plan.call(tensors, self.for_c(values))
+            return Call(self, plan).run_in_python() if outputs is NotImplemented else outputs
+        finally:
+            plan.release()
+            self._idle_plans.append(plan)
+
+    @cached_property
+    def _idle_plans(self) -> deque[Plan]:
+        """The last call's plan, which holds no tensor. The next call often has the same ones."""
+        return deque(maxlen=1)
+>>>>>>> main
 
     def bind(self, tensors: Sequence[object]) -> BoundCall:
         return BoundCall(self, tensors)
@@ -94,6 +122,6 @@ class Operator:
 
     @staticmethod
     def suggested_threads() -> int:
-        """torch keeps one count for all threads, where OpenMP has one for each."""
+        """What torch itself would use on this thread. OpenMP's own count is unset on a new one."""
         get_count = getattr(sys.modules.get("torch"), "get_num_threads", None)
         return int(get_count()) if get_count else 0
