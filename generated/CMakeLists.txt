@@ -19,7 +19,6 @@ endif()
 enable_language(C)
 
 set(sources
-  src/runtime/blocks.c
   src/runtime/claims.c
   src/runtime/convert.c
   src/runtime/cpu.c
@@ -28,11 +27,9 @@ set(sources
   src/runtime/hand_written.c
   src/runtime/layout.c
   src/runtime/machine.c
-  src/runtime/operands.c
   src/runtime/overlap.c
   src/runtime/params.c
   src/runtime/plan.c
-  src/runtime/stochastic.c
   src/runtime/sweep.c
   src/runtime/tensors.c
   src/runtime/threads.c
@@ -44,8 +41,6 @@ set(sources
   src/kernels/adamax.c
   src/kernels/adamw.c
   src/kernels/asgd.c
-  src/kernels/decode_block8.c
-  src/kernels/encode_block8.c
   src/kernels/lamb.c
   src/kernels/lars.c
   src/kernels/lion.c
@@ -110,7 +105,9 @@ if(MSVC)
 else()
   target_compile_options(optimops PRIVATE
     $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-fast-math -ffp-contract=off -fno-math-errno
-    -fno-trapping-math -fno-strict-aliasing $<$<C_COMPILER_ID:GNU>:-fexcess-precision=fast>)
+    -fno-trapping-math -fno-strict-aliasing $<$<C_COMPILER_ID:GNU>:-fexcess-precision=fast>
+    # Or GCC turns a loop's selects on the same few conditions into branches, and leaves it scalar.
+    $<$<C_COMPILER_ID:GNU>:-fno-thread-jumps>)
   if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86|AMD64")
     target_compile_options(optimops PRIVATE -msse2 -mfpmath=sse)
   endif()

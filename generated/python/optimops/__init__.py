@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from . import bind, optim
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
-from ._runtime.rounding import Stochastic
 from ._runtime.settings import (
     get_instruction_set,
     get_num_threads,
@@ -19,7 +18,6 @@ from ._runtime.settings import (
 
 __version__ = "0.1.0"
 __all__ = [
-    "Stochastic",
     "Tensor",
     "adadelta",
     "adagrad",
@@ -28,8 +26,6 @@ __all__ = [
     "adamw",
     "asgd",
     "bind",
-    "decode_block8",
-    "encode_block8",
     "get_instruction_set",
     "get_num_threads",
     "lamb",
@@ -68,7 +64,6 @@ def adadelta(
     rho: float = 0.9,
     eps: float = 1e-06,
     maximize: bool = False,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adadelta on several weights at once.
 
@@ -87,7 +82,6 @@ def adadelta(
         rho: The decay rate of both averages. (double, at least 0.0, at most 1.0)
         eps: Added to both averages under their roots. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -97,7 +91,6 @@ def adadelta(
     _OPERATORS["adadelta"].call(
         (weights, grads, square_avgs, acc_deltas),
         (steps, lrs, wds, rho, eps, maximize),
-        rounding,
     )
 
 
@@ -113,7 +106,6 @@ def adagrad(
     initial_accumulator_value: float = 0.0,
     eps: float = 1e-10,
     maximize: bool = False,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adagrad on several weights at once.
 
@@ -132,7 +124,6 @@ def adagrad(
         initial_accumulator_value: What the classes start the sums at. (double, at least 0.0)
         eps: Added to the denominator. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -142,7 +133,6 @@ def adagrad(
     _OPERATORS["adagrad"].call(
         (weights, grads, sums),
         (steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize),
-        rounding,
     )
 
 
@@ -164,7 +154,6 @@ def adam(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam on several weights at once.
 
@@ -177,7 +166,7 @@ def adam(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -192,16 +181,14 @@ def adam(
             (bool)
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (optional<double>, at least 0.0)
-        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<V>>>)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, V = float32, M = float32
-        T = float64, S = float64, V = float64, M = float64
-        T = float16, S = float16, V = float16, M = float32
-        T = bfloat16, S = bfloat16, V = bfloat16, M = float32
-        T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+        T = float32|float16|bfloat16, S = float32, M = float32
+        T = float64, S = float64, M = float64
+        T = float16, S = float16, M = float32
+        T = bfloat16, S = bfloat16, M = float32
     """
     _OPERATORS["adam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -217,7 +204,6 @@ def adam(
             master_weights,
             max_grad_norm,
         ),
-        rounding,
     )
 
 
@@ -233,7 +219,6 @@ def adamax(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-08,
     maximize: bool = False,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adamax on several weights at once.
 
@@ -253,7 +238,6 @@ def adamax(
             0.0, below 1.0)
         eps: Added to the gradient's magnitude. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -263,7 +247,6 @@ def adamax(
     _OPERATORS["adamax"].call(
         (weights, grads, exp_avgs, exp_infs),
         (steps, lrs, wds, betas, eps, maximize),
-        rounding,
     )
 
 
@@ -284,7 +267,6 @@ def adamw(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam with decoupled weight decay on several weights at once.
 
@@ -296,7 +278,7 @@ def adamw(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -309,16 +291,14 @@ def adamw(
             (bool)
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (optional<double>, at least 0.0)
-        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<V>>>)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, V = float32, M = float32
-        T = float64, S = float64, V = float64, M = float64
-        T = float16, S = float16, V = float16, M = float32
-        T = bfloat16, S = bfloat16, V = bfloat16, M = float32
-        T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+        T = float32|float16|bfloat16, S = float32, M = float32
+        T = float64, S = float64, M = float64
+        T = float16, S = float16, M = float32
+        T = bfloat16, S = bfloat16, M = float32
     """
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -333,7 +313,6 @@ def adamw(
             master_weights,
             max_grad_norm,
         ),
-        rounding,
     )
 
 
@@ -351,7 +330,6 @@ def asgd(
     alpha: float = 0.75,
     t0: float = 1000000.0,
     maximize: bool = False,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of averaged stochastic gradient descent on several weights at once.
 
@@ -373,7 +351,6 @@ def asgd(
         alpha: The power with which the rate falls. (double)
         t0: The step after which averaging starts. (double)
         maximize: Climb the gradient instead of descending it. (bool)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -383,62 +360,6 @@ def asgd(
     _OPERATORS["asgd"].call(
         (weights, grads, axs, etas, mus),
         (steps, lrs, wds, lambd, alpha, t0, maximize),
-        rounding,
-    )
-
-
-def decode_block8(
-    values: Tensor,
-    blocks: Tensor,
-    *,
-    rounding: Stochastic | None = None,
-) -> NewTensor:
-    """Gives the values of 8-bit blocks, such as an optimizer's state.
-
-    Args:
-        values: In the shape and layout of those that were coded. (tensor<T>)
-        blocks: int8 for block8, and uint8 for ublock8. (tensor<B>)
-        rounding: Round the elements stochastically, not to nearest.
-
-    Dtypes:
-        T = float32|float16|bfloat16, B = block8|ublock8
-
-    Returns:
-        values
-    """
-    return _OPERATORS["decode_block8"].call(
-        (values, blocks),
-        (),
-        rounding,
-    )
-
-
-def encode_block8(
-    values: Tensor,
-    *,
-    blocks: Tensor | None = None,
-    rounding: Stochastic | None = None,
-) -> NewTensor:
-    """Codes values as 8-bit blocks. The call must ask for stochastic rounding.
-
-    The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8,
-    and uint8 for ublock8, in which a negative value becomes NaN.
-
-    Args:
-        values: Taken in the order in which they lie in memory. (tensor<T>)
-        blocks: block8 unless it is passed. (tensor<B>)
-        rounding: Round the elements stochastically, not to nearest.
-
-    Dtypes:
-        T = float32|float16|bfloat16, B = block8|ublock8
-
-    Returns:
-        blocks
-    """
-    return _OPERATORS["encode_block8"].call(
-        (values, blocks),
-        (),
-        rounding,
     )
 
 
@@ -454,7 +375,6 @@ def lamb(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-06,
     adaptives: bool | Sequence[bool] = True,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LAMB on several weights at once.
 
@@ -466,7 +386,7 @@ def lamb(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -475,18 +395,15 @@ def lamb(
         eps: Added to the denominator. (double, above 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, V = float32
-        T = float64, S = float64, V = float64
-        T = bfloat16, S = bfloat16, V = bfloat16
-        T = float32|float16|bfloat16, S = block8, V = ublock8
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
     """
     _OPERATORS["lamb"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, adaptives),
-        rounding,
     )
 
 
@@ -501,7 +418,6 @@ def lars(
     trust_coefficient: float = 0.001,
     eps: float = 0.0,
     adaptives: bool | Sequence[bool] = True,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LARS on several weights at once.
 
@@ -521,18 +437,15 @@ def lars(
         eps: Added to the trust ratio's denominator. (double, at least 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
-        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["lars"].call(
         (weights, grads, momentum_buffers),
         (lrs, wds, momentum, trust_coefficient, eps, adaptives),
-        rounding,
     )
 
 
@@ -544,7 +457,6 @@ def lion(
     lrs: float | Sequence[float] = 0.0001,
     wds: float | Sequence[float] = 0.0,
     betas: Sequence[float] = (0.9, 0.99),
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Lion on several weights at once.
 
@@ -559,18 +471,15 @@ def lion(
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
         betas: The momentum's share in the update, and in the next momentum. (tuple<double>, length
             2, at least 0.0, at most 1.0)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
-        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["lion"].call(
         (weights, grads, exp_avgs),
         (lrs, wds, betas),
-        rounding,
     )
 
 
@@ -584,7 +493,6 @@ def multi_lars(
     eps: float,
     rescale_grad: float = 1.0,
     out: Tensor | None = None,
-    rounding: Stochastic | None = None,
 ) -> NewTensor:
     """Scale each layer's learning rate by its LARS trust ratio.
 
@@ -600,7 +508,6 @@ def multi_lars(
         eps: Added to the denominator. (float)
         rescale_grad: Multiplies the gradients' norms. (float)
         out: The scaled learning rates. May be lrs itself. (tensor<T>)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -611,7 +518,6 @@ def multi_lars(
     return _OPERATORS["multi_lars"].call(
         (lrs, weights_sum_sq, grads_sum_sq, wds, out),
         (eta, eps, rescale_grad),
-        rounding,
     )
 
 
@@ -625,7 +531,6 @@ def multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of SGD with momentum on several weights at once.
 
@@ -640,7 +545,6 @@ def multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -651,7 +555,6 @@ def multi_sgd_mom_update(
     _OPERATORS["multi_sgd_mom_update"].call(
         (weights, grads, moms),
         (lrs, wds, momentum, rescale_grad, clip_gradient),
-        rounding,
     )
 
 
@@ -663,7 +566,6 @@ def multi_sgd_update(
     wds: float | Sequence[float],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -676,7 +578,6 @@ def multi_sgd_update(
         wds: One weight decay per weight. (tuple<float>, one per entry)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -684,7 +585,6 @@ def multi_sgd_update(
     _OPERATORS["multi_sgd_update"].call(
         (weights, grads),
         (lrs, wds, rescale_grad, clip_gradient),
-        rounding,
     )
 
 
@@ -728,7 +628,6 @@ def nadam(
     momentum_decay: float = 0.004,
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of NAdam on several weights at once.
 
@@ -752,7 +651,6 @@ def nadam(
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
             (bool)
         maximize: Climb the gradient instead of descending it. (bool)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -771,7 +669,6 @@ def nadam(
             decoupled_weight_decay,
             maximize,
         ),
-        rounding,
     )
 
 
@@ -785,7 +682,6 @@ def preloaded_multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    rounding: Stochastic | None = None,
 ) -> None:
     """multi_sgd_mom_update with its learning rates and decays in tensors.
 
@@ -800,7 +696,6 @@ def preloaded_multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, R = float32|float64
@@ -811,7 +706,6 @@ def preloaded_multi_sgd_mom_update(
     _OPERATORS["preloaded_multi_sgd_mom_update"].call(
         (weights, grads, moms, lrs, wds),
         (momentum, rescale_grad, clip_gradient),
-        rounding,
     )
 
 
@@ -828,7 +722,6 @@ def radam(
     eps: float = 1e-08,
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of RAdam on several weights at once.
 
@@ -849,7 +742,6 @@ def radam(
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
             (bool)
         maximize: Climb the gradient instead of descending it. (bool)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -859,7 +751,6 @@ def radam(
     _OPERATORS["radam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize),
-        rounding,
     )
 
 
@@ -878,7 +769,6 @@ def rmsprop(
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
     grad_avgs: Sequence[Tensor] | None = None,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of RMSprop on several weights at once.
 
@@ -901,7 +791,6 @@ def rmsprop(
         momentum_buffers: For a momentum other than 0. Start them at zero.
             (optional<list<tensor<S>>>)
         grad_avgs: For centered. Start them at zero. (optional<list<tensor<S>>>)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -911,7 +800,6 @@ def rmsprop(
     _OPERATORS["rmsprop"].call(
         (weights, grads, square_avgs, momentum_buffers, grad_avgs),
         (steps, lrs, wds, alpha, eps, momentum, centered, maximize),
-        rounding,
     )
 
 
@@ -926,7 +814,6 @@ def rprop(
     etas: Sequence[float] = (0.5, 1.2),
     step_sizes: Sequence[float] = (1e-06, 50.0),
     maximize: bool = False,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of resilient backpropagation on several weights at once.
 
@@ -946,7 +833,6 @@ def rprop(
             length 2, above 0.0)
         step_sizes: The smallest and the largest step size. (tuple<double>, length 2)
         maximize: Climb the gradient instead of descending it. (bool)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -959,7 +845,6 @@ def rprop(
     _OPERATORS["rprop"].call(
         (weights, grads, prevs, sizes),
         (steps, lrs, etas, step_sizes, maximize),
-        rounding,
     )
 
 
@@ -975,7 +860,6 @@ def sgd(
     nesterov: bool = False,
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
-    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -995,17 +879,14 @@ def sgd(
         nesterov: Use Nesterov's momentum. (bool)
         maximize: Climb the gradient instead of descending it. (bool)
         momentum_buffers: For a momentum other than 0. (optional<list<tensor<S>>>)
-        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
         T = float16, S = float16
-        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["sgd"].call(
         (weights, grads, momentum_buffers),
         (steps, lrs, wds, momentum, dampening, nesterov, maximize),
-        rounding,
     )

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
-from ._runtime.rounding import Stochastic
 
 
 class adadelta:
@@ -36,9 +35,8 @@ class adadelta:
         rho: float = 0.9,
         eps: float = 1e-06,
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, rho, eps, maximize), rounding)
+        self._call((steps, lrs, wds, rho, eps, maximize))
 
 
 class adagrad:
@@ -64,9 +62,8 @@ class adagrad:
         initial_accumulator_value: float = 0.0,
         eps: float = 1e-10,
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize), rounding)
+        self._call((steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize))
 
 
 class adam:
@@ -99,7 +96,6 @@ class adam:
         decoupled_weight_decay: bool = False,
         master_weights: bool = False,
         max_grad_norm: float | None = None,
-        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -112,7 +108,7 @@ class adam:
             decoupled_weight_decay,
             master_weights,
             max_grad_norm,
-        ), rounding)
+        ))
 
 
 class adamax:
@@ -138,9 +134,8 @@ class adamax:
         betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-08,
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, maximize), rounding)
+        self._call((steps, lrs, wds, betas, eps, maximize))
 
 
 class adamw:
@@ -172,7 +167,6 @@ class adamw:
         amsgrad: bool = False,
         master_weights: bool = False,
         max_grad_norm: float | None = None,
-        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -184,7 +178,7 @@ class adamw:
             amsgrad,
             master_weights,
             max_grad_norm,
-        ), rounding)
+        ))
 
 
 class asgd:
@@ -212,50 +206,8 @@ class asgd:
         alpha: float = 0.75,
         t0: float = 1000000.0,
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, lambd, alpha, t0, maximize), rounding)
-
-
-class decode_block8:
-    """`decode_block8` with its tensors given once."""
-
-    def __init__(
-        self,
-        values: Tensor,
-        blocks: Tensor,
-    ) -> None:
-        self._call = _OPERATORS["decode_block8"].bind(
-            (values, blocks),
-        )
-
-    def __call__(
-        self,
-        *,
-        rounding: Stochastic | None = None,
-    ) -> NewTensor:
-        return self._call((), rounding)
-
-
-class encode_block8:
-    """`encode_block8` with its tensors given once."""
-
-    def __init__(
-        self,
-        values: Tensor,
-        *,
-        blocks: Tensor | None = None,
-    ) -> None:
-        self._call = _OPERATORS["encode_block8"].bind(
-            (values, blocks),
-        )
-
-    def __call__(
-        self,
-        *,
-        rounding: Stochastic | None = None,
-    ) -> NewTensor:
-        return self._call((), rounding)
+        self._call((steps, lrs, wds, lambd, alpha, t0, maximize))
 
 
 class lamb:
@@ -281,9 +233,8 @@ class lamb:
         betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-06,
         adaptives: bool | Sequence[bool] = True,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, adaptives), rounding)
+        self._call((steps, lrs, wds, betas, eps, adaptives))
 
 
 class lars:
@@ -308,9 +259,8 @@ class lars:
         trust_coefficient: float = 0.001,
         eps: float = 0.0,
         adaptives: bool | Sequence[bool] = True,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, momentum, trust_coefficient, eps, adaptives), rounding)
+        self._call((lrs, wds, momentum, trust_coefficient, eps, adaptives))
 
 
 class lion:
@@ -332,9 +282,8 @@ class lion:
         lrs: float | Sequence[float] = 0.0001,
         wds: float | Sequence[float] = 0.0,
         betas: Sequence[float] = (0.9, 0.99),
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, betas), rounding)
+        self._call((lrs, wds, betas))
 
 
 class multi_lars:
@@ -359,9 +308,8 @@ class multi_lars:
         eta: float,
         eps: float,
         rescale_grad: float = 1.0,
-        rounding: Stochastic | None = None,
     ) -> NewTensor:
-        return self._call((eta, eps, rescale_grad), rounding)
+        return self._call((eta, eps, rescale_grad))
 
 
 class multi_sgd_mom_update:
@@ -385,9 +333,8 @@ class multi_sgd_mom_update:
         momentum: float = 0.0,
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, momentum, rescale_grad, clip_gradient), rounding)
+        self._call((lrs, wds, momentum, rescale_grad, clip_gradient))
 
 
 class multi_sgd_update:
@@ -409,9 +356,8 @@ class multi_sgd_update:
         wds: float | Sequence[float],
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, rescale_grad, clip_gradient), rounding)
+        self._call((lrs, wds, rescale_grad, clip_gradient))
 
 
 class multi_sum_sq:
@@ -459,7 +405,6 @@ class nadam:
         momentum_decay: float = 0.004,
         decoupled_weight_decay: bool = False,
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -470,7 +415,7 @@ class nadam:
             momentum_decay,
             decoupled_weight_decay,
             maximize,
-        ), rounding)
+        ))
 
 
 class preloaded_multi_sgd_mom_update:
@@ -494,9 +439,8 @@ class preloaded_multi_sgd_mom_update:
         momentum: float = 0.0,
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((momentum, rescale_grad, clip_gradient), rounding)
+        self._call((momentum, rescale_grad, clip_gradient))
 
 
 class radam:
@@ -523,9 +467,8 @@ class radam:
         eps: float = 1e-08,
         decoupled_weight_decay: bool = False,
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize), rounding)
+        self._call((steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize))
 
 
 class rmsprop:
@@ -555,9 +498,8 @@ class rmsprop:
         momentum: float = 0.0,
         centered: bool = False,
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, alpha, eps, momentum, centered, maximize), rounding)
+        self._call((steps, lrs, wds, alpha, eps, momentum, centered, maximize))
 
 
 class rprop:
@@ -582,9 +524,8 @@ class rprop:
         etas: Sequence[float] = (0.5, 1.2),
         step_sizes: Sequence[float] = (1e-06, 50.0),
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, etas, step_sizes, maximize), rounding)
+        self._call((steps, lrs, etas, step_sizes, maximize))
 
 
 class sgd:
@@ -611,6 +552,5 @@ class sgd:
         dampening: float = 0.0,
         nesterov: bool = False,
         maximize: bool = False,
-        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, momentum, dampening, nesterov, maximize), rounding)
+        self._call((steps, lrs, wds, momentum, dampening, nesterov, maximize))

@@ -41,9 +41,7 @@ class Adadelta(Optimizer):
         eps: Added to both averages under their roots. (at least 0.0)
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["Adadelta"]
@@ -58,8 +56,6 @@ class Adadelta(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -70,8 +66,6 @@ class Adadelta(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -92,9 +86,7 @@ class Adagrad(Optimizer):
         initial_accumulator_value: What the classes start the sums at. (at least 0.0)
         eps: Added to the denominator. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["Adagrad"]
@@ -110,8 +102,6 @@ class Adagrad(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -123,8 +113,6 @@ class Adagrad(Optimizer):
                 "eps": eps,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -151,9 +139,7 @@ class Adam(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["Adam"]
@@ -172,8 +158,6 @@ class Adam(Optimizer):
         master_weights: bool = False,
         max_grad_norm: float | None = None,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -188,8 +172,6 @@ class Adam(Optimizer):
                 "master_weights": master_weights,
                 "max_grad_norm": max_grad_norm,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -209,9 +191,7 @@ class Adamax(Optimizer):
         eps: Added to the gradient's magnitude. (at least 0.0)
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["Adamax"]
@@ -226,8 +206,6 @@ class Adamax(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -238,8 +216,6 @@ class Adamax(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -264,9 +240,7 @@ class AdamW(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["AdamW"]
@@ -284,8 +258,6 @@ class AdamW(Optimizer):
         master_weights: bool = False,
         max_grad_norm: float | None = None,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -299,8 +271,6 @@ class AdamW(Optimizer):
                 "master_weights": master_weights,
                 "max_grad_norm": max_grad_norm,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -321,9 +291,7 @@ class ASGD(Optimizer):
         t0: The step after which averaging starts.
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["ASGD"]
@@ -339,8 +307,6 @@ class ASGD(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -352,8 +318,6 @@ class ASGD(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -375,9 +339,7 @@ class LAMB(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["LAMB"]
@@ -392,8 +354,6 @@ class LAMB(Optimizer):
         *,
         adaptive: bool = True,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -404,8 +364,6 @@ class LAMB(Optimizer):
                 "weight_decay": weight_decay,
                 "adaptive": adaptive,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -429,9 +387,7 @@ class LARS(Optimizer):
         eps: Added to the trust ratio's denominator. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["LARS"]
@@ -447,8 +403,6 @@ class LARS(Optimizer):
         eps: float = 0.0,
         adaptive: bool = True,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -460,8 +414,6 @@ class LARS(Optimizer):
                 "eps": eps,
                 "adaptive": adaptive,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -480,9 +432,7 @@ class Lion(Optimizer):
         betas: The momentum's share in the update, and in the next momentum. (length 2, at least
             0.0, at most 1.0)
         weight_decay: The weight decay. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["Lion"]
@@ -495,8 +445,6 @@ class Lion(Optimizer):
         weight_decay: float = 0.0,
         *,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -505,8 +453,6 @@ class Lion(Optimizer):
                 "betas": betas,
                 "weight_decay": weight_decay,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -528,9 +474,7 @@ class NAdam(Optimizer):
         momentum_decay: How fast the momentum warms up. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["NAdam"]
@@ -547,8 +491,6 @@ class NAdam(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -561,8 +503,6 @@ class NAdam(Optimizer):
                 "decoupled_weight_decay": decoupled_weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -583,9 +523,7 @@ class RAdam(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["RAdam"]
@@ -601,8 +539,6 @@ class RAdam(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -614,8 +550,6 @@ class RAdam(Optimizer):
                 "decoupled_weight_decay": decoupled_weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -637,9 +571,7 @@ class RMSprop(Optimizer):
         momentum: The share of the buffer that is kept. (at least 0.0)
         centered: Divide by the gradient's standard deviation.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["RMSprop"]
@@ -656,8 +588,6 @@ class RMSprop(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -670,8 +600,6 @@ class RMSprop(Optimizer):
                 "centered": centered,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -695,9 +623,7 @@ class Rprop(Optimizer):
             0.0)
         step_sizes: The smallest and the largest step size. (length 2)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["Rprop"]
@@ -711,8 +637,6 @@ class Rprop(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -722,8 +646,6 @@ class Rprop(Optimizer):
                 "step_sizes": step_sizes,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -745,9 +667,7 @@ class SGD(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         nesterov: Use Nesterov's momentum.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
+        state_dtype: Picks another supported dtype for the state.
     """
 
     _rule = _RULES["SGD"]
@@ -763,8 +683,6 @@ class SGD(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -776,7 +694,5 @@ class SGD(Optimizer):
                 "nesterov": nesterov,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )

@@ -42,15 +42,13 @@ class Adadelta(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adadelta"]
@@ -71,8 +69,6 @@ class Adadelta(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -89,8 +85,6 @@ class Adadelta(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -112,15 +106,13 @@ class Adagrad(Optimizer):
         eps: Added to the denominator. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adagrad"]
@@ -142,8 +134,6 @@ class Adagrad(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -161,8 +151,6 @@ class Adagrad(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -189,7 +177,7 @@ class Adam(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -197,8 +185,6 @@ class Adam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adam"]
@@ -223,8 +209,6 @@ class Adam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -245,8 +229,6 @@ class Adam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -267,15 +249,13 @@ class Adamax(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adamax"]
@@ -296,8 +276,6 @@ class Adamax(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -314,8 +292,6 @@ class Adamax(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -340,7 +316,7 @@ class AdamW(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -348,8 +324,6 @@ class AdamW(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["AdamW"]
@@ -373,8 +347,6 @@ class AdamW(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -394,8 +366,6 @@ class AdamW(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -419,13 +389,11 @@ class ASGD(Optimizer):
         maximize: Climb the gradient instead of descending it.
         differentiable: Must be False.
         capturable: Must be False.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         fused: Accepted and ignored: the step is always fused.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["ASGD"]
@@ -447,8 +415,6 @@ class ASGD(Optimizer):
         fused: bool | None = None,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -466,8 +432,6 @@ class ASGD(Optimizer):
                 "fused": fused,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -489,7 +453,7 @@ class LAMB(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -497,8 +461,6 @@ class LAMB(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LAMB"]
@@ -519,8 +481,6 @@ class LAMB(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -537,8 +497,6 @@ class LAMB(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -562,7 +520,7 @@ class LARS(Optimizer):
         eps: Added to the trust ratio's denominator. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -570,8 +528,6 @@ class LARS(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LARS"]
@@ -593,8 +549,6 @@ class LARS(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -612,8 +566,6 @@ class LARS(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -632,7 +584,7 @@ class Lion(Optimizer):
         betas: The momentum's share in the update, and in the next momentum. (length 2, at least
             0.0, at most 1.0)
         weight_decay: The weight decay. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -640,8 +592,6 @@ class Lion(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Lion"]
@@ -660,8 +610,6 @@ class Lion(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -676,8 +624,6 @@ class Lion(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -699,7 +645,7 @@ class NAdam(Optimizer):
         momentum_decay: How fast the momentum warms up. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -707,8 +653,6 @@ class NAdam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["NAdam"]
@@ -731,8 +675,6 @@ class NAdam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -751,8 +693,6 @@ class NAdam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -773,7 +713,7 @@ class RAdam(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -781,8 +721,6 @@ class RAdam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RAdam"]
@@ -804,8 +742,6 @@ class RAdam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -823,8 +759,6 @@ class RAdam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -849,13 +783,11 @@ class RMSprop(Optimizer):
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
         differentiable: Must be False.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         fused: Accepted and ignored: the step is always fused.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RMSprop"]
@@ -878,8 +810,6 @@ class RMSprop(Optimizer):
         fused: bool | None = None,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -898,8 +828,6 @@ class RMSprop(Optimizer):
                 "fused": fused,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -923,7 +851,7 @@ class Rprop(Optimizer):
             0.0)
         step_sizes: The smallest and the largest step size. (length 2)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -931,8 +859,6 @@ class Rprop(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Rprop"]
@@ -952,8 +878,6 @@ class Rprop(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -969,8 +893,6 @@ class Rprop(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )
 
@@ -992,7 +914,7 @@ class SGD(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         nesterov: Use Nesterov's momentum.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        state_dtype: Picks another supported dtype for the state.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -1000,8 +922,6 @@ class SGD(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
-        stochastic_rounding: Round the weights and the state up or down at random, without bias.
-        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["SGD"]
@@ -1023,8 +943,6 @@ class SGD(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
-        stochastic_rounding: bool = False,
-        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -1042,7 +960,5 @@ class SGD(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
-                "stochastic_rounding": stochastic_rounding,
-                "seed": seed,
             },
         )

@@ -17,7 +17,6 @@ from .native import extension
 from .outputs import allocate, twin_of
 from .protocols import NewTensor
 from .refusals import Refusal, wrong_type
-from .rounding import Stochastic
 from .values import is_sequence
 from .views import View
 
@@ -38,19 +37,6 @@ class Operator:
     def __post_init__(self) -> None:
         extension()  # A native library that is missing or stale is refused on import.
 
-<<<<<<< HEAD
-    def call(
-        self,
-        tensors: Sequence[object],
-        values: Sequence[object],
-        rounding: Stochastic | None = None,
-    ) -> NewTensor:
-        plan = extension().Plan(self.index, self)
-        if rounding is not None:
-            return Call(self, plan).run_rounding(tensors, values, rounding)
-        outputs = plan.call(tensors, self.for_c(values))
-        return Call(self, plan).run_in_python() if outputs is NotImplemented else outputs
-=======
     def call(self, tensors: Sequence[object], values: Sequence[object]) -> NewTensor:
         try:
             plan = self._idle_plans.pop()  # So no other thread, and no nested call, can have it.
@@ -67,7 +53,6 @@ class Operator:
     def _idle_plans(self) -> deque[Plan]:
         """The last call's plan, which holds no tensor. The next call often has the same ones."""
         return deque(maxlen=1)
->>>>>>> main
 
     def bind(self, tensors: Sequence[object]) -> BoundCall:
         return BoundCall(self, tensors)
