@@ -19,6 +19,7 @@ endif()
 enable_language(C)
 
 set(sources
+  src/runtime/blocks.c
   src/runtime/claims.c
   src/runtime/convert.c
   src/runtime/cpu.c
@@ -27,9 +28,11 @@ set(sources
   src/runtime/hand_written.c
   src/runtime/layout.c
   src/runtime/machine.c
+  src/runtime/operands.c
   src/runtime/overlap.c
   src/runtime/params.c
   src/runtime/plan.c
+  src/runtime/stochastic.c
   src/runtime/sweep.c
   src/runtime/tensors.c
   src/runtime/threads.c

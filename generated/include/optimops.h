@@ -141,6 +141,12 @@ typedef struct optimops_optional_tensor_list {
   optimops_tensor_list value;
 } optimops_optional_tensor_list;
 
+/**
+ * Calls the operator whose arguments `args` points to, and rounds its elements stochastically.
+ * Give each call on the same tensors another `step`.
+ */
+OPTIMOPS_API int32_t optimops_call_stochastically(const void *args, uint64_t seed, uint64_t step);
+
 /** Why this thread's latest failed call failed. Valid until the thread's next failure. */
 OPTIMOPS_API const char *optimops_last_error(void);
 

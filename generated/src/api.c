@@ -105,6 +105,21 @@ static const uint8_t og_dtypes_of_adadelta[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adadelta);
@@ -135,7 +150,7 @@ static const og_op og_op_adadelta = {
   .fingerprint = UINT64_C(0x351091896bc64a0f),
   .param_count = 6, .params = og_params_of_adadelta,
   .tensor_count = 4, .tensors = og_tensors_of_adadelta,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_adadelta,
   .kernel = &OG_PRIVATE(kernel_of_adadelta),
 };
@@ -233,6 +248,21 @@ static const uint8_t og_dtypes_of_adagrad[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adagrad);
@@ -263,7 +293,7 @@ static const og_op og_op_adagrad = {
   .fingerprint = UINT64_C(0x790adf5584e6f560),
   .param_count = 7, .params = og_params_of_adagrad,
   .tensor_count = 3, .tensors = og_tensors_of_adagrad,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_adagrad,
   .kernel = &OG_PRIVATE(kernel_of_adagrad),
 };
@@ -390,6 +420,24 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adam);
@@ -428,7 +476,7 @@ static const og_op og_op_adam = {
   .fingerprint = UINT64_C(0xb2008232b98c18eb),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam),
 };
@@ -524,6 +572,21 @@ static const uint8_t og_dtypes_of_adamax[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamax);
@@ -554,7 +617,7 @@ static const og_op og_op_adamax = {
   .fingerprint = UINT64_C(0x5612f8309a5d65eb),
   .param_count = 6, .params = og_params_of_adamax,
   .tensor_count = 4, .tensors = og_tensors_of_adamax,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_adamax,
   .kernel = &OG_PRIVATE(kernel_of_adamax),
 };
@@ -678,6 +741,24 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamw);
@@ -715,7 +796,7 @@ static const og_op og_op_adamw = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw),
 };
@@ -805,6 +886,21 @@ static const uint8_t og_dtypes_of_asgd[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_asgd);
@@ -838,7 +934,7 @@ static const og_op og_op_asgd = {
   .fingerprint = UINT64_C(0x035f4662f54f745f),
   .param_count = 7, .params = og_params_of_asgd,
   .tensor_count = 5, .tensors = og_tensors_of_asgd,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_asgd,
   .kernel = &OG_PRIVATE(kernel_of_asgd),
 };
@@ -935,6 +1031,21 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lamb);
@@ -964,7 +1075,7 @@ static const og_op og_op_lamb = {
   .fingerprint = UINT64_C(0x14ddfdfc50fbb5a7),
   .param_count = 6, .params = og_params_of_lamb,
   .tensor_count = 4, .tensors = og_tensors_of_lamb,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_lamb,
   .kernel = &OG_PRIVATE(kernel_of_lamb),
 };
@@ -1053,6 +1164,21 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lars);
@@ -1080,7 +1206,7 @@ static const og_op og_op_lars = {
   .fingerprint = UINT64_C(0xf83d7dfea0f35dbf),
   .param_count = 6, .params = og_params_of_lars,
   .tensor_count = 3, .tensors = og_tensors_of_lars,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_lars,
   .kernel = &OG_PRIVATE(kernel_of_lars),
 };
@@ -1149,6 +1275,21 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lion);
@@ -1173,7 +1314,7 @@ static const og_op og_op_lion = {
   .fingerprint = UINT64_C(0x69c9c172314710de),
   .param_count = 3, .params = og_params_of_lion,
   .tensor_count = 3, .tensors = og_tensors_of_lion,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_lion,
   .kernel = &OG_PRIVATE(kernel_of_lion),
 };
@@ -1568,6 +1709,21 @@ static const uint8_t og_dtypes_of_nadam[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_nadam);
@@ -1601,7 +1757,7 @@ static const og_op og_op_nadam = {
   .fingerprint = UINT64_C(0xffe4d7ee086734ce),
   .param_count = 8, .params = og_params_of_nadam,
   .tensor_count = 5, .tensors = og_tensors_of_nadam,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_nadam,
   .kernel = &OG_PRIVATE(kernel_of_nadam),
 };
@@ -1788,6 +1944,21 @@ static const uint8_t og_dtypes_of_radam[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_radam);
@@ -1818,7 +1989,7 @@ static const og_op og_op_radam = {
   .fingerprint = UINT64_C(0x22b8e61a89840524),
   .param_count = 7, .params = og_params_of_radam,
   .tensor_count = 4, .tensors = og_tensors_of_radam,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_radam,
   .kernel = &OG_PRIVATE(kernel_of_radam),
 };
@@ -1931,6 +2102,21 @@ static const uint8_t og_dtypes_of_rmsprop[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_rmsprop);
@@ -1965,7 +2151,7 @@ static const og_op og_op_rmsprop = {
   .fingerprint = UINT64_C(0x979de897da75faa7),
   .param_count = 8, .params = og_params_of_rmsprop,
   .tensor_count = 5, .tensors = og_tensors_of_rmsprop,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_rmsprop,
   .kernel = &OG_PRIVATE(kernel_of_rmsprop),
 };
@@ -2060,6 +2246,21 @@ static const uint8_t og_dtypes_of_rprop[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_rprop);
@@ -2089,7 +2290,7 @@ static const og_op og_op_rprop = {
   .fingerprint = UINT64_C(0xbafb9ccc9ca630fd),
   .param_count = 5, .params = og_params_of_rprop,
   .tensor_count = 4, .tensors = og_tensors_of_rprop,
-  .combination_count = 5,
+  .combination_count = 20,
   .combinations = og_dtypes_of_rprop,
   .requirement_count = 1,
   .requirements = og_requirements_of_rprop,
@@ -2179,6 +2380,24 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT16,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT16,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_sgd);
@@ -2208,7 +2427,7 @@ static const og_op og_op_sgd = {
   .fingerprint = UINT64_C(0xdfb098dee8d06535),
   .param_count = 7, .params = og_params_of_sgd,
   .tensor_count = 3, .tensors = og_tensors_of_sgd,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_sgd,
   .kernel = &OG_PRIVATE(kernel_of_sgd),
 };
@@ -2227,7 +2446,7 @@ static const og_op og_op_adam_in_class = {
   .fingerprint = UINT64_C(0xb2008232b98c18eb),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam_in_class),
 };
@@ -2242,7 +2461,7 @@ static const og_op og_op_adamw_in_class = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 6,
+  .combination_count = 24,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw_in_class),
 };
@@ -2274,29 +2493,29 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 7719b4cd3743aad9",
+  "(runtime) 9ecaac03793158ff",
   "(impl) e3b0c44298fc1c14",
-  "adadelta b478e6c5dc9bdbb1",
-  "adagrad bf0a9035007823d4",
-  "adam 9e054ba6e67a7852",
-  "adamax 605bccff9ac6fdbb",
-  "adamw d0b2a8bf7770931c",
-  "asgd cce2a96d78c0d9aa",
-  "lamb 375e0790af5dacf5",
-  "lars 2819c18e6642542e",
-  "lion b74bb46140f285bd",
+  "adadelta d6e4dddd76a4fd18",
+  "adagrad a94360dbb01fe7de",
+  "adam 04471cc285e758b1",
+  "adamax 4a42c066cff977c0",
+  "adamw 9de5bd62c7b90527",
+  "asgd c0717d2f48347c72",
+  "lamb fa811bd886538af7",
+  "lars c6031a9932f4b9a0",
+  "lion fe530f9ad7c02dac",
   "multi_lars f3798ac4d0fa6a88",
   "multi_sgd_mom_update 305edacfc2a207cf",
   "multi_sgd_update 3597f6ff1f31eadc",
   "multi_sum_sq 043279aed8120da3",
-  "nadam c071bd46401b1d7a",
+  "nadam e3e1476ae559d399",
   "preloaded_multi_sgd_mom_update ebdb3ff2dd1beff2",
-  "radam 3d87c81363f827c0",
-  "rmsprop d9f6df4f1c083b8e",
-  "rprop 78195e6537638996",
-  "sgd 591b87edd5af2c6b",
-  "adam_in_class 2b32b9a3a76cd791",
-  "adamw_in_class 95b133f059f6ffe8",
+  "radam a5b89003c428a2a8",
+  "rmsprop 22baf99ff7c9a7ed",
+  "rprop 1393c0a5b64b41b6",
+  "sgd 447784bff109c0a7",
+  "adam_in_class 5e234326fa21a2ee",
+  "adamw_in_class 0818855340cb0155",
   NULL,
 };
 
@@ -2305,6 +2524,11 @@ int32_t optimops_operator_count(void) { return 19; }
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();
   return exists ? OG_PRIVATE(operators)[index]->signature : NULL;
+}
+
+int32_t optimops_call_stochastically(const void *args, uint64_t seed, uint64_t step) {
+  const int32_t count = optimops_operator_count();
+  return (int32_t)og_call_stochastically(OG_PRIVATE(operators), count, args, seed, step);
 }
 
 const char *optimops_last_error(void) { return og_last_error(); }

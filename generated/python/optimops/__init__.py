@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from . import bind, optim
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
+from ._runtime.rounding import Stochastic
 from ._runtime.settings import (
     get_instruction_set,
     get_num_threads,
@@ -18,6 +19,7 @@ from ._runtime.settings import (
 
 __version__ = "0.1.0"
 __all__ = [
+    "Stochastic",
     "Tensor",
     "adadelta",
     "adagrad",
@@ -64,6 +66,7 @@ def adadelta(
     rho: float = 0.9,
     eps: float = 1e-06,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adadelta on several weights at once.
 
@@ -82,6 +85,7 @@ def adadelta(
         rho: The decay rate of both averages. (double, at least 0.0, at most 1.0)
         eps: Added to both averages under their roots. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -91,6 +95,7 @@ def adadelta(
     _OPERATORS["adadelta"].call(
         (weights, grads, square_avgs, acc_deltas),
         (steps, lrs, wds, rho, eps, maximize),
+        rounding,
     )
 
 
@@ -106,6 +111,7 @@ def adagrad(
     initial_accumulator_value: float = 0.0,
     eps: float = 1e-10,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adagrad on several weights at once.
 
@@ -124,6 +130,7 @@ def adagrad(
         initial_accumulator_value: What the classes start the sums at. (double, at least 0.0)
         eps: Added to the denominator. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -133,6 +140,7 @@ def adagrad(
     _OPERATORS["adagrad"].call(
         (weights, grads, sums),
         (steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize),
+        rounding,
     )
 
 
@@ -154,6 +162,7 @@ def adam(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam on several weights at once.
 
@@ -183,6 +192,7 @@ def adam(
             as they are. (optional<double>, at least 0.0)
         max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, M = float32
@@ -204,6 +214,7 @@ def adam(
             master_weights,
             max_grad_norm,
         ),
+        rounding,
     )
 
 
@@ -219,6 +230,7 @@ def adamax(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-08,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adamax on several weights at once.
 
@@ -238,6 +250,7 @@ def adamax(
             0.0, below 1.0)
         eps: Added to the gradient's magnitude. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -247,6 +260,7 @@ def adamax(
     _OPERATORS["adamax"].call(
         (weights, grads, exp_avgs, exp_infs),
         (steps, lrs, wds, betas, eps, maximize),
+        rounding,
     )
 
 
@@ -267,6 +281,7 @@ def adamw(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam with decoupled weight decay on several weights at once.
 
@@ -293,6 +308,7 @@ def adamw(
             as they are. (optional<double>, at least 0.0)
         max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, M = float32
@@ -313,6 +329,7 @@ def adamw(
             master_weights,
             max_grad_norm,
         ),
+        rounding,
     )
 
 
@@ -330,6 +347,7 @@ def asgd(
     alpha: float = 0.75,
     t0: float = 1000000.0,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of averaged stochastic gradient descent on several weights at once.
 
@@ -351,6 +369,7 @@ def asgd(
         alpha: The power with which the rate falls. (double)
         t0: The step after which averaging starts. (double)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -360,6 +379,7 @@ def asgd(
     _OPERATORS["asgd"].call(
         (weights, grads, axs, etas, mus),
         (steps, lrs, wds, lambd, alpha, t0, maximize),
+        rounding,
     )
 
 
@@ -375,6 +395,7 @@ def lamb(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-06,
     adaptives: bool | Sequence[bool] = True,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LAMB on several weights at once.
 
@@ -395,6 +416,7 @@ def lamb(
         eps: Added to the denominator. (double, above 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -404,6 +426,7 @@ def lamb(
     _OPERATORS["lamb"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, adaptives),
+        rounding,
     )
 
 
@@ -418,6 +441,7 @@ def lars(
     trust_coefficient: float = 0.001,
     eps: float = 0.0,
     adaptives: bool | Sequence[bool] = True,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LARS on several weights at once.
 
@@ -437,6 +461,7 @@ def lars(
         eps: Added to the trust ratio's denominator. (double, at least 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -446,6 +471,7 @@ def lars(
     _OPERATORS["lars"].call(
         (weights, grads, momentum_buffers),
         (lrs, wds, momentum, trust_coefficient, eps, adaptives),
+        rounding,
     )
 
 
@@ -457,6 +483,7 @@ def lion(
     lrs: float | Sequence[float] = 0.0001,
     wds: float | Sequence[float] = 0.0,
     betas: Sequence[float] = (0.9, 0.99),
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Lion on several weights at once.
 
@@ -471,6 +498,7 @@ def lion(
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
         betas: The momentum's share in the update, and in the next momentum. (tuple<double>, length
             2, at least 0.0, at most 1.0)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -480,6 +508,7 @@ def lion(
     _OPERATORS["lion"].call(
         (weights, grads, exp_avgs),
         (lrs, wds, betas),
+        rounding,
     )
 
 
@@ -493,6 +522,7 @@ def multi_lars(
     eps: float,
     rescale_grad: float = 1.0,
     out: Tensor | None = None,
+    rounding: Stochastic | None = None,
 ) -> NewTensor:
     """Scale each layer's learning rate by its LARS trust ratio.
 
@@ -508,6 +538,7 @@ def multi_lars(
         eps: Added to the denominator. (float)
         rescale_grad: Multiplies the gradients' norms. (float)
         out: The scaled learning rates. May be lrs itself. (tensor<T>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -518,6 +549,7 @@ def multi_lars(
     return _OPERATORS["multi_lars"].call(
         (lrs, weights_sum_sq, grads_sum_sq, wds, out),
         (eta, eps, rescale_grad),
+        rounding,
     )
 
 
@@ -531,6 +563,7 @@ def multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of SGD with momentum on several weights at once.
 
@@ -545,6 +578,7 @@ def multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -555,6 +589,7 @@ def multi_sgd_mom_update(
     _OPERATORS["multi_sgd_mom_update"].call(
         (weights, grads, moms),
         (lrs, wds, momentum, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -566,6 +601,7 @@ def multi_sgd_update(
     wds: float | Sequence[float],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -578,6 +614,7 @@ def multi_sgd_update(
         wds: One weight decay per weight. (tuple<float>, one per entry)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -585,6 +622,7 @@ def multi_sgd_update(
     _OPERATORS["multi_sgd_update"].call(
         (weights, grads),
         (lrs, wds, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -628,6 +666,7 @@ def nadam(
     momentum_decay: float = 0.004,
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of NAdam on several weights at once.
 
@@ -651,6 +690,7 @@ def nadam(
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
             (bool)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -669,6 +709,7 @@ def nadam(
             decoupled_weight_decay,
             maximize,
         ),
+        rounding,
     )
 
 
@@ -682,6 +723,7 @@ def preloaded_multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """multi_sgd_mom_update with its learning rates and decays in tensors.
 
@@ -696,6 +738,7 @@ def preloaded_multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, R = float32|float64
@@ -706,6 +749,7 @@ def preloaded_multi_sgd_mom_update(
     _OPERATORS["preloaded_multi_sgd_mom_update"].call(
         (weights, grads, moms, lrs, wds),
         (momentum, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -722,6 +766,7 @@ def radam(
     eps: float = 1e-08,
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of RAdam on several weights at once.
 
@@ -742,6 +787,7 @@ def radam(
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
             (bool)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -751,6 +797,7 @@ def radam(
     _OPERATORS["radam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize),
+        rounding,
     )
 
 
@@ -769,6 +816,7 @@ def rmsprop(
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
     grad_avgs: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of RMSprop on several weights at once.
 
@@ -791,6 +839,7 @@ def rmsprop(
         momentum_buffers: For a momentum other than 0. Start them at zero.
             (optional<list<tensor<S>>>)
         grad_avgs: For centered. Start them at zero. (optional<list<tensor<S>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -800,6 +849,7 @@ def rmsprop(
     _OPERATORS["rmsprop"].call(
         (weights, grads, square_avgs, momentum_buffers, grad_avgs),
         (steps, lrs, wds, alpha, eps, momentum, centered, maximize),
+        rounding,
     )
 
 
@@ -814,6 +864,7 @@ def rprop(
     etas: Sequence[float] = (0.5, 1.2),
     step_sizes: Sequence[float] = (1e-06, 50.0),
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of resilient backpropagation on several weights at once.
 
@@ -833,6 +884,7 @@ def rprop(
             length 2, above 0.0)
         step_sizes: The smallest and the largest step size. (tuple<double>, length 2)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -845,6 +897,7 @@ def rprop(
     _OPERATORS["rprop"].call(
         (weights, grads, prevs, sizes),
         (steps, lrs, etas, step_sizes, maximize),
+        rounding,
     )
 
 
@@ -860,6 +913,7 @@ def sgd(
     nesterov: bool = False,
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -879,6 +933,7 @@ def sgd(
         nesterov: Use Nesterov's momentum. (bool)
         maximize: Climb the gradient instead of descending it. (bool)
         momentum_buffers: For a momentum other than 0. (optional<list<tensor<S>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -889,4 +944,5 @@ def sgd(
     _OPERATORS["sgd"].call(
         (weights, grads, momentum_buffers),
         (steps, lrs, wds, momentum, dampening, nesterov, maximize),
+        rounding,
     )

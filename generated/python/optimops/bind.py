@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
+from ._runtime.rounding import Stochastic
 
 
 class adadelta:
@@ -35,8 +36,9 @@ class adadelta:
         rho: float = 0.9,
         eps: float = 1e-06,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, rho, eps, maximize))
+        self._call((steps, lrs, wds, rho, eps, maximize), rounding)
 
 
 class adagrad:
@@ -62,8 +64,9 @@ class adagrad:
         initial_accumulator_value: float = 0.0,
         eps: float = 1e-10,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize))
+        self._call((steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize), rounding)
 
 
 class adam:
@@ -96,6 +99,7 @@ class adam:
         decoupled_weight_decay: bool = False,
         master_weights: bool = False,
         max_grad_norm: float | None = None,
+        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -108,7 +112,7 @@ class adam:
             decoupled_weight_decay,
             master_weights,
             max_grad_norm,
-        ))
+        ), rounding)
 
 
 class adamax:
@@ -134,8 +138,9 @@ class adamax:
         betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-08,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, maximize))
+        self._call((steps, lrs, wds, betas, eps, maximize), rounding)
 
 
 class adamw:
@@ -167,6 +172,7 @@ class adamw:
         amsgrad: bool = False,
         master_weights: bool = False,
         max_grad_norm: float | None = None,
+        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -178,7 +184,7 @@ class adamw:
             amsgrad,
             master_weights,
             max_grad_norm,
-        ))
+        ), rounding)
 
 
 class asgd:
@@ -206,8 +212,9 @@ class asgd:
         alpha: float = 0.75,
         t0: float = 1000000.0,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, lambd, alpha, t0, maximize))
+        self._call((steps, lrs, wds, lambd, alpha, t0, maximize), rounding)
 
 
 class lamb:
@@ -233,8 +240,9 @@ class lamb:
         betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-06,
         adaptives: bool | Sequence[bool] = True,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, adaptives))
+        self._call((steps, lrs, wds, betas, eps, adaptives), rounding)
 
 
 class lars:
@@ -259,8 +267,9 @@ class lars:
         trust_coefficient: float = 0.001,
         eps: float = 0.0,
         adaptives: bool | Sequence[bool] = True,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, momentum, trust_coefficient, eps, adaptives))
+        self._call((lrs, wds, momentum, trust_coefficient, eps, adaptives), rounding)
 
 
 class lion:
@@ -282,8 +291,9 @@ class lion:
         lrs: float | Sequence[float] = 0.0001,
         wds: float | Sequence[float] = 0.0,
         betas: Sequence[float] = (0.9, 0.99),
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, betas))
+        self._call((lrs, wds, betas), rounding)
 
 
 class multi_lars:
@@ -308,8 +318,9 @@ class multi_lars:
         eta: float,
         eps: float,
         rescale_grad: float = 1.0,
+        rounding: Stochastic | None = None,
     ) -> NewTensor:
-        return self._call((eta, eps, rescale_grad))
+        return self._call((eta, eps, rescale_grad), rounding)
 
 
 class multi_sgd_mom_update:
@@ -333,8 +344,9 @@ class multi_sgd_mom_update:
         momentum: float = 0.0,
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, momentum, rescale_grad, clip_gradient))
+        self._call((lrs, wds, momentum, rescale_grad, clip_gradient), rounding)
 
 
 class multi_sgd_update:
@@ -356,8 +368,9 @@ class multi_sgd_update:
         wds: float | Sequence[float],
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, rescale_grad, clip_gradient))
+        self._call((lrs, wds, rescale_grad, clip_gradient), rounding)
 
 
 class multi_sum_sq:
@@ -405,6 +418,7 @@ class nadam:
         momentum_decay: float = 0.004,
         decoupled_weight_decay: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -415,7 +429,7 @@ class nadam:
             momentum_decay,
             decoupled_weight_decay,
             maximize,
-        ))
+        ), rounding)
 
 
 class preloaded_multi_sgd_mom_update:
@@ -439,8 +453,9 @@ class preloaded_multi_sgd_mom_update:
         momentum: float = 0.0,
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((momentum, rescale_grad, clip_gradient))
+        self._call((momentum, rescale_grad, clip_gradient), rounding)
 
 
 class radam:
@@ -467,8 +482,9 @@ class radam:
         eps: float = 1e-08,
         decoupled_weight_decay: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize))
+        self._call((steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize), rounding)
 
 
 class rmsprop:
@@ -498,8 +514,9 @@ class rmsprop:
         momentum: float = 0.0,
         centered: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, alpha, eps, momentum, centered, maximize))
+        self._call((steps, lrs, wds, alpha, eps, momentum, centered, maximize), rounding)
 
 
 class rprop:
@@ -524,8 +541,9 @@ class rprop:
         etas: Sequence[float] = (0.5, 1.2),
         step_sizes: Sequence[float] = (1e-06, 50.0),
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, etas, step_sizes, maximize))
+        self._call((steps, lrs, etas, step_sizes, maximize), rounding)
 
 
 class sgd:
@@ -552,5 +570,6 @@ class sgd:
         dampening: float = 0.0,
         nesterov: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, momentum, dampening, nesterov, maximize))
+        self._call((steps, lrs, wds, momentum, dampening, nesterov, maximize), rounding)

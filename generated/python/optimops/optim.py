@@ -41,7 +41,9 @@ class Adadelta(Optimizer):
         eps: Added to both averages under their roots. (at least 0.0)
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adadelta"]
@@ -56,6 +58,8 @@ class Adadelta(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -66,6 +70,8 @@ class Adadelta(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -86,7 +92,9 @@ class Adagrad(Optimizer):
         initial_accumulator_value: What the classes start the sums at. (at least 0.0)
         eps: Added to the denominator. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adagrad"]
@@ -102,6 +110,8 @@ class Adagrad(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -113,6 +123,8 @@ class Adagrad(Optimizer):
                 "eps": eps,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -139,7 +151,9 @@ class Adam(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adam"]
@@ -158,6 +172,8 @@ class Adam(Optimizer):
         master_weights: bool = False,
         max_grad_norm: float | None = None,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -172,6 +188,8 @@ class Adam(Optimizer):
                 "master_weights": master_weights,
                 "max_grad_norm": max_grad_norm,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -191,7 +209,9 @@ class Adamax(Optimizer):
         eps: Added to the gradient's magnitude. (at least 0.0)
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adamax"]
@@ -206,6 +226,8 @@ class Adamax(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -216,6 +238,8 @@ class Adamax(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -240,7 +264,9 @@ class AdamW(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["AdamW"]
@@ -258,6 +284,8 @@ class AdamW(Optimizer):
         master_weights: bool = False,
         max_grad_norm: float | None = None,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -271,6 +299,8 @@ class AdamW(Optimizer):
                 "master_weights": master_weights,
                 "max_grad_norm": max_grad_norm,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -291,7 +321,9 @@ class ASGD(Optimizer):
         t0: The step after which averaging starts.
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["ASGD"]
@@ -307,6 +339,8 @@ class ASGD(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -318,6 +352,8 @@ class ASGD(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -339,7 +375,9 @@ class LAMB(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LAMB"]
@@ -354,6 +392,8 @@ class LAMB(Optimizer):
         *,
         adaptive: bool = True,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -364,6 +404,8 @@ class LAMB(Optimizer):
                 "weight_decay": weight_decay,
                 "adaptive": adaptive,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -387,7 +429,9 @@ class LARS(Optimizer):
         eps: Added to the trust ratio's denominator. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LARS"]
@@ -403,6 +447,8 @@ class LARS(Optimizer):
         eps: float = 0.0,
         adaptive: bool = True,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -414,6 +460,8 @@ class LARS(Optimizer):
                 "eps": eps,
                 "adaptive": adaptive,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -432,7 +480,9 @@ class Lion(Optimizer):
         betas: The momentum's share in the update, and in the next momentum. (length 2, at least
             0.0, at most 1.0)
         weight_decay: The weight decay. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Lion"]
@@ -445,6 +495,8 @@ class Lion(Optimizer):
         weight_decay: float = 0.0,
         *,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -453,6 +505,8 @@ class Lion(Optimizer):
                 "betas": betas,
                 "weight_decay": weight_decay,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -474,7 +528,9 @@ class NAdam(Optimizer):
         momentum_decay: How fast the momentum warms up. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["NAdam"]
@@ -491,6 +547,8 @@ class NAdam(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -503,6 +561,8 @@ class NAdam(Optimizer):
                 "decoupled_weight_decay": decoupled_weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -523,7 +583,9 @@ class RAdam(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RAdam"]
@@ -539,6 +601,8 @@ class RAdam(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -550,6 +614,8 @@ class RAdam(Optimizer):
                 "decoupled_weight_decay": decoupled_weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -571,7 +637,9 @@ class RMSprop(Optimizer):
         momentum: The share of the buffer that is kept. (at least 0.0)
         centered: Divide by the gradient's standard deviation.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RMSprop"]
@@ -588,6 +656,8 @@ class RMSprop(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -600,6 +670,8 @@ class RMSprop(Optimizer):
                 "centered": centered,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -623,7 +695,9 @@ class Rprop(Optimizer):
             0.0)
         step_sizes: The smallest and the largest step size. (length 2)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Rprop"]
@@ -637,6 +711,8 @@ class Rprop(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -646,6 +722,8 @@ class Rprop(Optimizer):
                 "step_sizes": step_sizes,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -667,7 +745,9 @@ class SGD(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         nesterov: Use Nesterov's momentum.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["SGD"]
@@ -683,6 +763,8 @@ class SGD(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -694,5 +776,7 @@ class SGD(Optimizer):
                 "nesterov": nesterov,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )

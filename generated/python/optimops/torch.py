@@ -42,13 +42,15 @@ class Adadelta(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adadelta"]
@@ -69,6 +71,8 @@ class Adadelta(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -85,6 +89,8 @@ class Adadelta(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -106,13 +112,15 @@ class Adagrad(Optimizer):
         eps: Added to the denominator. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adagrad"]
@@ -134,6 +142,8 @@ class Adagrad(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -151,6 +161,8 @@ class Adagrad(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -177,7 +189,7 @@ class Adam(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -185,6 +197,8 @@ class Adam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adam"]
@@ -209,6 +223,8 @@ class Adam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -229,6 +245,8 @@ class Adam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -249,13 +267,15 @@ class Adamax(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adamax"]
@@ -276,6 +296,8 @@ class Adamax(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -292,6 +314,8 @@ class Adamax(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -316,7 +340,7 @@ class AdamW(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -324,6 +348,8 @@ class AdamW(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["AdamW"]
@@ -347,6 +373,8 @@ class AdamW(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -366,6 +394,8 @@ class AdamW(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -389,11 +419,13 @@ class ASGD(Optimizer):
         maximize: Climb the gradient instead of descending it.
         differentiable: Must be False.
         capturable: Must be False.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["ASGD"]
@@ -415,6 +447,8 @@ class ASGD(Optimizer):
         fused: bool | None = None,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -432,6 +466,8 @@ class ASGD(Optimizer):
                 "fused": fused,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -453,7 +489,7 @@ class LAMB(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -461,6 +497,8 @@ class LAMB(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LAMB"]
@@ -481,6 +519,8 @@ class LAMB(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -497,6 +537,8 @@ class LAMB(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -520,7 +562,7 @@ class LARS(Optimizer):
         eps: Added to the trust ratio's denominator. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -528,6 +570,8 @@ class LARS(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LARS"]
@@ -549,6 +593,8 @@ class LARS(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -566,6 +612,8 @@ class LARS(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -584,7 +632,7 @@ class Lion(Optimizer):
         betas: The momentum's share in the update, and in the next momentum. (length 2, at least
             0.0, at most 1.0)
         weight_decay: The weight decay. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -592,6 +640,8 @@ class Lion(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Lion"]
@@ -610,6 +660,8 @@ class Lion(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -624,6 +676,8 @@ class Lion(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -645,7 +699,7 @@ class NAdam(Optimizer):
         momentum_decay: How fast the momentum warms up. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -653,6 +707,8 @@ class NAdam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["NAdam"]
@@ -675,6 +731,8 @@ class NAdam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -693,6 +751,8 @@ class NAdam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -713,7 +773,7 @@ class RAdam(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -721,6 +781,8 @@ class RAdam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RAdam"]
@@ -742,6 +804,8 @@ class RAdam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -759,6 +823,8 @@ class RAdam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -783,11 +849,13 @@ class RMSprop(Optimizer):
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
         differentiable: Must be False.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RMSprop"]
@@ -810,6 +878,8 @@ class RMSprop(Optimizer):
         fused: bool | None = None,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -828,6 +898,8 @@ class RMSprop(Optimizer):
                 "fused": fused,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -851,7 +923,7 @@ class Rprop(Optimizer):
             0.0)
         step_sizes: The smallest and the largest step size. (length 2)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -859,6 +931,8 @@ class Rprop(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Rprop"]
@@ -878,6 +952,8 @@ class Rprop(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -893,6 +969,8 @@ class Rprop(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -914,7 +992,7 @@ class SGD(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         nesterov: Use Nesterov's momentum.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -922,6 +1000,8 @@ class SGD(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["SGD"]
@@ -943,6 +1023,8 @@ class SGD(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -960,5 +1042,7 @@ class SGD(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )

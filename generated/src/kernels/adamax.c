@@ -195,6 +195,27 @@ static const uint32_t widening[] = {
     OG_BIT(TENSOR_EXP_AVGS) |
     OG_BIT(TENSOR_EXP_INFS),
   0,
+  0,
+  0,
+  OG_BIT(TENSOR_GRADS),
+  0,
+  0,
+  OG_BIT(TENSOR_GRADS),
+  0,
+  0,
+  OG_BIT(TENSOR_GRADS),
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_EXP_AVGS) |
+    OG_BIT(TENSOR_EXP_INFS),
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_EXP_AVGS) |
+    OG_BIT(TENSOR_EXP_INFS),
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_EXP_AVGS) |
+    OG_BIT(TENSOR_EXP_INFS),
+  0,
+  0,
+  OG_BIT(TENSOR_GRADS),
 };
 
 const og_kernel OG_PRIVATE(kernel_of_adamax) = {

@@ -188,6 +188,27 @@ static const uint32_t widening[] = {
     OG_BIT(TENSOR_PREVS) |
     OG_BIT(TENSOR_SIZES),
   0,
+  0,
+  0,
+  OG_BIT(TENSOR_GRADS),
+  0,
+  0,
+  OG_BIT(TENSOR_GRADS),
+  0,
+  0,
+  OG_BIT(TENSOR_GRADS),
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_PREVS) |
+    OG_BIT(TENSOR_SIZES),
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_PREVS) |
+    OG_BIT(TENSOR_SIZES),
+  OG_BIT(TENSOR_WEIGHTS) |
+    OG_BIT(TENSOR_PREVS) |
+    OG_BIT(TENSOR_SIZES),
+  0,
+  0,
+  OG_BIT(TENSOR_GRADS),
 };
 
 const og_kernel OG_PRIVATE(kernel_of_rprop) = {

@@ -72,6 +72,7 @@ typedef struct {
   py_block *blocks;
   bool *waived;
   int64_t *whole_sizes;
+  uint64_t *counters;
   og_plan plan;
 } py_plan;
 

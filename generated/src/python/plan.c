@@ -57,6 +57,7 @@ static void release(py_plan *self) {
   for (int32_t i = 0; i < self->op->tensor_count; ++i) Py_CLEAR(self->fields[i].objects);
   Py_CLEAR(self->views);
   self->plan.whole_sizes = NULL;
+  self->plan.storage = (og_storage){0};
 }
 
 static void plan_dealloc(py_plan *self) {
@@ -68,6 +69,7 @@ static void plan_dealloc(py_plan *self) {
   py_free_blocks(self);
   PyMem_Free(self->args);
   PyMem_Free(self->whole_sizes);
+  PyMem_Free(self->counters);
   Py_XDECREF(self->views);
   Py_DECREF(self->slow_path);
   PyObject_Free(self);
@@ -251,6 +253,32 @@ static PyObject *plan_set_whole_sizes(py_plan *self, PyObject *bytes) {
   return py_none();
 }
 
+static PyObject *plan_set_rounding(py_plan *self, PyObject *arguments) {
+  unsigned int fields;
+  unsigned long long seed, step;
+  const char *counters = NULL;
+  Py_ssize_t size = 0;
+  if (!PyArg_ParseTuple(arguments, "IKK|y#", &fields, &seed, &step, &counters, &size)) return NULL;
+  og_storage *storage = &self->plan.storage;
+  storage->counters = NULL;
+  if (counters) {
+    if (size != self->plan.entries * 16) return PyErr_BadArgument(), NULL;
+    PyMem_Free(self->counters);
+    if (!(self->counters = PyMem_Malloc((size_t)size))) return PyErr_NoMemory();
+    storage->counters = memcpy(self->counters, counters, (size_t)size);
+  }
+  storage->has_seed = true;
+  storage->stochastic = fields;
+  storage->seed = seed;
+  storage->step = step;
+  return py_none();
+}
+
+static PyObject *plan_set_factor(py_plan *self, PyObject *arguments) {
+  og_storage *storage = &self->plan.storage;
+  return done(PyArg_ParseTuple(arguments, "Id", &storage->scaled, &storage->factor));
+}
+
 static PyObject *plan_check(py_plan *self, PyObject *unused) {
   (void)unused;
   return done(py_check(self->state, og_plan_params(&self->plan)));
@@ -349,6 +377,7 @@ static PyObject *slots(const og_plan *plan) {
 QUERY(entries, PyLong_FromLongLong(self->plan.entries))
 QUERY(device, Py_BuildValue("ii", self->plan.device.type, self->plan.device.id))
 QUERY(version, PyLong_FromLongLong(self->version))
+QUERY(storage, Py_BuildValue("II", self->plan.storage.stochastic, self->plan.storage.scaled))
 QUERY(sizes, columns(self, OG_SIZE, 1))
 QUERY(first_chunks, columns(self, OG_FIRST_CHUNK, 1))
 QUERY(combinations, columns(self, OG_COMBINATION, 1))
@@ -362,7 +391,8 @@ QUERY(slots, slots(&self->plan))
 static PyMethodDef METHODS[] = {
     METHOD(call, METH_FASTCALL),       METHOD(set_tensors, METH_O),
     METHOD(set_params, METH_O),        METHOD(waive_bounds, METH_O),
-    METHOD(set_whole_sizes, METH_O),   METHOD(check, METH_NOARGS),
+    METHOD(set_whole_sizes, METH_O),   METHOD(set_rounding, METH_VARARGS),
+    METHOD(set_factor, METH_VARARGS),  METHOD(check, METH_NOARGS),
     METHOD(run_if_plain, METH_NOARGS), METHOD(run_on_cpu, METH_NOARGS),
     STAGE(steps, METH_NOARGS),         STAGE(run_step, METH_O),
     STAGE(put_results, METH_VARARGS),  STAGE(store_results, METH_NOARGS),
@@ -378,6 +408,7 @@ static PyGetSetDef ATTRIBUTES[] = {
     ATTRIBUTE(entries),
     ATTRIBUTE(device),
     ATTRIBUTE(version),
+    ATTRIBUTE(storage),
     {NULL, NULL, NULL, NULL, NULL},
 };
 

@@ -15,6 +15,26 @@ enum {
   OG_ADDRESSES
 };
 
+/* How a call's values get to and from memory, beyond what their dtypes say. Sets of fields have a
+ * bit for each. */
+typedef struct {
+  bool has_seed;
+  uint64_t seed, step;
+  const uint64_t
+      *counters;       /* NULL, or for each entry a number and a step, for its index and `step`. */
+  uint32_t stochastic; /* The fields whose stores round stochastically. Blocks always do. */
+  uint32_t scaled;     /* The fields whose elements are multiplied by `factor` as they are read. */
+  double factor;
+} og_storage;
+
+/* What that comes to for one entry. Its row of slots ends in this, after the kernel's own. */
+typedef struct {
+  uint64_t key;
+  double factor;
+} og_storage_slots;
+
+enum { OG_STORAGE_SLOTS = sizeof(og_storage_slots) / sizeof(double) };
+
 typedef struct {
   int64_t entries;
   int64_t rows; /* At least one, so that per-call results exist when there are no entries. */
@@ -29,6 +49,9 @@ typedef struct {
    */
   const bool *unbounded;
   const int64_t *whole_sizes; /* NULL, or where entries are shards, what `numel` says of each. */
+  og_storage storage;
+  og_name
+      written_blocks; /* The first tensor that is written in blocks; without one, it has no text. */
   bool all_plain; /* Every tensor is empty or plain (see layout.h), which spares looking again. */
 } og_plan;
 
@@ -46,9 +69,22 @@ static inline void *og_row_address(const og_plan *plan, int64_t entry, int32_t t
   return (void *)(uintptr_t)og_row(plan, entry)[OG_ADDRESSES + tensor];
 }
 
+static inline og_storage_slots *og_storage_slots_of(const og_plan *plan, int64_t entry) {
+  return (og_storage_slots *)(void *)(plan->slots + (entry + 1) * plan->slot_count) - 1;
+}
+
 static inline int64_t og_lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline int64_t og_chunks_in(int64_t size) { return (size + OG_CHUNK - 1) / OG_CHUNK; }
+
+static inline int64_t og_blocks_in(int64_t size) {
+  return size / OG_BLOCK + (size % OG_BLOCK != 0);
+}
+
+/* A kernel's elements are floating, so bytes in their place are block8 or ublock8. */
+static inline bool og_is_in_blocks(const og_tensor_field *field, const og_tensor *tensor) {
+  return field->extent == OG_PER_ELEMENT && tensor->dtype.bits == 8;
+}
 
 /* A kernel's first required per-element tensor, which sets an entry's shape and memory order. */
 static inline int32_t og_leading_field(const og_op *op) {

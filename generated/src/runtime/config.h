@@ -10,6 +10,7 @@
 
 #define OG_LANES 512
 #define OG_CHUNK 4096
+#define OG_BLOCK 32
 #define OG_MAX_RANK 64
 #define OG_MAX_KERNEL_TENSORS 32
 
@@ -34,7 +35,9 @@ typedef enum {
   OG_INT64,
   OG_UINT8,
   OG_BOOL,
-  OG_ANY_DTYPE
+  OG_ANY_DTYPE,
+  OG_BLOCK8 = OG_INT8,
+  OG_UBLOCK8 = OG_UINT8,
 } og_dtype;
 
 /* Each dtype's name, DLPack code and bits. */

@@ -65,6 +65,9 @@ static og_status refuse(const og_plan *plan, int64_t entry, int32_t field) {
   for (int dtype = 0; dtype < OG_ANY_DTYPE; ++dtype) {
     if (!(choices >> dtype & 1)) continue;
     og_append("%s%s", separator, DTYPES[dtype].name);
+    if (op->tensors[field].extent == OG_PER_ELEMENT && DTYPES[dtype].bits == 8) {
+      og_append(" (%s)", dtype == OG_BLOCK8 ? "block8" : "ublock8");
+    }
     const uint32_t rest = choices >> (dtype + 1);
     separator = rest & (rest - 1) ? ", " : " or ";
   }

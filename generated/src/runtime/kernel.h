@@ -82,28 +82,10 @@ OG_INLINE int64_t og_short_stretch(int64_t start, int64_t size, size_t itemsize,
   return og_lesser(end, start + (int64_t)(OG_STRETCH_BYTES / itemsize));
 }
 
-/* Compiles the inline loop `name` for each instruction set up to `widest`, which is avx2 or avx512.
- * OG_VARIANTS lists the code that each instruction set then runs. */
-#define OG_COMPILE(name, widest) OG_COMPILE_UP_TO_##widest(name)
-#define OG_VARIANTS(name, widest) OG_VARIANTS_UP_TO_##widest(name)
-#define OG_COMPILE_AS(name, variant, target) \
+/* Compiles the inline loop `name` for each instruction set up to `widest`. */
+#define OG_COMPILE(name, widest) OG_FOR_EACH_ISA_UP_TO_##widest(OG_COMPILE_AS, name, )
+#define OG_COMPILE_AS(name, variant, target, ...) \
   target static void name##variant(OG_LOOP_PARAMETERS) { name(OG_LOOP_ARGUMENTS); }
-#if defined(OG_AVX2)
-#define OG_COMPILE_UP_TO_avx2(name) \
-  OG_COMPILE_AS(name, _baseline, ) OG_COMPILE_AS(name, _avx2, OG_AVX2)
-#define OG_VARIANTS_UP_TO_avx2(name) {name##_baseline, name##_avx2, name##_avx2}
-#else
-#define OG_COMPILE_UP_TO_avx2(name) OG_COMPILE_AS(name, _baseline, )
-#define OG_VARIANTS_UP_TO_avx2(name) {name##_baseline, NULL, NULL}
-#endif
-#if defined(OG_AVX512)
-#define OG_COMPILE_UP_TO_avx512(name) \
-  OG_COMPILE_UP_TO_avx2(name) OG_COMPILE_AS(name, _avx512, OG_AVX512)
-#define OG_VARIANTS_UP_TO_avx512(name) {name##_baseline, name##_avx2, name##_avx512}
-#else
-#define OG_COMPILE_UP_TO_avx512(name) OG_COMPILE_UP_TO_avx2(name)
-#define OG_VARIANTS_UP_TO_avx512(name) OG_VARIANTS_UP_TO_avx2(name)
-#endif
 
 /* Compiles a loop over optional tensors twice: without them, so that a call which gives none pays
  * for none, and with them all. There, a dummy buffer stands in for one that is absent. */

@@ -9,6 +9,7 @@
 #include "cpu.h"
 #include "kernel.h"
 #include "layout.h"
+#include "noise.h"
 #include "overlap.h"
 #include "params.h"
 #include "tensors.h"
@@ -75,6 +76,7 @@ static og_status fill_row(og_plan *plan, const operands *given, int64_t entry) {
     }
     row[OG_ADDRESSES + field] = (int64_t)address;
     if (plan->all_plain || extent != OG_PER_ELEMENT || is_dense_like(tensor, lead)) continue;
+    if (og_is_in_blocks(&op->tensors[field], tensor)) continue;
     row[OG_SCATTERED] |= (int64_t)1 << field;
     if (plan->device.type == OG_CUDA) return refuse_strided(plan, entry, field, given->leader);
   }
@@ -85,7 +87,7 @@ static og_status make_table(og_plan *plan) {
   const og_op *op = plan->op;
   plan->rows = plan->entries ? plan->entries : 1;
   plan->columns = OG_ADDRESSES + op->tensor_count;
-  plan->slot_count = op->kernel->slot_count;
+  plan->slot_count = op->kernel->slot_count + OG_STORAGE_SLOTS;
   /* The slots follow the table, in one block. */
   const size_t row_size =
       (size_t)plan->columns * sizeof(int64_t) + (size_t)plan->slot_count * sizeof(double);
@@ -153,13 +155,33 @@ static void prepare_slots(const og_plan *plan) {
   }
 }
 
+static og_status plan_storage(const og_plan *plan) {
+  const og_storage *storage = &plan->storage;
+  if (storage->has_seed && !plan->op->kernel) {
+    return og_fail(OG_BAD_VALUE, plan->op->name,
+                   "it is hand-written, so it cannot round stochastically");
+  }
+  if (plan->written_blocks.text && !storage->has_seed) {
+    return og_fail_naming(OG_BAD_VALUE, plan->op->name, OG_NAMES(plan->written_blocks),
+                          "@ is in 8-bit blocks, so the call must ask for stochastic rounding");
+  }
+  for (int64_t entry = 0; (storage->has_seed || storage->scaled) && entry < plan->entries;
+       ++entry) {
+    const uint64_t own[] = {(uint64_t)entry, storage->step};
+    const uint64_t *counters = storage->counters ? storage->counters + 2 * entry : own;
+    *og_storage_slots_of(plan, entry) =
+        (og_storage_slots){og_entry_key(storage->seed, counters[0], counters[1]), storage->factor};
+  }
+  return OG_OK;
+}
+
 og_status og_plan_params(og_plan *plan) {
   const og_kernel *kernel = plan->op->kernel;
   const og_float_mode mode = og_enter_ieee();
   const og_status status = og_check_params(plan);
   if (status == OG_OK && kernel && kernel->prepare) prepare_slots(plan);
   og_leave_ieee(mode);
-  return status;
+  return status == OG_OK ? plan_storage(plan) : status;
 }
 
 og_status og_plan_run(og_plan *plan) {
@@ -178,10 +200,26 @@ og_status og_plan_run(og_plan *plan) {
 
 void og_plan_release(og_plan *plan) { free(plan->table); }
 
-og_status og_call(const og_op *op, const void *args) {
+static og_status call(const og_op *op, const void *args, const og_storage *storage) {
   og_plan plan;
   og_status status = og_plan_tensors(&plan, op, args);
+  if (storage) plan.storage = *storage;
   if (status == OG_OK) status = og_plan_run(&plan);
   og_plan_release(&plan);
   return status;
+}
+
+og_status og_call(const og_op *op, const void *args) { return call(op, args, NULL); }
+
+og_status og_call_stochastically(const og_op *const *operators, int32_t count, const void *args,
+                                 uint64_t seed, uint64_t step) {
+  const char *const name = "call_stochastically";
+  if (!args) return og_fail(OG_BAD_VALUE, name, "the arguments are null");
+  const og_storage storage = {.has_seed = true, .seed = seed, .step = step, .stochastic = ~0u};
+  for (int32_t i = 0; i < count; ++i) {
+    if (operators[i]->fingerprint == *(const uint64_t *)args)
+      return call(operators[i], args, &storage);
+  }
+  return og_fail(OG_WRONG_SIGNATURE, name,
+                 "the arguments are those of no operator here, or did not start from ARGS_INIT");
 }

@@ -8,6 +8,7 @@
 #include "call.h"
 
 #define og_call OG_PRIVATE(call)
+#define og_call_stochastically OG_PRIVATE(call_stochastically)
 #define og_plan_params OG_PRIVATE(plan_params)
 #define og_plan_release OG_PRIVATE(plan_release)
 #define og_plan_run OG_PRIVATE(plan_run)
@@ -19,5 +20,8 @@ og_status og_plan_params(og_plan *plan);
 og_status og_plan_run(og_plan *plan);
 void og_plan_release(og_plan *plan);
 og_status og_call(const og_op *op, const void *args);
+/* Calls the one of the operators whose fingerprint `args` starts with. */
+og_status og_call_stochastically(const og_op *const *operators, int32_t count, const void *args,
+                                 uint64_t seed, uint64_t step);
 
 #endif

@@ -60,6 +60,28 @@ enum { OG_CACHE_LINE = 64 };
 #define OG_PREFETCH(address) ((void)(address))
 #endif
 
+/* OG_FOR_EACH_ISA has `define(name, variant, target, ...)` compile a function for each instruction
+ * set. OG_VARIANTS lists the code that each then runs, where `widest` is avx2 or avx512. */
+#define OG_FOR_EACH_ISA OG_FOR_EACH_ISA_UP_TO_avx512
+#define OG_VARIANTS(name, widest) OG_VARIANTS_UP_TO_##widest(name)
+#if defined(OG_AVX2)
+#define OG_FOR_EACH_ISA_UP_TO_avx2(define, name, ...) \
+  define(name, _baseline, , __VA_ARGS__) define(name, _avx2, OG_AVX2, __VA_ARGS__)
+#define OG_VARIANTS_UP_TO_avx2(name) {name##_baseline, name##_avx2, name##_avx2}
+#else
+#define OG_FOR_EACH_ISA_UP_TO_avx2(define, name, ...) define(name, _baseline, , __VA_ARGS__)
+#define OG_VARIANTS_UP_TO_avx2(name) {name##_baseline, NULL, NULL}
+#endif
+#if defined(OG_AVX512)
+#define OG_FOR_EACH_ISA_UP_TO_avx512(define, name, ...) \
+  OG_FOR_EACH_ISA_UP_TO_avx2(define, name, __VA_ARGS__) \
+      define(name, _avx512, OG_AVX512, __VA_ARGS__)
+#define OG_VARIANTS_UP_TO_avx512(name) {name##_baseline, name##_avx2, name##_avx512}
+#else
+#define OG_FOR_EACH_ISA_UP_TO_avx512 OG_FOR_EACH_ISA_UP_TO_avx2
+#define OG_VARIANTS_UP_TO_avx512(name) OG_VARIANTS_UP_TO_avx2(name)
+#endif
+
 #if defined(__MINGW32__) && !defined(__clang__)
 #define OG_PRINTF(at) __attribute__((format(gnu_printf, at, at + 1)))
 #elif defined(__GNUC__) || defined(__clang__)

@@ -145,7 +145,32 @@ static og_status check_hand_written(const og_plan *plan, int32_t field, int64_t 
   return refuse_shape(plan, field, entry, model);
 }
 
-static og_status check_shapes(const og_plan *plan, int32_t field, int32_t leader) {
+static bool may_be_in_blocks(const og_op *op, int32_t field) {
+  for (int32_t row = 0; row < op->combination_count; ++row) {
+    const uint8_t dtype = op->combinations[row * op->tensor_count + field];
+    if (dtype == OG_BLOCK8 || dtype == OG_UBLOCK8) return true;
+  }
+  return false;
+}
+
+static og_status check_blocks(og_plan *plan, int32_t field, int64_t entry, int32_t leader) {
+  const og_tensor *tensor = og_tensor_at(plan, field, entry),
+                  *lead = og_tensor_at(plan, leader, entry);
+  const uint64_t bytes = (uint64_t)og_blocks_in(og_size(lead)) * (OG_BLOCK + 1);
+  if (tensor->ndim != 1 || (uint64_t)tensor->shape[0] != bytes) {
+    return REFUSE_BESIDE(
+        og_tensor_name(plan, leader, entry),
+        "@ has shape %s, but in 8-bit blocks it must have shape (%llu,), since @ has shape %s",
+        og_shape_text(tensor).text, (unsigned long long)bytes, og_shape_text(lead).text);
+  }
+  if (bytes > 0 && og_stride(tensor, 0) != 1)
+    return REFUSE("@ is strided, but 8-bit blocks must be contiguous");
+  if (plan->op->tensors[field].access != OG_IN && !plan->written_blocks.text)
+    plan->written_blocks = THIS;
+  return OG_OK;
+}
+
+static og_status check_shapes(og_plan *plan, int32_t field, int32_t leader) {
   const og_tensor_field *spec = &plan->op->tensors[field];
   const og_tensors tensors = og_tensors_of(plan, field);
   const og_tensors leads = spec->extent == OG_PER_ELEMENT ? og_tensors_of(plan, leader) : tensors;
@@ -154,7 +179,9 @@ static og_status check_shapes(const og_plan *plan, int32_t field, int32_t leader
   }
   for (int64_t entry = 0; entry < tensors.size; ++entry) {
     const og_tensor *tensor = &tensors.data[entry];
-    if (spec->extent == OG_PER_ELEMENT) {
+    if (og_is_in_blocks(spec, tensor) && may_be_in_blocks(plan->op, field)) {
+      OG_TRY(check_blocks(plan, field, entry, leader));
+    } else if (spec->extent == OG_PER_ELEMENT) {
       if (!og_same_shape(tensor, og_tensor_in(&leads, entry)))
         return refuse_shape(plan, field, entry, leader);
     } else if (spec->extent == OG_PER_CALL && og_size(tensor) != 1) {

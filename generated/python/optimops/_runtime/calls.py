@@ -15,6 +15,8 @@ from .extension import Plan
 from .fields import Argument
 from .native import cuda_module, extension
 from .protocols import NewTensor
+from .refusals import wrong_type
+from .rounding import EVERY_FIELD, Stochastic
 from .stages import CpuStages, Stages
 from .views import CPU
 
@@ -44,6 +46,16 @@ class Call:
         """The plan has its tensors and parameters."""
         outputs = self.plan.run_if_plain()
         return self.run_in_python() if outputs is NotImplemented else outputs
+
+    def run_rounding(
+        self, tensors: Sequence[object], values: Sequence[object], rounding: object
+    ) -> object:
+        if not isinstance(rounding, Stochastic):
+            raise wrong_type(rounding, "a Stochastic or None").about(f"{self.op.name}: rounding")
+        self.plan.set_tensors(tensors)
+        self.plan.set_params(self.op.for_c(values))
+        self.plan.set_rounding(EVERY_FIELD, rounding.seed, rounding.step)
+        return self.run()
 
     def run_in_python(self) -> object:
         plan = self.plan
@@ -113,10 +125,12 @@ class BoundCall:
         self._lock = threading.Lock()
         self._call = Call.kept(self._op)
 
-    def __call__(self, values: Sequence[object]) -> NewTensor:
+    def __call__(self, values: Sequence[object], rounding: Stochastic | None = None) -> NewTensor:
         with self._lock:
             plan = self._call.plan
             try:
+                if rounding is not None:
+                    return self._call.run_rounding(self._tensors, values, rounding)
                 outputs = plan.call(self._tensors, self._op.for_c(values))
                 return self._call.run_in_python() if outputs is NotImplemented else outputs
             finally:

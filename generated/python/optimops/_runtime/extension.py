@@ -48,6 +48,15 @@ class Plan(Protocol):
     def set_whole_sizes(self, sizes: bytes, /) -> None:
         """An int64 for each entry, which `numel` gives from the next `check` until `release`."""
 
+    def set_rounding(self, fields: int, seed: int, step: int, counters: bytes = ..., /) -> None:
+        """Until `release`, the fields whose bits are set round stochastically, as blocks do.
+
+        `counters` has two uint64 for each entry, which stand for its index and for `step`.
+        """
+
+    def set_factor(self, fields: int, factor: float, /) -> None:
+        """Until `release`, the elements of those fields are multiplied by it as they are read."""
+
     def check(self) -> None:
         """Raise what running would for bad parameters, and settle which steps they need."""
 
@@ -84,7 +93,12 @@ class Plan(Protocol):
     def version(self) -> int:
         """Changes whenever the tensors are planned anew."""
 
-    # A row of int64 for each entry, and at least one row. The slots are float64.
+    @property
+    def storage(self) -> tuple[int, int]:
+        """The `fields` of `set_rounding` and of `set_factor`."""
+
+    # A row of int64 for each entry, and at least one row. The slots are float64: the
+    # kernel's own, then the bits of the entry's key for stochastic rounding, then the factor.
     def sizes(self) -> bytes: ...
     def first_chunks(self) -> bytes: ...
     def combinations(self) -> bytes: ...

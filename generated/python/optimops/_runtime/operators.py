@@ -17,6 +17,7 @@ from .native import extension
 from .outputs import allocate, twin_of
 from .protocols import NewTensor
 from .refusals import Refusal, wrong_type
+from .rounding import Stochastic
 from .values import is_sequence
 from .views import View
 
@@ -37,12 +38,19 @@ class Operator:
     def __post_init__(self) -> None:
         extension()  # A native library that is missing or stale is refused on import.
 
-    def call(self, tensors: Sequence[object], values: Sequence[object]) -> NewTensor:
+    def call(
+        self,
+        tensors: Sequence[object],
+        values: Sequence[object],
+        rounding: Stochastic | None = None,
+    ) -> NewTensor:
         try:
             plan = self._idle_plans.pop()  # So no other thread, and no nested call, can have it.
         except IndexError:
             plan = extension().Plan(self.index, self)
         try:
+            if rounding is not None:
+                return Call(self, plan).run_rounding(tensors, values, rounding)
             outputs = plan.call(tensors, self.for_c(values))
             return Call(self, plan).run_in_python() if outputs is NotImplemented else outputs
         finally:

@@ -3,12 +3,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from . import blocks
 from .extension import Plan
 from .fields import TensorField
 from .for_numpy import numpy_dtype
@@ -53,6 +55,8 @@ def _like(model: object, field: TensorField, dtype: str) -> object:
     """A kernel's output follows its model's layout, but hand-written code expects C order."""
     framework = framework_of(model)
     shape = framework.describe(model).shape if field.extent == "any" else None
+    if field.extent == "element" and dtype in blocks.NAMES:
+        shape = (blocks.length(math.prod(framework.describe(model).shape)),)
     return framework.empty(model, shape, dtype)
 
 

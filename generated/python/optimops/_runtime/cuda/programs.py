@@ -17,7 +17,7 @@ from .folding import FOLD_THREADS
 from .formats import CODES
 from .interfaces import Program
 from .language import Kernel, Pass
-from .table import entry_finder
+from .table import STORAGE_SLOTS, entry_finder
 
 
 class Programs:
@@ -28,7 +28,7 @@ class Programs:
         kernel: Kernel = module.KERNEL
         source = Path(str(module.__file__))
         sources = source, source.with_name("functions.py")
-        entry_at = entry_finder(len(op.tensors), kernel.slot_count)
+        entry_at = entry_finder(len(op.tensors), kernel.slot_count + STORAGE_SLOTS)
 
         def program(name: str, make: Callable[[], Main], threads: int) -> Program:
             return Program(f"{op.name}_{name}", sources, threads, make)

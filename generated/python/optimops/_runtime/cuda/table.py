@@ -19,6 +19,8 @@ _read_word, _read_slot = lowest.reader(np.int64, 1), lowest.reader(np.float64, 1
 _write_slot = lowest.writer(np.float64, 1)
 
 SIZE, FIRST_CHUNK, _TENSORS = range(3)
+STORAGE_SLOTS = 2
+"""After the kernel's own: the key for stochastic rounding, and the factor of scaled fields."""
 
 
 def device_rows(

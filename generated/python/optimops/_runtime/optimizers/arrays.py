@@ -4,7 +4,7 @@
 import numpy as np
 
 from ..frameworks import framework_of
-from .state import Host
+from .hosts import Host
 
 
 class _Arrays(Host[object]):
@@ -13,6 +13,12 @@ class _Arrays(Host[object]):
 
     def shape(self, tensor: object) -> tuple[int, ...]:
         return framework_of(tensor).describe(tensor).shape
+
+    def layout(self, tensor: object) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
+        if type(tensor) is np.ndarray:  # Every step asks, and describing takes far longer.
+            return tensor.shape, tensor.strides
+        view = framework_of(tensor).describe(tensor)
+        return view.shape, view.strides
 
     def make(self, weight: object, dtype: str, value: object) -> object:
         tensor = framework_of(weight).empty(weight, None, dtype)

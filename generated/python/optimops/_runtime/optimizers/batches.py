@@ -9,6 +9,7 @@ from itertools import compress, repeat
 from operator import is_, is_not, itemgetter
 from typing import NamedTuple, TypeVar
 
+from .low_precision import Rounding
 from .rules import SCHEDULED, Group, Rule, Settings, State
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ class Batch:
     """One group's. The others agree with them in all but the per-entry options."""
     group: int
     """That group's number."""
+    rounding: Rounding | None
     positions: list[int] = field(default_factory=list)
     settings: list[Settings] = field(default_factory=list)
     """For each weight, those of its group."""
@@ -40,6 +42,7 @@ class _Options(NamedTuple):
 
     settings: Settings
     due: tuple[State, ...]
+    rounding: Rounding | None
     shared: Hashable
     """What all the entries of one call have in common."""
     stored: Sequence[object] | None
@@ -81,12 +84,12 @@ class Batcher:
 
     def _read_options(self, index: int, group: Group) -> None:
         rule, known = self._rule, self._options.get(index)
-        stored = list(map(group.get, rule.keys, repeat(rule)))  # No option's value is the rule.
+        stored = list(map(group.get, rule.all_keys, repeat(rule)))  # No option's value is the rule.
         if known and known.stored:
             if all(map(is_, stored, known.stored)):
                 return
             changed = dict(
-                compress(zip(rule.keys, stored, strict=True), map(is_not, stored, known.stored))
+                compress(zip(rule.all_keys, stored, strict=True), map(is_not, stored, known.stored))
             )
             if all(
                 key in self._rates and type(new) is type(known.settings[key]) is float
@@ -99,9 +102,10 @@ class Batcher:
                     batch.values = ()
                 return
         settings = rule.settings(group)
-        due = rule.states_due(settings)
+        due, rounding = rule.states_due(settings), rule.rounding(settings)
         # Of a per-entry option, a call's entries share only whether it is None.
         shared = (
+            rounding,
             *(bool(settings[key]) for key in rule.switches),
             *(settings[o.key] is None if o.per_entry else settings[o.key] for o in rule.options),
         )
@@ -112,7 +116,9 @@ class Batcher:
             raise
         is_fixed = all(_is_immutable(group[option.key]) for option in rule.options)
         self._layout = None
-        self._options[index] = _Options(settings, due, shared, stored if is_fixed else None)
+        self._options[index] = _Options(
+            settings, due, rounding, shared, stored if is_fixed else None
+        )
 
     def _sorted(
         self, sizes: list[int], is_active: list[bool], devices: Sequence[Hashable]
@@ -122,20 +128,22 @@ class Batcher:
         kinds: dict[Hashable, int] = {}
         per_group = any(state.per_group for state in self._rule.shared)
         for index, size in enumerate(sizes):
-            settings, due, shared, _ = self._options[index]
+            settings, due, rounding, shared, _ = self._options[index]
             kind = index if per_group else kinds.setdefault(shared, len(kinds))
             on = tuple(bool(settings[key]) for key in self._rule.switches)
             start, end = end, end + size
             active = list(compress(range(start, end), is_active[start:end]))
             for device, positions in _by_device(active, devices).items():
-                batch = batches.setdefault((kind, on, device), Batch(due, settings, index))
+                batch = batches.setdefault(
+                    (kind, on, device), Batch(due, settings, index, rounding)
+                )
                 batch.positions += positions
                 batch.settings += [settings] * len(positions)
             if self._rule.shared and not active and (index == 0 or per_group):
                 # The first call's results are the optimizer's state. With the first group's
                 # options they are the same on every process, whichever weights it has. So too
                 # for a group's own state.
-                batches[kind, on] = Batch(due, settings, index)
+                batches[kind, on] = Batch(due, settings, index, rounding)
         return batches
 
     def _values(self, batch: Batch) -> Sequence[object]:

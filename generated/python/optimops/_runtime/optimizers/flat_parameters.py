@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from .low_precision import BLOCKS
 from .rules import Group, Rule
 from .state import WeightState, completed
 from .torch_tensors import HOST
@@ -33,6 +34,11 @@ class Pieces:
             raise NotImplementedError(
                 f"{rule.name}: a flat parameter has no place for the {rule.scalars[0].key} of each "
                 "weight; give FullyShardedDataParallel use_orig_params=True"
+            )
+        if any(rule.dtype_named(group["state_dtype"]) == BLOCKS for group in groups):
+            raise NotImplementedError(
+                f"{rule.name}: a flat parameter's {BLOCKS} state cannot be cut into its weights; "
+                "give FullyShardedDataParallel use_orig_params=True"
             )
         self._rule = rule
         self.groups: list[dict[str, object]] = []

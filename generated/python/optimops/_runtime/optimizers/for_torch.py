@@ -59,7 +59,8 @@ class Optimizer(torch.optim.Optimizer):
             for key in _PROCESS_KEYS
             if key in defaults and key not in self._rule.keys
         }
-        defaults = defaults | self._rule.plain_options(defaults)
+        defaults = self._rule.rounding_keys.without_defaults(defaults)
+        defaults |= self._rule.plain_options(defaults)
         self._check(defaults)
         self._processes = processes_of(
             self._rule.name, own.get("process_group"), bool(own.get("whole_weights"))
@@ -125,14 +126,36 @@ class Optimizer(torch.optim.Optimizer):
                 if self._processes and all(weight.grad is None for weight in group["params"]):
                     # Or only the others would refuse a bad option, and this one would wait forever.
                     self._rule.check(group, ("lr",))
-            self._run(self._stepper, is_method=False)
+            # GradScaler sets these two just for the step.
+            if (found_inf := getattr(self, "found_inf", None)) is not None and found_inf:
+                return
+            scale = getattr(self, "grad_scale", None)
+            factor = None if scale is None else 1 / float(scale)
+            self._run(self._stepper, is_method=False, grad_factor=factor)
+            if factor is not None:  # As torch's fused steps leave them.
+                for grad in self._grads():
+                    grad.detach().mul_(factor)
+
+    @property
+    def _step_supports_amp_scaling(self) -> bool:
+        """GradScaler will not unscale float16 gradients, which would underflow. A kernel can."""
+        op = self._rule.op
+        can_unscale = op.has_kernel and op.tensors[self._rule.grads].access == "in"
+        return can_unscale and any(grad.dtype is torch.float16 for grad in self._grads())
+
+    def _grads(self) -> list[Tensor]:
+        return [
+            w.grad for group in self.param_groups for w in group["params"] if w.grad is not None
+        ]
 
     @_outside_graphs
     def _run_method(self, name: str) -> None:
         with turn(self):
             self._run(Stepper(self._rule, HOST, self._rule.method(name)), is_method=True)
 
-    def _run(self, stepper: Stepper[Tensor], is_method: bool) -> None:
+    def _run(
+        self, stepper: Stepper[Tensor], is_method: bool, grad_factor: float | None = None
+    ) -> None:
         groups, state = self.param_groups, self.state
         weights = [weight for group in groups for weight in group["params"]]
         known, was_recording = len(state), torch.is_grad_enabled()
@@ -148,10 +171,20 @@ class Optimizer(torch.optim.Optimizer):
             if self._processes and self._rule.needs_whole_weights and any(map(is_flat, weights)):
                 cut = Pieces(self._rule, groups, grads, states)
                 devices = devices_of(cut.weights)
-                stepper.step(cut.groups, cut.weights, cut.grads, cut.states, devices, self._peers)
+                stepper.step(
+                    cut.groups,
+                    cut.weights,
+                    cut.grads,
+                    cut.states,
+                    devices,
+                    self._peers,
+                    grad_factor,
+                )
                 cut.put_back(groups)
             else:
-                stepper.step(groups, weights, grads, states, devices_of(weights), self._peers)
+                stepper.step(
+                    groups, weights, grads, states, devices_of(weights), self._peers, grad_factor
+                )
             if wrapped:
                 torch.autograd.graph.increment_version(wrapped)
         except BaseException:
@@ -166,9 +199,11 @@ class Optimizer(torch.optim.Optimizer):
         return peers_of(self._rule.name, weights, self._processes)
 
     @_outside_graphs
-    def state_dict(self) -> StateDict:
+    def state_dict(self, *, decoded: bool = False) -> StateDict:
+        """With `decoded`, state in 8-bit blocks is given as floats, which torch's classes load."""
+
         def export(_: object, state_dict: StateDict) -> None:
-            torch_state_dicts.export(self._rule, self.param_groups, state_dict)
+            torch_state_dicts.export(self._rule, self.param_groups, state_dict, decoded)
 
         with turn(self), self.register_state_dict_post_hook(export, prepend=True):
             return super().state_dict()

@@ -53,7 +53,7 @@ class RoundingKeys(NamedTuple):
         return dict(zip(self, rounding, strict=False)) if rounding else {}
 
     def loaded(self, saved: Mapping[str, object], own: Mapping[str, object]) -> dict[str, object]:
-        """The saved options. But a group keeps its blocks, and the rounding that they leave open."""
+        """The saved options. A group keeps its blocks, and any rounding that they leave open."""
         options = {key: own[key] for key in self if key in own} | dict(saved)
         if own.get("state_dtype") == BLOCKS:
             options["state_dtype"] = BLOCKS

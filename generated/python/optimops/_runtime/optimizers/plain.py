@@ -17,6 +17,7 @@ from ..values import is_sequence
 from ..views import Array
 from . import checkpoint, scalars
 from .arrays import HOST
+from .low_precision import without_blocks
 from .rules import REQUIRED, SCHEDULED, Group, Rule, Settings
 from .state import WeightState, combination, completed, restored
 from .stepping import Stepper
@@ -43,7 +44,8 @@ class Optimizer:
     """Each weight's state, which is empty until its first step."""
 
     def __init__(self, params: Params, defaults: Settings) -> None:
-        defaults = defaults | self._rule.plain_options(defaults)
+        defaults = self._rule.rounding_keys.without_defaults(defaults)
+        defaults |= self._rule.plain_options(defaults)
         self._rule.check(defaults)
         self.defaults, self.param_groups, self.state = defaults, [], []
         self._devices: list[tuple[int, int]] = []
@@ -68,7 +70,7 @@ class Optimizer:
         if not isinstance(group, Mapping) or "params" not in group:
             raise TypeError(f"{rule.name}: a group must be a dict with the key 'params'")
         if unknown := [
-            key for key in group if key not in ("params", "name", *rule.keys, *rule.shared_keys)
+            key for key in group if key not in ("params", "name", *rule.all_keys, *rule.shared_keys)
         ]:
             raise TypeError(f"{rule.name}: unknown option {unknown[0]!r} in a group")
         weights = [group["params"]] if is_tensor(group["params"]) else group["params"]
@@ -119,20 +121,24 @@ class Optimizer:
         weights = [weight for group in self.param_groups for weight in group["params"]]
         stepper.step(self.param_groups, weights, grads, self.state, _placed(self._devices))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the options and the state, not the weights, to a safetensors file, atomically."""
-        with turn(self):  # The checkpoint shares the state's memory.
-            checkpoint.write(Path(path), self._checkpoint())
+    def save(self, path: str | os.PathLike[str], *, decoded: bool = False) -> None:
+        """Write the options and the state, not the weights, to a safetensors file, atomically.
 
-    def _checkpoint(self) -> checkpoint.Checkpoint:
+        With `decoded`, state in 8-bit blocks is saved as floats.
+        """
+        with turn(self):  # The checkpoint shares the state's memory.
+            checkpoint.write(Path(path), self._checkpoint(decoded))
+
+    def _checkpoint(self, decoded: bool) -> checkpoint.Checkpoint:
         rule = self._rule
         self._require_same_weights()
         for options in self.param_groups:
             rule.check(options, SCHEDULED)  # Or `load` would refuse the file.
-        groups = [rule.settings(it) | scalars.restored_shared(rule, it) for it in self.param_groups]
+        own = [without_blocks(it) if decoded else it for it in self.param_groups]
+        groups = [rule.settings(it) | scalars.restored_shared(rule, it) for it in own]
         saved = checkpoint.Checkpoint(rule.name, groups, [], [])
         for position, (index, weight) in enumerate(self._grouped()):
-            state, group = self.state[position], self.param_groups[index]
+            state, group = self.state[position], own[index]
             state = state and completed(rule, HOST, group, weight, position, state)
             saved.weights.append(checkpoint.Weight(index, list(HOST.shape(weight)), bool(state)))
             saved.states.append(
@@ -160,9 +166,10 @@ class Optimizer:
         _require_same("the number of groups", len(saved.groups), len(self.param_groups))
         # An option that is newer than the file was, in effect, at its default.
         defaults = {o.key: o.default for o in rule.options if o.default is not REQUIRED}
-        groups = [rule.settings(defaults | group) for group in saved.groups]
+        pairs = zip(saved.groups, self.param_groups, strict=True)
+        groups = [rule.settings(defaults | rule.rounding_keys.loaded(*pair)) for pair in pairs]
         for options, group in zip(groups, saved.groups, strict=True):
-            _require_known("option", group, (*rule.keys, *rule.shared_keys))
+            _require_known("option", group, (*rule.all_keys, *rule.shared_keys))
             rule.check(defaults | group, SCHEDULED)
             options |= scalars.restored_shared(rule, defaults | group)
 

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .. import blocks
 from ..calls import Call
 from ..for_numpy import numpy_dtype
 from ..frameworks import is_tensor
@@ -19,6 +20,8 @@ from ..operators import Operator
 from ..refusals import Mention, reworded
 from ..tables import DTYPES
 from ..values import is_sequence
+from .block_state import ORDER
+from .low_precision import BLOCKS, COUNT, Rounding, RoundingKeys
 
 Group: TypeAlias = Mapping[str, Any]
 """Its weights under "params", a value for each option, and "state_dtype"."""
@@ -96,9 +99,40 @@ class Rule:
         return (*(option.key for option in self.options), "state_dtype")
 
     @cached_property
+    def rounding_keys(self) -> RoundingKeys:
+        return RoundingKeys.beside([*self.keys, *self.shared_keys])
+
+    @cached_property
+    def all_keys(self) -> tuple[str, ...]:
+        """Also those that a group need not have."""
+        return (*self.keys, *self.rounding_keys)
+
+    @cached_property
+    def added_fields(self) -> tuple[str, ...]:
+        """The keys that low precision may add to a weight's state."""
+        return (*[ORDER] * self.has_blocks, *[COUNT] * (self.count is None))
+
+    @cached_property
+    def has_blocks(self) -> bool:
+        return BLOCKS in self._state_dtypes
+
+    def kind_of(self, dtype: str | None) -> str | None:
+        """What `state_dtype` calls a state tensor's dtype."""
+        return BLOCKS if dtype in blocks.NAMES and self.op.has_kernel else dtype
+
+    def rounding(self, group: Group) -> Rounding | None:
+        found = self.rounding_keys.read(
+            self.name, group, self.dtype_named(group.get("state_dtype"))
+        )
+        if found and not self.op.has_kernel:
+            raise ValueError(f"{self.name}: a hand-written operator cannot round stochastically")
+        return found
+
+    @cached_property
     def fields(self) -> tuple[str, ...]:
         """The keys that a weight's state may have."""
-        return tuple(it.key for it in (self.count, *self.states, *self.scalars) if it)
+        own = (it.key for it in (self.count, *self.states, *self.scalars) if it)
+        return (*own, *self.added_fields)
 
     @cached_property
     def _depths(self) -> dict[str, int]:
@@ -138,7 +172,8 @@ class Rule:
         if missing := [key for key in self.keys if key not in group]:
             raise ValueError(f"{self.name}: a group has no option '{missing[0]}'")
         settings = {key: _plain(group[key], depth) for key, depth in self._depths.items()}
-        return settings | {"state_dtype": self.dtype_named(group["state_dtype"])}
+        settings["state_dtype"] = self.dtype_named(group["state_dtype"])
+        return settings | self.rounding_keys.options(self.rounding(group))
 
     def plain_options(
         self, group: Group, is_kept: Callable[[object], bool] = is_tensor
@@ -153,7 +188,8 @@ class Rule:
             items = [stored(item, depth - 1) for item in value]
             return items if isinstance(value, list) else tuple(items)
 
-        return {key: stored(group[key], n) for key, n in self._depths.items() if key in group}
+        depths = self._depths | dict.fromkeys(self.rounding_keys, 0)
+        return {key: stored(group[key], n) for key, n in depths.items() if key in group}
 
     def new_call(
         self, due: Sequence[State], unbounded: tuple[str, ...], method: Method | None = None
@@ -218,7 +254,7 @@ class Rule:
 
     @cached_property
     def _state_dtypes(self) -> set[str | None]:
-        names = {row[state.tensor] for row in self.op.combinations for state in self.states}
+        names = {self.kind_of(row[it.tensor]) for row in self.op.combinations for it in self.states}
         return names if names and None not in names else set(DTYPES)
 
 

@@ -7,36 +7,19 @@ neither can forget one.
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, cast
 
-from ..frameworks import is_tensor
+from ..frameworks import framework_of, is_tensor
 from ..refusals import Refusal
-from . import scalars
+from . import block_state, scalars
+from .block_state import ORDER
+from .hosts import Host, T
+from .low_precision import BLOCKS, COUNT
 from .rules import Group, Rule, State
 
-T = TypeVar("T")
 WeightState: TypeAlias = dict[str, Any]
 """Tensors and numbers, by the keys of the rule."""
-
-
-class Host(ABC, Generic[T]):
-    """How one family of classes deals with its tensors."""
-
-    @abstractmethod
-    def dtype(self, tensor: T) -> str: ...
-
-    @abstractmethod
-    def shape(self, tensor: T) -> tuple[int, ...]: ...
-
-    @abstractmethod
-    def make(self, weight: T, dtype: str, value: T | float) -> T:
-        """A new tensor beside the weight and in its layout, filled from a number or a tensor."""
-
-    def local(self, tensors: Sequence[object]) -> Sequence[object]:
-        """The parts of the tensors that this process holds."""
-        return tensors
 
 
 def completed(
@@ -44,7 +27,8 @@ def completed(
 ) -> WeightState:
     """The state, with all that is due and does not exist yet."""
     settings = rule.settings(group)
-    result = dict(state)
+    wanted = rule.dtype_named(group["state_dtype"])
+    result = state = _recoded(rule, host, weight, position, state, wanted)
     if rule.count:
         # State without a count, as torch's SGD leaves it, is that of a weight already under way.
         begun = any(state.get(it.key) is not None for it in rule.states)
@@ -52,15 +36,40 @@ def completed(
         result = {rule.count.key: first - 1} | result
     if missing := [it for it in rule.states_due(settings) if state.get(it.key) is None]:
         existing = {it: host.dtype(t) for it in rule.states if (t := state.get(it.key)) is not None}
-        wanted = None if existing else rule.dtype_named(group["state_dtype"])
+        wanted = None if existing and wanted != BLOCKS else wanted
         dtypes = combination(rule, host.dtype(weight), position, existing, wanted, missing)
         for it in missing:
             value = cast(float, settings[it.init]) if isinstance(it.init, str) else it.init
             dtype = dtypes[it.tensor] or wanted or host.dtype(weight)
-            result[it.key] = host.make(weight, dtype, weight if it.from_weight else value)
+            result[it.key] = _made(rule, host, weight, dtype, weight if it.from_weight else value)
     for it in rule.due(rule.scalars, settings):
         result.setdefault(it.key, scalars.initial(rule, it, settings))
     return result
+
+
+def _made(rule: Rule, host: Host[T], weight: T, dtype: str, value: T | float) -> T:
+    if rule.kind_of(dtype) == BLOCKS:
+        return block_state.encoded(host, weight, dtype, value)
+    return host.make(weight, dtype, value)
+
+
+def _recoded(
+    rule: Rule, host: Host[T], weight: T, position: int, state: WeightState, wanted: str | None
+) -> WeightState:
+    """A copy of the dict, in blocks just if those are wanted, and then in the weight's order."""
+    order = block_state.order_of(host, weight) if wanted == BLOCKS else None
+    if not rule.has_blocks or state.get(ORDER) == order:
+        return dict(state)
+    result = {key: value for key, value in state.items() if key != ORDER}
+    started = [it for it in rule.states if state.get(it.key) is not None]
+    dtypes = combination(rule, host.dtype(weight), position, {}, wanted, started)
+    for it in started:
+        tensor, dtype = state[it.key], str(dtypes[it.tensor])
+        if rule.kind_of(host.dtype(tensor)) == BLOCKS:
+            result[it.key] = tensor = block_state.decoded(host, weight, tensor, state[ORDER])
+        if host.dtype(tensor) != dtype:
+            result[it.key] = _made(rule, host, weight, dtype, tensor)
+    return result if order is None else result | {ORDER: order}
 
 
 def scalar_dtypes(
@@ -94,16 +103,25 @@ def restored(
     def refusal(key: str, predicate: str) -> ValueError:
         return ValueError(f"{rule.name}: the saved {key} of weight {position} {predicate}")
 
+    def counted(key: str, count: object) -> int:
+        count = count.tolist() if hasattr(count, "tolist") else count
+        if not (isinstance(count, int | float) and count >= 0 and count % 1 == 0):
+            raise refusal(key, "is not a count of steps")
+        return int(count)
+
     result: WeightState = {}
     if rule.count:
         if (count := saved.get(rule.count.key)) is None:
             if not isinstance(rule.count.default, int):
                 raise refusal(rule.count.key, "is missing")
             count = rule.count.default - 1
-        count = count.tolist() if hasattr(count, "tolist") else count
-        if not (isinstance(count, int | float) and count >= 0 and count % 1 == 0):
-            raise refusal(rule.count.key, "is not a count of steps")
-        result[rule.count.key] = int(count)
+        result[rule.count.key] = counted(rule.count.key, count)
+    elif COUNT in saved and COUNT in rule.added_fields:
+        result[COUNT] = counted(COUNT, saved[COUNT])
+    if rule.has_blocks and ORDER in saved:
+        result[ORDER] = block_state.saved_order(host, weight, saved[ORDER])
+        if result[ORDER] is None:
+            raise refusal(ORDER, f"does not suit its shape, {host.shape(weight)}")
 
     settings = rule.settings(group)
     for it in rule.scalars:
@@ -122,17 +140,29 @@ def restored(
                 raise refusal(it.key, "is missing")
         elif not is_tensor(tensor):
             raise refusal(it.key, "is not a tensor")
-        elif (shape := tuple(tensor.shape)) != (expected := host.shape(weight)):
-            raise refusal(it.key, f"has shape {shape}, but the weight has shape {expected}")
         else:
             try:
                 dtypes[it] = host.dtype(tensor)
             except Refusal as cause:
                 raise refusal(it.key, cause.predicate) from None
+            shape, expected, whose = tuple(tensor.shape), host.shape(weight), "the weight has"
+            if rule.kind_of(dtypes[it]) == BLOCKS and ORDER in result:
+                expected, whose = block_state.shape_for(host, weight), "the weight's blocks have"
+            elif rule.kind_of(dtypes[it]) == BLOCKS:
+                raise refusal(it.key, f"has dtype {dtypes[it]}, but no {ORDER}")
+            if shape != expected:
+                raise refusal(it.key, f"has shape {shape}, but {whose} shape {expected}")
     if converts:
         dtypes = _suited(rule, host.dtype(weight), dtypes)
     combination(rule, host.dtype(weight), position, dtypes)
-    return result | {it.key: host.make(weight, dtypes[it], saved[it.key]) for it in dtypes}
+    for it, dtype in dtypes.items():
+        tensor = saved[it.key]
+        if rule.kind_of(dtype) == BLOCKS:
+            content = framework_of(tensor).read(tensor)
+            result[it.key] = block_state.beside(host, weight, dtype, content)
+        else:
+            result[it.key] = host.make(weight, dtype, tensor)
+    return _recoded(rule, host, weight, position, result, rule.dtype_named(group["state_dtype"]))
 
 
 def _suited(rule: Rule, dtype: str, saved: dict[State, str]) -> dict[State, str]:
@@ -162,11 +192,13 @@ def combination(
     rows = [r for r in rule.op.combinations if all(r[c] in (d, None) for c, d in columns.items())]
 
     def matches(row: Sequence[str | None]) -> int:
-        return sum(row[it.tensor] in (wanted, None) for it in new) if wanted else 1
+        return sum(rule.kind_of(row[it.tensor]) in (wanted, None) for it in new) if wanted else 1
 
     if rows and matches(best := max(rows, key=matches)):
         return best
-    states = [f"{name} {it.key}" for it, name in existing.items()] or [f"{wanted} state"]
+    states = [f"{rule.kind_of(name)} {it.key}" for it, name in existing.items()] or [
+        f"{wanted} state"
+    ]
     beside = f" with {' and '.join(states)}" if existing or wanted else ""
     problem = f"has dtype {dtype}, which is not supported{beside}"
     raise TypeError(f"{rule.name}: weight {position} {problem}")

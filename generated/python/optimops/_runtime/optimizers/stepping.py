@@ -12,10 +12,11 @@ from .arguments import BatchCall
 from .batches import Batcher
 from .callers import is_in_checkpoint
 from .exchange import Exchange, Peers
+from .hosts import Host, T
 from .joining import run_together
 from .rounds import NO_ROUNDS, RoundFinder, Rounds
 from .rules import Method, Rule
-from .state import Host, T, WeightState
+from .state import WeightState
 
 
 class Stepper(Generic[T]):
@@ -38,11 +39,13 @@ class Stepper(Generic[T]):
         states: list[WeightState],
         devices: Sequence[Hashable],
         find_peers: Callable[[Sequence[T]], Peers | None] = lambda weights: None,
+        grad_factor: float | None = None,
     ) -> None:
         """The sequences after `groups` have an item for each of their weights, in order.
 
         A step takes the weights that have a gradient, and a method those that have had a step.
-        `find_peers` is asked only if what other processes have could matter.
+        `find_peers` is asked only if what other processes have could matter. The gradients count
+        as multiplied by `grad_factor`, which only a kernel can do.
         """
         rule = self._rule
         for state in self._required:
@@ -68,7 +71,7 @@ class Stepper(Generic[T]):
                     it = kept[key] = old.get(key) or BatchCall(
                         rule, self._host, batch, self._method
                     )
-                    it.prepare(batch, groups, weights, grads, states)
+                    it.prepare(batch, groups, weights, grads, states, grad_factor)
                 if len(kept) > 1:
                     self._require_disjoint(list(kept.values()))
             except Exception as error:

@@ -90,14 +90,6 @@ def peers_of(name: str, weights: Sequence[Tensor], processes: Processes | None) 
     )
 
 
-def any_of(flag: bool, peers: Peers | None) -> bool:
-    """Whether the flag is set on any of the processes."""
-    gathers = [*(split.gather for split in peers.splits), peers.others] if peers else []
-    for gather in filter(None, gathers):
-        flag = bool(gather(np.array([float(flag)])).any())
-    return flag
-
-
 def _refusal(name: str, position: int, predicate: str, advice: str) -> NotImplementedError:
     return NotImplementedError(
         f"{name}: weight {position} {predicate}, and with these options the step needs all of "

@@ -12,24 +12,29 @@ from torch.optim.optimizer import StateDict
 
 from . import scalars
 from .distributed_checkpoint import exported, without_placeholders
+from .low_precision import without_blocks
 from .rules import Group, Rule
 from .state import WeightState, completed, restored
-from .torch_tensors import HOST
+from .torch_tensors import HOST, is_sharded
 
 States: TypeAlias = dict[Tensor, WeightState]
 
 
-def export(rule: Rule, groups: Sequence[Group], state_dict: StateDict) -> None:
+def export(rule: Rule, groups: Sequence[Group], state_dict: StateDict, decoded: bool) -> None:
     """Complete the state, and give counts and options the types that torch's classes have."""
     saved = state_dict["state"]
     for options in state_dict["param_groups"]:
+        options |= without_blocks(options) if decoded else {}
         options |= rule.plain_options(options, is_kept=torch.is_tensor)
+        options |= rule.rounding_keys.options(rule.rounding(options))
         if not isinstance(options.get("state_dtype"), torch.dtype | None):
             options["state_dtype"] = rule.dtype_named(options["state_dtype"])
     state_dict["param_groups"] = exported(rule.name, state_dict["param_groups"])
     for position, (group, weight, key) in enumerate(_pairs(groups, state_dict)):
         if saved.get(key):
-            saved[key] = state = completed(rule, HOST, group, weight, position, saved[key])
+            # What gathers or redistributes a shard's state needs it in the weight's shape.
+            options = without_blocks(group) if decoded or is_sharded(weight) else group
+            saved[key] = state = completed(rule, HOST, options, weight, position, saved[key])
             if rule.count:
                 count = int(state[rule.count.key])
                 dtype = torch.float32 if count < 2**24 else torch.float64
@@ -53,6 +58,7 @@ def take_out(
 
     # Options that the saving optimizer did not have keep their values.
     loaded = [without_placeholders(rule.name, group) for group in state_dict["param_groups"]]
+    loaded = list(map(rule.rounding_keys.loaded, loaded, present))
     pairs = list(zip(present, loaded, strict=True))
     groups = [{key: ours[key] for key in rule.keys} | theirs for ours, theirs in pairs]
     for options in groups:
@@ -70,7 +76,11 @@ def take_out(
     for position, (group, weight, key) in enumerate(_pairs(merged, state_dict)):
         if saved := {k: value for k, value in rest.get(key, {}).items() if value is not None}:
             states[weight] = restored(rule, HOST, group, weight, position, saved, converts=True)
-            rest[key] = {k: value for k, value in saved.items() if k not in states[weight]}
+            rest[key] = {
+                k: value
+                for k, value in saved.items()
+                if k not in (*states[weight], *rule.added_fields)
+            }
     return states, state_dict | {"state": rest, "param_groups": groups}
 
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, TypeGuard
 import torch
 from torch import Tensor
 
-from .state import Host, WeightState
+from .hosts import Host
+from .state import WeightState
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
@@ -24,6 +25,10 @@ _CPU = torch.device("cpu")
 def is_distributed(tensor: object) -> TypeGuard[DTensor]:
     module = sys.modules.get("torch.distributed.tensor")  # Slow to import, so only looked for.
     return module is not None and isinstance(tensor, module.DTensor)
+
+
+def is_sharded(weight: Tensor) -> bool:
+    return is_distributed(weight) or hasattr(weight, "_fsdp_flattened")
 
 
 def are_plain(tensors: Sequence[object]) -> bool:
@@ -53,6 +58,10 @@ class _Torch(Host[Tensor]):
 
     def shape(self, tensor: Tensor) -> tuple[int, ...]:
         return tuple(tensor.shape)
+
+    def layout(self, tensor: Tensor) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        local = tensor.to_local() if is_distributed(tensor) else tensor
+        return tuple(local.shape), local.stride()
 
     def make(self, weight: Tensor, dtype: str, value: Tensor | float) -> Tensor:
         tensor = torch.empty_like(weight, dtype=getattr(torch, dtype))
