@@ -38,7 +38,7 @@ def noise(key: int, field: int, positions: NDArray[np.int64]) -> NDArray[np.uint
     x = (x ^ x >> 16) * np.uint32(0x21F0AAAD)
     x = (x ^ x >> 15 ^ salt) * np.uint32(0x735A2D97)
     x ^= x >> 15
-    return np.where(is_upper, x >> 16, x).astype(np.uint16)
+    return np.asarray(np.where(is_upper, x >> 16, x & 0xFFFF), np.uint16)
 
 
 def rounded(

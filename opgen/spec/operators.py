@@ -108,10 +108,9 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         optimizer=optimizer,
         class_kernel=class_kernel,
     )
-    for problem in (
-        misplaced_blocks(operator) if operator.has_kernel or "kernel" not in given else ()
-    ):
-        given.report.error(problem.span, problem.message, problem.hint)
+    if tensors_are_sound and (operator.has_kernel or "kernel" not in given):
+        for problem in misplaced_blocks(operator):
+            given.report.error(problem.span, problem.message, problem.hint)
     return operator
 
 

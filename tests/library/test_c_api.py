@@ -98,6 +98,7 @@ def test_only_the_api_is_exported(shared):
         "probe_conditional",
         "probe_echo",
         "probe_unwritten",
+        "probe_call_stochastically",
         "probe_last_error",
         "probe_version",
         "probe_operator_count",

@@ -312,6 +312,8 @@ F(
     cap: float | None = None,
     mode: Literal["a", "b"] = "a",
     state_dtype: StateDtype = None,
+    stochastic_rounding: bool = False,
+    seed: int = 0,
 )
 ```
 

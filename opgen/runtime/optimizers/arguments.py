@@ -44,7 +44,7 @@ class BatchCall(Generic[T]):
         weights: list[T],
         grads: list[T | None],
         states: list[WeightState],
-        grad_factor: float | None,
+        grad_factor: float | None = None,
     ) -> None:
         """Check the call, and change nothing. The lists have an item for every weight."""
         rule, host, plan = self._rule, self._host, self.call.plan

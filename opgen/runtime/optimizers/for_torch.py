@@ -20,10 +20,10 @@ from torch.optim.optimizer import StateDict
 from . import scalars, torch_state_dicts
 from .distributed_checkpoint import DECOUPLED
 from .exchange import Peers
-from .flat_parameters import Pieces, is_flat
 from .rules import SCHEDULED, Group, Rule, Settings
 from .state import completed
 from .stepping import Stepper
+from .torch_flat_parameters import Pieces, is_flat
 from .torch_peers import Processes, peers_of, processes_of
 from .torch_state_dicts import States
 from .torch_tensors import HOST, align, are_plain, devices_of

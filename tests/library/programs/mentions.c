@@ -52,7 +52,7 @@ int main(void) {
   CALL(tensors[2][1].device.device_type = 2);
   CALL(tensors[3][10].data = memory[1][2]);
   CALL(tensors[0][0].dtype.bits = 24);
-  CALL(tensors[1][4].dtype.bits = 16);
+  CALL(tensors[2][4].dtype.bits = 16);
   CALL(lrs[2] = -1);
   CALL((lrs[0] = NAN, args.lrs.size = OPTIMOPS_EVERY_ENTRY));
   CALL(args.lrs.size = 2);
