@@ -42,7 +42,7 @@ def _call_all(side: str, lists: list[Tensors]) -> Tensors:
     if side in CLASSES:
         for weight, grad in zip(weights, grads, strict=True):
             weight.grad = grad
-        optimizer = getattr(optimops.torch, side)(weights, **CLASSES[side])
+        optimizer = workloads.ready(getattr(optimops.torch, side)(weights, **CLASSES[side]))
         for _ in range(3):
             optimizer.step()
         values = [value for state in optimizer.state.values() for value in state.values()]

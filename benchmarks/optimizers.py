@@ -1,8 +1,11 @@
 """The whole `.step()` of the torch classes, against what a user would otherwise take."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
+import prodigyopt
+import schedulefree
 import torch
 
 import optimops.torch
@@ -19,6 +22,8 @@ Maker = Callable[[Tensors], Any]
 FUSED = "torch.optim.AdamW(fused=True)"
 
 CATALOGUE = ("Adam", "Adadelta", "Adagrad", "Adamax", "ASGD", "NAdam", "RAdam", "RMSprop", "Rprop")
+PACKAGES = {"AdamWScheduleFree": (schedulefree, 5), "Prodigy": (prodigyopt, 3)}
+"""The authors' own, and the lead that ours must have."""
 
 
 class _Clipped:
@@ -36,7 +41,7 @@ class _Clipped:
 def _race(shapes: Shapes, makers: Mapping[str, Maker]) -> dict[str, float]:
     """Each optimizer's seconds per step. Each starts from the same weights and gradients."""
     models = {name: workloads.tensor_lists(shapes, 2) for name in makers}
-    optimizers = {name: make(models[name][0]) for name, make in makers.items()}
+    optimizers = {name: workloads.ready(make(models[name][0])) for name, make in makers.items()}
 
     def give_new_gradients(name: str) -> None:
         for weight, grad in zip(*models[name], strict=True):
@@ -72,6 +77,17 @@ def against_torchs(work: str, _: object, *, name: str) -> Iterator[Row]:
         peer: lambda weights: getattr(torch.optim, name)(weights, **{form: True}),
     }
     yield from _rows(work, [(1024, 1024)] * 24, makers, {peer: lead})
+
+
+def against_authors(work: str, _: object, *, name: str) -> Iterator[Row]:
+    package, lead = PACKAGES[name]
+    # On gradients that never change, Prodigy's estimate would soon overflow.
+    options = {"growth_rate": 1.02} if name == "Prodigy" else {}
+    makers: dict[str, Maker] = {
+        "ours": partial(getattr(optimops.torch, name), **options),
+        package.__name__: partial(getattr(package, name), **options),
+    }
+    yield from _rows(work, [(1024, 1024)] * 24, makers, {package.__name__: lead})
 
 
 def clipped_adamw(work: str, _: object) -> Iterator[Row]:

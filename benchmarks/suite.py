@@ -223,6 +223,10 @@ BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
         f"{name}.step, 24 of 1,024 by 1,024": partial(optimizers.against_torchs, name=name)
         for name in optimizers.CATALOGUE
     },
+    **{
+        f"{name}.step, 24 of 1,024 by 1,024": partial(optimizers.against_authors, name=name)
+        for name in optimizers.PACKAGES
+    },
     "Lion.step, ResNet-50": optimizers.lion,
     "LAMB.step, ResNet-50": optimizers.lamb,
     "LARS.step, ResNet-50": optimizers.lars,

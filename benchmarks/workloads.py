@@ -41,6 +41,13 @@ def misaligned(tensor: torch.Tensor) -> torch.Tensor:
     return copy.view(tensor.shape).copy_(tensor)
 
 
+def ready(optimizer: Any) -> Any:
+    """In train mode, if it has modes."""
+    if hasattr(optimizer, "train"):
+        optimizer.train()
+    return optimizer
+
+
 def require_ordinary_values(lists: Sequence[Tensors]) -> None:
     """Refuse times that subnormals, infinities or NaNs may have distorted."""
     for tensors in lists:

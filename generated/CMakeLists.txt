@@ -40,6 +40,7 @@ set(sources
   src/kernels/adam.c
   src/kernels/adamax.c
   src/kernels/adamw.c
+  src/kernels/adamw_schedule_free.c
   src/kernels/asgd.c
   src/kernels/lamb.c
   src/kernels/lars.c
@@ -50,9 +51,12 @@ set(sources
   src/kernels/multi_sum_sq.c
   src/kernels/nadam.c
   src/kernels/preloaded_multi_sgd_mom_update.c
+  src/kernels/prodigy.c
   src/kernels/radam.c
   src/kernels/rmsprop.c
   src/kernels/rprop.c
+  src/kernels/schedule_free_eval.c
+  src/kernels/schedule_free_train.c
   src/kernels/sgd.c
   src/kernels/adam_in_class.c
   src/kernels/adamw_in_class.c

@@ -520,6 +520,134 @@ public static class Operators
         [FieldOffset(208)] public NativeOptional<double> maxGradNorm;
     }
 
+    /// <summary>One step of Schedule-Free AdamW on several weights at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+    /// Scheduled"). In train mode the weights lie between z and its running average, and
+    /// gradients are taken there. Switch to eval mode, in which they are that average, to
+    /// evaluate or to save the model.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// <para>
+    /// Requires:<br/>
+    /// - betas[1] &lt; 1
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="zs">
+    /// The iterates that are averaged. Start them as the weights. (list&lt;tensor&lt;S&gt;&gt;,
+    /// inout)
+    /// </param>
+    /// <param name="expAvgSqs">
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="k">
+    /// The number of steps so far. Start it at zero. (tensor&lt;float64&gt;, inout)
+    /// </param>
+    /// <param name="weightSum">
+    /// The sum of the iterates' shares in the average. Start it at zero. (tensor&lt;float64&gt;,
+    /// inout)
+    /// </param>
+    /// <param name="lrMax">
+    /// The largest rate so far. Start it at -1. (tensor&lt;float64&gt;, inout)
+    /// </param>
+    /// <param name="scheduledLr">
+    /// Gets this step's rate, after warmup. (tensor&lt;float64&gt;, inout)
+    /// </param>
+    /// <param name="trainMode">
+    /// Whether the weights are in train mode, as they must be. Only the classes check it.
+    /// (tensor&lt;bool&gt;, inout)
+    /// </param>
+    /// <param name="lr">The learning rate. (double, at least 0.0, default 0.0025)</param>
+    /// <param name="betas">
+    /// The average's share in the weights, and the decay rate of the second moment.
+    /// (tuple&lt;double&gt;, length 2, at least 0.0, at most 1.0, default [0.9, 0.999])
+    /// </param>
+    /// <param name="eps">Added to the denominator. (double, at least 0.0, default 1e-08)</param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="warmupSteps">
+    /// The rate rises linearly for this many steps. (double, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="r">
+    /// An iterate's share grows as this power of its step. (double, default 0.0)
+    /// </param>
+    /// <param name="weightLrPower">
+    /// An iterate's share grows as this power of the largest rate so far. (double, default 2.0)
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void AdamwScheduleFree(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> zs,
+        ReadOnlySpan<Tensor> expAvgSqs,
+        Tensor k,
+        Tensor weightSum,
+        Tensor lrMax,
+        Tensor scheduledLr,
+        Tensor trainMode,
+        double lr = 0.0025,
+        double[]? betas = null,
+        double eps = 1e-08,
+        PerEntry<double> wds = default,
+        double warmupSteps = 0.0,
+        double r = 0.0,
+        double weightLrPower = 2.0)
+    {
+        using var call = new Call("adamw_schedule_free");
+        var args = new AdamwScheduleFreeNativeArgs
+        {
+            Fingerprint = 0x47E0F6D3AF37F377,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            zs = call.Field("zs").Sequence(zs, call.Written),
+            expAvgSqs = call.Field("exp_avg_sqs").Sequence(expAvgSqs, call.Written),
+            k = call.Field("k").Written(k),
+            weightSum = call.Field("weight_sum").Written(weightSum),
+            lrMax = call.Field("lr_max").Written(lrMax),
+            scheduledLr = call.Field("scheduled_lr").Written(scheduledLr),
+            trainMode = call.Field("train_mode").Written(trainMode),
+            lr = lr,
+            betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
+            eps = eps,
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            warmupSteps = warmupSteps,
+            r = r,
+            weightLrPower = weightLrPower,
+        };
+        call.Run("optimops_adamw_schedule_free", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 384)]
+    private struct AdamwScheduleFreeNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> zs;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> expAvgSqs;
+        [FieldOffset(72)] public NativeTensor k;
+        [FieldOffset(120)] public NativeTensor weightSum;
+        [FieldOffset(168)] public NativeTensor lrMax;
+        [FieldOffset(216)] public NativeTensor scheduledLr;
+        [FieldOffset(264)] public NativeTensor trainMode;
+        [FieldOffset(312)] public double lr;
+        [FieldOffset(320)] public NativeSpan<double> betas;
+        [FieldOffset(336)] public double eps;
+        [FieldOffset(344)] public NativeSpan<double> wds;
+        [FieldOffset(360)] public double warmupSteps;
+        [FieldOffset(368)] public double r;
+        [FieldOffset(376)] public double weightLrPower;
+    }
+
     /// <summary>
     /// One step of averaged stochastic gradient descent on several weights at once.
     /// </summary>
@@ -1252,6 +1380,182 @@ public static class Operators
         [FieldOffset(160)] public float clipGradient;
     }
 
+    /// <summary>
+    /// One step of Prodigy on several weights at once: Adam, with a step size that it estimates
+    /// itself.
+    /// </summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy:
+    /// An Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the
+    /// weights. A weight whose rate is zero has no say in it, and stays as it is.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// <para>
+    /// Requires:<br/>
+    /// - not fsdp_in_use<br/>
+    /// - slice_p == 1
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="expAvgs">
+    /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="expAvgSqs">
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="sums">
+    /// Weighted sums of the gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="origins">
+    /// The weights before their first step. They stay as they are. (list&lt;tensor&lt;S&gt;&gt;,
+    /// inout)
+    /// </param>
+    /// <param name="d">
+    /// The estimate of the distance to a solution. Start it at d0. (tensor&lt;float64&gt;, inout)
+    /// </param>
+    /// <param name="dMax">
+    /// The largest d_hat so far. Start it at d0. (tensor&lt;float64&gt;, inout)
+    /// </param>
+    /// <param name="dHat">Gets this step's own estimate. (tensor&lt;float64&gt;, inout)</param>
+    /// <param name="dNumerator">
+    /// The numerator of d_hat. Start it at zero. (tensor&lt;float64&gt;, inout)
+    /// </param>
+    /// <param name="dDenom">Gets the denominator of d_hat. (tensor&lt;float64&gt;, inout)</param>
+    /// <param name="k">
+    /// The number of steps so far. Start it at zero. (tensor&lt;float64&gt;, inout)
+    /// </param>
+    /// <param name="lrs">
+    /// Multiplies the estimated step size. (tuple&lt;double&gt;, one per entry, at least 0.0,
+    /// default 1.0)
+    /// </param>
+    /// <param name="betas">
+    /// The decay rates of the two moments. (tuple&lt;double&gt;, length 2, at least 0.0, below 1.0,
+    /// default [0.9, 0.999])
+    /// </param>
+    /// <param name="beta3">
+    /// The decay rate of the estimate's sums; by default the root of betas[1].
+    /// (optional&lt;double&gt;, at least 0.0, default none)
+    /// </param>
+    /// <param name="eps">
+    /// Added to the denominator, times d. (double, above 0.0, default 1e-08)
+    /// </param>
+    /// <param name="wds">
+    /// The weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="decouple">
+    /// Decay the weights as AdamW does and not through the gradient. (bool, default true)
+    /// </param>
+    /// <param name="useBiasCorrection">Apply Adam's bias correction. (bool, default false)</param>
+    /// <param name="safeguardWarmup">
+    /// Keep the rate out of the estimate's denominator, which a warmup would shrink. (bool, default
+    /// false)
+    /// </param>
+    /// <param name="d0">The first estimate. (double, above 0.0, default 1e-06)</param>
+    /// <param name="dCoef">Multiplies the estimate. (double, default 1.0)</param>
+    /// <param name="growthRate">The most that a step multiplies d by. (double, default inf)</param>
+    /// <param name="fsdpInUse">
+    /// Must be false. The class for torch takes process_group instead. (bool, default false)
+    /// </param>
+    /// <param name="sliceP">Must be 1. The estimate uses every element. (int64, default 1)</param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Prodigy(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> expAvgs,
+        ReadOnlySpan<Tensor> expAvgSqs,
+        ReadOnlySpan<Tensor> sums,
+        ReadOnlySpan<Tensor> origins,
+        Tensor d,
+        Tensor dMax,
+        Tensor dHat,
+        Tensor dNumerator,
+        Tensor dDenom,
+        Tensor k,
+        PerEntry<double> lrs = default,
+        double[]? betas = null,
+        double? beta3 = null,
+        double eps = 1e-08,
+        PerEntry<double> wds = default,
+        bool decouple = true,
+        bool useBiasCorrection = false,
+        bool safeguardWarmup = false,
+        double d0 = 1e-06,
+        double dCoef = 1.0,
+        double growthRate = double.PositiveInfinity,
+        bool fsdpInUse = false,
+        long sliceP = 1)
+    {
+        using var call = new Call("prodigy");
+        var args = new ProdigyNativeArgs
+        {
+            Fingerprint = 0xE262538552BEE85F,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            expAvgs = call.Field("exp_avgs").Sequence(expAvgs, call.Written),
+            expAvgSqs = call.Field("exp_avg_sqs").Sequence(expAvgSqs, call.Written),
+            sums = call.Field("sums").Sequence(sums, call.Written),
+            origins = call.Field("origins").Sequence(origins, call.Written),
+            d = call.Field("d").Written(d),
+            dMax = call.Field("d_max").Written(dMax),
+            dHat = call.Field("d_hat").Written(dHat),
+            dNumerator = call.Field("d_numerator").Written(dNumerator),
+            dDenom = call.Field("d_denom").Written(dDenom),
+            k = call.Field("k").Written(k),
+            lrs = call.Field("lrs").Entries(lrs.Or(1.0)),
+            betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
+            beta3 = call.Optional(beta3),
+            eps = eps,
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            decouple = call.Flag(decouple),
+            useBiasCorrection = call.Flag(useBiasCorrection),
+            safeguardWarmup = call.Flag(safeguardWarmup),
+            d0 = d0,
+            dCoef = dCoef,
+            growthRate = growthRate,
+            fsdpInUse = call.Flag(fsdpInUse),
+            sliceP = sliceP,
+        };
+        call.Run("optimops_prodigy", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 520)]
+    private struct ProdigyNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> expAvgs;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> expAvgSqs;
+        [FieldOffset(72)] public NativeSpan<NativeTensor> sums;
+        [FieldOffset(88)] public NativeSpan<NativeTensor> origins;
+        [FieldOffset(104)] public NativeTensor d;
+        [FieldOffset(152)] public NativeTensor dMax;
+        [FieldOffset(200)] public NativeTensor dHat;
+        [FieldOffset(248)] public NativeTensor dNumerator;
+        [FieldOffset(296)] public NativeTensor dDenom;
+        [FieldOffset(344)] public NativeTensor k;
+        [FieldOffset(392)] public NativeSpan<double> lrs;
+        [FieldOffset(408)] public NativeSpan<double> betas;
+        [FieldOffset(424)] public NativeOptional<double> beta3;
+        [FieldOffset(440)] public double eps;
+        [FieldOffset(448)] public NativeSpan<double> wds;
+        [FieldOffset(464)] public NativeBool decouple;
+        [FieldOffset(468)] public NativeBool useBiasCorrection;
+        [FieldOffset(472)] public NativeBool safeguardWarmup;
+        [FieldOffset(480)] public double d0;
+        [FieldOffset(488)] public double dCoef;
+        [FieldOffset(496)] public double growthRate;
+        [FieldOffset(504)] public NativeBool fsdpInUse;
+        [FieldOffset(512)] public long sliceP;
+    }
+
     /// <summary>One step of RAdam on several weights at once.</summary>
     /// <remarks>
     /// <para>
@@ -1539,6 +1843,106 @@ public static class Operators
         [FieldOffset(104)] public NativeSpan<double> etas;
         [FieldOffset(120)] public NativeSpan<double> stepSizes;
         [FieldOffset(136)] public NativeBool maximize;
+    }
+
+    /// <summary>Moves the weights to the average of the iterates, unless they are there.</summary>
+    /// <remarks>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// <para>
+    /// Requires:<br/>
+    /// - betas[0] &gt; 0
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="zs">
+    /// The iterates of adamw_schedule_free. (list&lt;tensor&lt;S&gt;&gt;, in)
+    /// </param>
+    /// <param name="trainMode">Becomes false. (tensor&lt;bool&gt;, inout)</param>
+    /// <param name="betas">
+    /// Those of the step. (tuple&lt;double&gt;, length 2, at least 0.0, at most 1.0, default [0.9,
+    /// 0.999])
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void ScheduleFreeEval(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> zs,
+        Tensor trainMode,
+        double[]? betas = null)
+    {
+        using var call = new Call("schedule_free_eval");
+        var args = new ScheduleFreeEvalNativeArgs
+        {
+            Fingerprint = 0xA4192999F62D9C08,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            zs = call.Field("zs").Sequence(zs, call.Read),
+            trainMode = call.Field("train_mode").Written(trainMode),
+            betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
+        };
+        call.Run("optimops_schedule_free_eval", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
+    private struct ScheduleFreeEvalNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> zs;
+        [FieldOffset(40)] public NativeTensor trainMode;
+        [FieldOffset(88)] public NativeSpan<double> betas;
+    }
+
+    /// <summary>
+    /// Moves the weights from the average to where gradients are taken, unless they are there.
+    /// </summary>
+    /// <remarks>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="zs">
+    /// The iterates of adamw_schedule_free. (list&lt;tensor&lt;S&gt;&gt;, in)
+    /// </param>
+    /// <param name="trainMode">Becomes true. (tensor&lt;bool&gt;, inout)</param>
+    /// <param name="betas">
+    /// Those of the step. (tuple&lt;double&gt;, length 2, at least 0.0, at most 1.0, default [0.9,
+    /// 0.999])
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void ScheduleFreeTrain(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> zs,
+        Tensor trainMode,
+        double[]? betas = null)
+    {
+        using var call = new Call("schedule_free_train");
+        var args = new ScheduleFreeTrainNativeArgs
+        {
+            Fingerprint = 0xA49DFB878F609C15,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            zs = call.Field("zs").Sequence(zs, call.Read),
+            trainMode = call.Field("train_mode").Written(trainMode),
+            betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
+        };
+        call.Run("optimops_schedule_free_train", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
+    private struct ScheduleFreeTrainNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> zs;
+        [FieldOffset(40)] public NativeTensor trainMode;
+        [FieldOffset(88)] public NativeSpan<double> betas;
     }
 
     /// <summary>One step of stochastic gradient descent on several weights at once.</summary>

@@ -545,6 +545,98 @@ OPTIMOPS_UNUSED static const double optimops_adamw_betas_default[] = {0.9, 0.999
 OPTIMOPS_API int32_t optimops_adamw(
     const optimops_adamw_args *args);
 
+/* ---- adamw_schedule_free ---- */
+
+typedef struct optimops_adamw_schedule_free_args {
+  /** Set by OPTIMOPS_ADAMW_SCHEDULE_FREE_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** The iterates that are averaged. Start them as the weights. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list zs;
+  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avg_sqs;
+  /** The number of steps so far. Start it at zero. (`tensor<float64>`, inout) */
+  optimops_tensor k;
+  /**
+   * The sum of the iterates' shares in the average. Start it at zero. (`tensor<float64>`, inout)
+   */
+  optimops_tensor weight_sum;
+  /** The largest rate so far. Start it at -1. (`tensor<float64>`, inout) */
+  optimops_tensor lr_max;
+  /** Gets this step's rate, after warmup. (`tensor<float64>`, inout) */
+  optimops_tensor scheduled_lr;
+  /**
+   * Whether the weights are in train mode, as they must be. Only the classes check it.
+   * (`tensor<bool>`, inout)
+   */
+  optimops_tensor train_mode;
+  /** The learning rate. (`double`, at least 0.0, default 0.0025) */
+  double lr;
+  /**
+   * The average's share in the weights, and the decay rate of the second moment. (`tuple<double>`,
+   * length 2, at least 0.0, at most 1.0, default [0.9, 0.999])
+   */
+  optimops_tuple_double betas;
+  /** Added to the denominator. (`double`, at least 0.0, default 1e-08) */
+  double eps;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /** The rate rises linearly for this many steps. (`double`, at least 0.0, default 0.0) */
+  double warmup_steps;
+  /** An iterate's share grows as this power of its step. (`double`, default 0.0) */
+  double r;
+  /** An iterate's share grows as this power of the largest rate so far. (`double`, default 2.0) */
+  double weight_lr_power;
+} optimops_adamw_schedule_free_args;
+
+OPTIMOPS_UNUSED static const double optimops_adamw_schedule_free_betas_default[] = {0.9, 0.999};
+OPTIMOPS_UNUSED static const double optimops_adamw_schedule_free_wds_default[] = {0.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ADAMW_SCHEDULE_FREE_ARGS_INIT { \
+  UINT64_C(0x47e0f6d3af37f377), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* zs */ {NULL, 0}, \
+  /* exp_avg_sqs */ {NULL, 0}, \
+  /* k */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* weight_sum */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* lr_max */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* scheduled_lr */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* train_mode */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* lr */ 0.0025, \
+  /* betas */ {optimops_adamw_schedule_free_betas_default, 2}, \
+  /* eps */ 1e-08, \
+  /* wds */ {optimops_adamw_schedule_free_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* warmup_steps */ 0.0, \
+  /* r */ 0.0, \
+  /* weight_lr_power */ 2.0, \
+}
+
+/**
+ * One step of Schedule-Free AdamW on several weights at once.
+ *
+ * The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+ * Scheduled"). In train mode the weights lie between z and its running average, and gradients are
+ * taken there. Switch to eval mode, in which they are that average, to evaluate or to save the
+ * model.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Requires:
+ * - betas[1] < 1
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_adamw_schedule_free(
+    const optimops_adamw_schedule_free_args *args);
+
 /* ---- asgd ---- */
 
 typedef struct optimops_asgd_args {
@@ -1120,6 +1212,129 @@ typedef struct optimops_preloaded_multi_sgd_mom_update_args {
 OPTIMOPS_API int32_t optimops_preloaded_multi_sgd_mom_update(
     const optimops_preloaded_multi_sgd_mom_update_args *args);
 
+/* ---- prodigy ---- */
+
+typedef struct optimops_prodigy_args {
+  /** Set by OPTIMOPS_PRODIGY_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** First moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avgs;
+  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list exp_avg_sqs;
+  /** Weighted sums of the gradients. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list sums;
+  /** The weights before their first step. They stay as they are. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list origins;
+  /** The estimate of the distance to a solution. Start it at d0. (`tensor<float64>`, inout) */
+  optimops_tensor d;
+  /** The largest d_hat so far. Start it at d0. (`tensor<float64>`, inout) */
+  optimops_tensor d_max;
+  /** Gets this step's own estimate. (`tensor<float64>`, inout) */
+  optimops_tensor d_hat;
+  /** The numerator of d_hat. Start it at zero. (`tensor<float64>`, inout) */
+  optimops_tensor d_numerator;
+  /** Gets the denominator of d_hat. (`tensor<float64>`, inout) */
+  optimops_tensor d_denom;
+  /** The number of steps so far. Start it at zero. (`tensor<float64>`, inout) */
+  optimops_tensor k;
+  /**
+   * Multiplies the estimated step size. (`tuple<double>`, one per entry, at least 0.0, default 1.0)
+   */
+  optimops_tuple_double lrs;
+  /**
+   * The decay rates of the two moments. (`tuple<double>`, length 2, at least 0.0, below 1.0,
+   * default [0.9, 0.999])
+   */
+  optimops_tuple_double betas;
+  /**
+   * The decay rate of the estimate's sums; by default the root of betas[1]. (`optional<double>`, at
+   * least 0.0, default none)
+   */
+  optimops_optional_double beta3;
+  /** Added to the denominator, times d. (`double`, above 0.0, default 1e-08) */
+  double eps;
+  /** The weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /** Decay the weights as AdamW does and not through the gradient. (`bool`, default true) */
+  int32_t decouple;
+  /** Apply Adam's bias correction. (`bool`, default false) */
+  int32_t use_bias_correction;
+  /**
+   * Keep the rate out of the estimate's denominator, which a warmup would shrink. (`bool`, default
+   * false)
+   */
+  int32_t safeguard_warmup;
+  /** The first estimate. (`double`, above 0.0, default 1e-06) */
+  double d0;
+  /** Multiplies the estimate. (`double`, default 1.0) */
+  double d_coef;
+  /** The most that a step multiplies d by. (`double`, default inf) */
+  double growth_rate;
+  /** Must be false. The class for torch takes process_group instead. (`bool`, default false) */
+  int32_t fsdp_in_use;
+  /** Must be 1. The estimate uses every element. (`int64`, default 1) */
+  int64_t slice_p;
+} optimops_prodigy_args;
+
+OPTIMOPS_UNUSED static const double optimops_prodigy_lrs_default[] = {1.0};
+OPTIMOPS_UNUSED static const double optimops_prodigy_betas_default[] = {0.9, 0.999};
+OPTIMOPS_UNUSED static const double optimops_prodigy_wds_default[] = {0.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_PRODIGY_ARGS_INIT { \
+  UINT64_C(0xe262538552bee85f), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* exp_avgs */ {NULL, 0}, \
+  /* exp_avg_sqs */ {NULL, 0}, \
+  /* sums */ {NULL, 0}, \
+  /* origins */ {NULL, 0}, \
+  /* d */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* d_max */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* d_hat */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* d_numerator */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* d_denom */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* k */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* lrs */ {optimops_prodigy_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* betas */ {optimops_prodigy_betas_default, 2}, \
+  /* beta3 */ {0, (double)OPTIMOPS_NAN}, \
+  /* eps */ 1e-08, \
+  /* wds */ {optimops_prodigy_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* decouple */ 1, \
+  /* use_bias_correction */ 0, \
+  /* safeguard_warmup */ 0, \
+  /* d0 */ 1e-06, \
+  /* d_coef */ 1.0, \
+  /* growth_rate */ OPTIMOPS_INFINITY, \
+  /* fsdp_in_use */ 0, \
+  /* slice_p */ 1, \
+}
+
+/**
+ * One step of Prodigy on several weights at once: Adam, with a step size that it estimates itself.
+ *
+ * The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy: An
+ * Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the weights. A weight
+ * whose rate is zero has no say in it, and stays as it is.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Requires:
+ * - not fsdp_in_use
+ * - slice_p == 1
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_prodigy(
+    const optimops_prodigy_args *args);
+
 /* ---- radam ---- */
 
 typedef struct optimops_radam_args {
@@ -1336,6 +1551,91 @@ OPTIMOPS_UNUSED static const double optimops_rprop_step_sizes_default[] = {1e-06
  */
 OPTIMOPS_API int32_t optimops_rprop(
     const optimops_rprop_args *args);
+
+/* ---- schedule_free_eval ---- */
+
+typedef struct optimops_schedule_free_eval_args {
+  /** Set by OPTIMOPS_SCHEDULE_FREE_EVAL_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** The iterates of adamw_schedule_free. (`list<tensor<S>>`, in) */
+  optimops_tensor_list zs;
+  /** Becomes false. (`tensor<bool>`, inout) */
+  optimops_tensor train_mode;
+  /**
+   * Those of the step. (`tuple<double>`, length 2, at least 0.0, at most 1.0, default [0.9, 0.999])
+   */
+  optimops_tuple_double betas;
+} optimops_schedule_free_eval_args;
+
+OPTIMOPS_UNUSED static const double optimops_schedule_free_eval_betas_default[] = {0.9, 0.999};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_SCHEDULE_FREE_EVAL_ARGS_INIT { \
+  UINT64_C(0xa4192999f62d9c08), \
+  /* weights */ {NULL, 0}, \
+  /* zs */ {NULL, 0}, \
+  /* train_mode */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* betas */ {optimops_schedule_free_eval_betas_default, 2}, \
+}
+
+/**
+ * Moves the weights to the average of the iterates, unless they are there.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Requires:
+ * - betas[0] > 0
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_schedule_free_eval(
+    const optimops_schedule_free_eval_args *args);
+
+/* ---- schedule_free_train ---- */
+
+typedef struct optimops_schedule_free_train_args {
+  /** Set by OPTIMOPS_SCHEDULE_FREE_TRAIN_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** The iterates of adamw_schedule_free. (`list<tensor<S>>`, in) */
+  optimops_tensor_list zs;
+  /** Becomes true. (`tensor<bool>`, inout) */
+  optimops_tensor train_mode;
+  /**
+   * Those of the step. (`tuple<double>`, length 2, at least 0.0, at most 1.0, default [0.9, 0.999])
+   */
+  optimops_tuple_double betas;
+} optimops_schedule_free_train_args;
+
+OPTIMOPS_UNUSED static const double optimops_schedule_free_train_betas_default[] = {0.9, 0.999};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_SCHEDULE_FREE_TRAIN_ARGS_INIT { \
+  UINT64_C(0xa49dfb878f609c15), \
+  /* weights */ {NULL, 0}, \
+  /* zs */ {NULL, 0}, \
+  /* train_mode */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* betas */ {optimops_schedule_free_train_betas_default, 2}, \
+}
+
+/**
+ * Moves the weights from the average to where gradients are taken, unless they are there.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_schedule_free_train(
+    const optimops_schedule_free_train_args *args);
 
 /* ---- sgd ---- */
 

@@ -664,6 +664,82 @@ inline void adamw(
 }
 
 /**
+ * One step of Schedule-Free AdamW on several weights at once.
+ *
+ * The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+ * Scheduled"). In train mode the weights lie between z and its running average, and gradients are
+ * taken there. Switch to eval mode, in which they are that average, to evaluate or to save the
+ * model.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Requires:
+ * - betas[1] \< 1
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] zs The iterates that are averaged. Start them as the weights. (`list<tensor<S>>`)
+ * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] k The number of steps so far. Start it at zero. (`tensor<float64>`)
+ * @param[in,out] weight_sum The sum of the iterates' shares in the average. Start it at zero.
+ *   (`tensor<float64>`)
+ * @param[in,out] lr_max The largest rate so far. Start it at -1. (`tensor<float64>`)
+ * @param[in,out] scheduled_lr Gets this step's rate, after warmup. (`tensor<float64>`)
+ * @param[in,out] train_mode Whether the weights are in train mode, as they must be. Only the
+ *   classes check it. (`tensor<bool>`)
+ * @param lr The learning rate. (`double`, at least 0.0)
+ * @param betas The average's share in the weights, and the decay rate of the second moment.
+ *   (`tuple<double>`, length 2, at least 0.0, at most 1.0)
+ * @param eps Added to the denominator. (`double`, at least 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param warmup_steps The rate rises linearly for this many steps. (`double`, at least 0.0)
+ * @param r An iterate's share grows as this power of its step. (`double`)
+ * @param weight_lr_power An iterate's share grows as this power of the largest rate so far.
+ *   (`double`)
+ * @throws error If the call is refused or fails.
+ */
+inline void adamw_schedule_free(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &zs,
+    const span<tensor> &exp_avg_sqs,
+    const tensor &k,
+    const tensor &weight_sum,
+    const tensor &lr_max,
+    const tensor &scheduled_lr,
+    const tensor &train_mode,
+    double lr = 0.0025,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    const per_entry<double> &wds = 0.0,
+    double warmup_steps = 0.0,
+    double r = 0.0,
+    double weight_lr_power = 2.0) {
+  ::optimops_adamw_schedule_free_args args = OPTIMOPS_ADAMW_SCHEDULE_FREE_ARGS_INIT;
+  detail::call call("adamw_schedule_free");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.zs, zs, "zs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.k, k, "k", /*written=*/true);
+  call.set(args.weight_sum, weight_sum, "weight_sum", /*written=*/true);
+  call.set(args.lr_max, lr_max, "lr_max", /*written=*/true);
+  call.set(args.scheduled_lr, scheduled_lr, "scheduled_lr", /*written=*/true);
+  call.set(args.train_mode, train_mode, "train_mode", /*written=*/true);
+  call.set(args.lr, lr, "lr");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.wds, wds, "wds");
+  call.set(args.warmup_steps, warmup_steps, "warmup_steps");
+  call.set(args.r, r, "r");
+  call.set(args.weight_lr_power, weight_lr_power, "weight_lr_power");
+  detail::check(::optimops_adamw_schedule_free(&args));
+}
+
+/**
  * One step of averaged stochastic gradient descent on several weights at once.
  *
  * The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves the next
@@ -1104,6 +1180,109 @@ inline void preloaded_multi_sgd_mom_update(
 }
 
 /**
+ * One step of Prodigy on several weights at once: Adam, with a step size that it estimates itself.
+ *
+ * The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy: An
+ * Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the weights. A weight
+ * whose rate is zero has no say in it, and stays as it is.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Requires:
+ * - not fsdp_in_use
+ * - slice_p == 1
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] exp_avgs First moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] sums Weighted sums of the gradients. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] origins The weights before their first step. They stay as they are.
+ *   (`list<tensor<S>>`)
+ * @param[in,out] d The estimate of the distance to a solution. Start it at d0. (`tensor<float64>`)
+ * @param[in,out] d_max The largest d_hat so far. Start it at d0. (`tensor<float64>`)
+ * @param[in,out] d_hat Gets this step's own estimate. (`tensor<float64>`)
+ * @param[in,out] d_numerator The numerator of d_hat. Start it at zero. (`tensor<float64>`)
+ * @param[in,out] d_denom Gets the denominator of d_hat. (`tensor<float64>`)
+ * @param[in,out] k The number of steps so far. Start it at zero. (`tensor<float64>`)
+ * @param lrs Multiplies the estimated step size. (`tuple<double>`, one per entry, at least 0.0)
+ * @param betas The decay rates of the two moments. (`tuple<double>`, length 2, at least 0.0, below
+ *   1.0)
+ * @param beta3 The decay rate of the estimate's sums; by default the root of betas[1].
+ *   (`optional<double>`, at least 0.0)
+ * @param eps Added to the denominator, times d. (`double`, above 0.0)
+ * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param decouple Decay the weights as AdamW does and not through the gradient. (`bool`)
+ * @param use_bias_correction Apply Adam's bias correction. (`bool`)
+ * @param safeguard_warmup Keep the rate out of the estimate's denominator, which a warmup would
+ *   shrink. (`bool`)
+ * @param d0 The first estimate. (`double`, above 0.0)
+ * @param d_coef Multiplies the estimate. (`double`)
+ * @param growth_rate The most that a step multiplies d by. (`double`)
+ * @param fsdp_in_use Must be false. The class for torch takes process_group instead. (`bool`)
+ * @param slice_p Must be 1. The estimate uses every element. (`int64`)
+ * @throws error If the call is refused or fails.
+ */
+inline void prodigy(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const span<tensor> &sums,
+    const span<tensor> &origins,
+    const tensor &d,
+    const tensor &d_max,
+    const tensor &d_hat,
+    const tensor &d_numerator,
+    const tensor &d_denom,
+    const tensor &k,
+    const per_entry<double> &lrs = 1.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    std::optional<double> beta3 = std::nullopt,
+    double eps = 1e-08,
+    const per_entry<double> &wds = 0.0,
+    bool decouple = true,
+    bool use_bias_correction = false,
+    bool safeguard_warmup = false,
+    double d0 = 1e-06,
+    double d_coef = 1.0,
+    double growth_rate = OPTIMOPS_INFINITY,
+    bool fsdp_in_use = false,
+    std::int64_t slice_p = 1) {
+  ::optimops_prodigy_args args = OPTIMOPS_PRODIGY_ARGS_INIT;
+  detail::call call("prodigy");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.sums, sums, "sums", /*written=*/true);
+  call.set(args.origins, origins, "origins", /*written=*/true);
+  call.set(args.d, d, "d", /*written=*/true);
+  call.set(args.d_max, d_max, "d_max", /*written=*/true);
+  call.set(args.d_hat, d_hat, "d_hat", /*written=*/true);
+  call.set(args.d_numerator, d_numerator, "d_numerator", /*written=*/true);
+  call.set(args.d_denom, d_denom, "d_denom", /*written=*/true);
+  call.set(args.k, k, "k", /*written=*/true);
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.betas, betas, "betas");
+  call.set(args.beta3, beta3, "beta3");
+  call.set(args.eps, eps, "eps");
+  call.set(args.wds, wds, "wds");
+  call.set(args.decouple, decouple, "decouple");
+  call.set(args.use_bias_correction, use_bias_correction, "use_bias_correction");
+  call.set(args.safeguard_warmup, safeguard_warmup, "safeguard_warmup");
+  call.set(args.d0, d0, "d0");
+  call.set(args.d_coef, d_coef, "d_coef");
+  call.set(args.growth_rate, growth_rate, "growth_rate");
+  call.set(args.fsdp_in_use, fsdp_in_use, "fsdp_in_use");
+  call.set(args.slice_p, slice_p, "slice_p");
+  detail::check(::optimops_prodigy(&args));
+}
+
+/**
  * One step of RAdam on several weights at once.
  *
  * The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone until the
@@ -1291,6 +1470,65 @@ inline void rprop(
   call.set(args.step_sizes, step_sizes, "step_sizes");
   call.set(args.maximize, maximize, "maximize");
   detail::check(::optimops_rprop(&args));
+}
+
+/**
+ * Moves the weights to the average of the iterates, unless they are there.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * Requires:
+ * - betas[0] \> 0
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param zs The iterates of adamw_schedule_free. (`list<tensor<S>>`)
+ * @param[in,out] train_mode Becomes false. (`tensor<bool>`)
+ * @param betas Those of the step. (`tuple<double>`, length 2, at least 0.0, at most 1.0)
+ * @throws error If the call is refused or fails.
+ */
+inline void schedule_free_eval(
+    const span<tensor> &weights,
+    const span<tensor> &zs,
+    const tensor &train_mode,
+    const span<double> &betas = span<double>{0.9, 0.999}) {
+  ::optimops_schedule_free_eval_args args = OPTIMOPS_SCHEDULE_FREE_EVAL_ARGS_INIT;
+  detail::call call("schedule_free_eval");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.zs, zs, "zs");
+  call.set(args.train_mode, train_mode, "train_mode", /*written=*/true);
+  call.set(args.betas, betas, "betas");
+  detail::check(::optimops_schedule_free_eval(&args));
+}
+
+/**
+ * Moves the weights from the average to where gradients are taken, unless they are there.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param zs The iterates of adamw_schedule_free. (`list<tensor<S>>`)
+ * @param[in,out] train_mode Becomes true. (`tensor<bool>`)
+ * @param betas Those of the step. (`tuple<double>`, length 2, at least 0.0, at most 1.0)
+ * @throws error If the call is refused or fails.
+ */
+inline void schedule_free_train(
+    const span<tensor> &weights,
+    const span<tensor> &zs,
+    const tensor &train_mode,
+    const span<double> &betas = span<double>{0.9, 0.999}) {
+  ::optimops_schedule_free_train_args args = OPTIMOPS_SCHEDULE_FREE_TRAIN_ARGS_INIT;
+  detail::call call("schedule_free_train");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.zs, zs, "zs");
+  call.set(args.train_mode, train_mode, "train_mode", /*written=*/true);
+  call.set(args.betas, betas, "betas");
+  detail::check(::optimops_schedule_free_train(&args));
 }
 
 /** The optional tensors of sgd. */

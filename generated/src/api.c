@@ -724,6 +724,188 @@ int32_t optimops_adamw(const optimops_adamw_args *args) {
   return (int32_t)og_call(&og_op_adamw, args);
 }
 
+/* ---- adamw_schedule_free ---- */
+
+static const og_bound og_bounds_0_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_MAX, {.f = 1.0}, "at most 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_adamw_schedule_free[] = {
+  {.name = "lr",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, lr),
+   .bounds = og_bounds_0_of_adamw_schedule_free},
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, betas),
+   .length = 2,
+   .bounds = og_bounds_1_of_adamw_schedule_free},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, eps),
+   .bounds = og_bounds_2_of_adamw_schedule_free},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_3_of_adamw_schedule_free},
+  {.name = "warmup_steps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, warmup_steps),
+   .bounds = og_bounds_4_of_adamw_schedule_free},
+  {.name = "r",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, r)},
+  {.name = "weight_lr_power",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, weight_lr_power)},
+};
+
+static const og_tensor_field og_tensors_of_adamw_schedule_free[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamw_schedule_free_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamw_schedule_free_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "zs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamw_schedule_free_args, zs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avg_sqs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamw_schedule_free_args, exp_avg_sqs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "k",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, k),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "weight_sum",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, weight_sum),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "lr_max",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, lr_max),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "scheduled_lr",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, scheduled_lr),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "train_mode",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, train_mode),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+};
+
+static bool og_holds_0_of_adamw_schedule_free(const og_entry *entry) {
+  return og_param(entry, 1 /* betas */, 1) < 1.0;
+}
+
+static const og_operand og_operands_0_of_adamw_schedule_free[] = {
+  {.param = 1 /* betas */, .member = 1},
+};
+
+static const og_requirement og_requirements_of_adamw_schedule_free[] = {
+  {.text = "betas[1] < 1",
+   .holds = og_holds_0_of_adamw_schedule_free,
+   .operand_count = 1, .operands = og_operands_0_of_adamw_schedule_free},
+};
+
+static const uint8_t og_dtypes_of_adamw_schedule_free[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_adamw_schedule_free);
+
+static const og_op og_op_adamw_schedule_free = {
+  .name = "adamw_schedule_free",
+  .signature =
+    "adamw_schedule_free(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout zs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout k: tensor<float64>,\n"
+    "  inout weight_sum: tensor<float64>,\n"
+    "  inout lr_max: tensor<float64>,\n"
+    "  inout scheduled_lr: tensor<float64>,\n"
+    "  inout train_mode: tensor<bool>,\n"
+    "  lr: double = 0.0025,  # at least 0.0\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, at most 1.0\n"
+    "  eps: double = 1e-08,  # at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  warmup_steps: double = 0.0,  # at least 0.0\n"
+    "  r: double = 0.0,\n"
+    "  weight_lr_power: double = 2.0,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  requires betas[1] < 1\n"
+    "  optimizer AdamWScheduleFree(lr, betas, eps, weight_decay, warmup_steps, r, weight_lr_power)\n"
+    "    updates weights from grads\n"
+    "    state z starts as the weight\n"
+    "    state exp_avg_sq starts as 0.0\n"
+    "    state k, one number for the group, starts as 0.0\n"
+    "    state weight_sum, one number for the group, starts as 0.0\n"
+    "    state lr_max, one number for the group, starts as -1.0\n"
+    "    state scheduled_lr, one number for the group, starts as 0.0\n"
+    "    state train_mode, one number for the optimizer, starts as 0.0\n"
+    "    for torch, foreach may follow by position\n"
+    "    method train runs schedule_free_train\n"
+    "    method eval runs schedule_free_eval",
+  .fingerprint = UINT64_C(0x47e0f6d3af37f377),
+  .param_count = 7, .params = og_params_of_adamw_schedule_free,
+  .tensor_count = 9, .tensors = og_tensors_of_adamw_schedule_free,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_adamw_schedule_free,
+  .requirement_count = 1,
+  .requirements = og_requirements_of_adamw_schedule_free,
+  .kernel = &OG_PRIVATE(kernel_of_adamw_schedule_free),
+};
+
+int32_t optimops_adamw_schedule_free(const optimops_adamw_schedule_free_args *args) {
+  return (int32_t)og_call(&og_op_adamw_schedule_free, args);
+}
+
 /* ---- asgd ---- */
 
 static const og_bound og_bounds_0_of_asgd[] = {
@@ -1698,6 +1880,251 @@ int32_t optimops_preloaded_multi_sgd_mom_update(const optimops_preloaded_multi_s
   return (int32_t)og_call(&og_op_preloaded_multi_sgd_mom_update, args);
 }
 
+/* ---- prodigy ---- */
+
+static const og_bound og_bounds_0_of_prodigy[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_prodigy[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_BELOW, {.f = 1.0}, "below 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_prodigy[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_prodigy[] = {
+  {OG_ABOVE, {.f = 0.0}, "above 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_prodigy[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_8_of_prodigy[] = {
+  {OG_ABOVE, {.f = 0.0}, "above 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_prodigy[] = {
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_prodigy_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_prodigy},
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_prodigy_args, betas),
+   .length = 2,
+   .bounds = og_bounds_1_of_prodigy},
+  {.name = "beta3",
+   .type = &og_type_optional_double,
+   .offset = offsetof(optimops_prodigy_args, beta3),
+   .bounds = og_bounds_2_of_prodigy},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_prodigy_args, eps),
+   .bounds = og_bounds_3_of_prodigy},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_prodigy_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_4_of_prodigy},
+  {.name = "decouple",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_prodigy_args, decouple)},
+  {.name = "use_bias_correction",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_prodigy_args, use_bias_correction)},
+  {.name = "safeguard_warmup",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_prodigy_args, safeguard_warmup)},
+  {.name = "d0",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_prodigy_args, d0),
+   .bounds = og_bounds_8_of_prodigy},
+  {.name = "d_coef",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_prodigy_args, d_coef)},
+  {.name = "growth_rate",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_prodigy_args, growth_rate)},
+  {.name = "fsdp_in_use",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_prodigy_args, fsdp_in_use)},
+  {.name = "slice_p",
+   .type = &og_type_int64,
+   .offset = offsetof(optimops_prodigy_args, slice_p)},
+};
+
+static const og_tensor_field og_tensors_of_prodigy[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avgs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, exp_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avg_sqs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, exp_avg_sqs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "sums",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, sums),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "origins",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, origins),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "d",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "d_max",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d_max),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "d_hat",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d_hat),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "d_numerator",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d_numerator),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "d_denom",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d_denom),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "k",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, k),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+};
+
+static bool og_holds_0_of_prodigy(const og_entry *entry) {
+  const bool fsdp_in_use = og_param(entry, 11 /* fsdp_in_use */, 0) != 0.0;
+  return !fsdp_in_use;
+}
+
+static const og_operand og_operands_0_of_prodigy[] = {
+  {.param = 11 /* fsdp_in_use */, .member = 0},
+};
+
+static bool og_holds_1_of_prodigy(const og_entry *entry) {
+  const double slice_p = og_param(entry, 12 /* slice_p */, 0);
+  return slice_p == 1.0;
+}
+
+static const og_operand og_operands_1_of_prodigy[] = {
+  {.param = 12 /* slice_p */, .member = 0},
+};
+
+static const og_requirement og_requirements_of_prodigy[] = {
+  {.text = "not fsdp_in_use",
+   .holds = og_holds_0_of_prodigy,
+   .operand_count = 1, .operands = og_operands_0_of_prodigy},
+  {.text = "slice_p == 1",
+   .holds = og_holds_1_of_prodigy,
+   .operand_count = 1, .operands = og_operands_1_of_prodigy},
+};
+
+static const uint8_t og_dtypes_of_prodigy[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_prodigy);
+
+static const og_op og_op_prodigy = {
+  .name = "prodigy",
+  .signature =
+    "prodigy(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout exp_avgs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout sums: list<tensor<S>>,\n"
+    "  inout origins: list<tensor<S>>,\n"
+    "  inout d: tensor<float64>,\n"
+    "  inout d_max: tensor<float64>,\n"
+    "  inout d_hat: tensor<float64>,\n"
+    "  inout d_numerator: tensor<float64>,\n"
+    "  inout d_denom: tensor<float64>,\n"
+    "  inout k: tensor<float64>,\n"
+    "  lrs: tuple<double> = 1.0,  # one per entry, at least 0.0\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, below 1.0\n"
+    "  beta3: optional<double> = none,  # at least 0.0\n"
+    "  eps: double = 1e-08,  # above 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  decouple: bool = true,\n"
+    "  use_bias_correction: bool = false,\n"
+    "  safeguard_warmup: bool = false,\n"
+    "  d0: double = 1e-06,  # above 0.0\n"
+    "  d_coef: double = 1.0,\n"
+    "  growth_rate: double = inf,\n"
+    "  fsdp_in_use: bool = false,\n"
+    "  slice_p: int64 = 1,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  requires not fsdp_in_use\n"
+    "  requires slice_p == 1\n"
+    "  optimizer Prodigy(lr, betas, beta3, eps, weight_decay, decouple, use_bias_correction, safeguard_warmup, d0, d_coef, growth_rate, fsdp_in_use, slice_p)\n"
+    "    updates weights from grads\n"
+    "    state exp_avg starts as 0.0\n"
+    "    state exp_avg_sq starts as 0.0\n"
+    "    state s starts as 0.0\n"
+    "    state p0 starts as the weight\n"
+    "    state d, one number for the optimizer, starts as d0\n"
+    "    state d_max, one number for the optimizer, starts as d0\n"
+    "    state d_hat, one number for the optimizer, starts as d0\n"
+    "    state d_numerator, one number for the optimizer, starts as 0.0\n"
+    "    state d_denom, one number for the optimizer, starts as 0.0\n"
+    "    state k, one number for the optimizer, starts as 0.0",
+  .fingerprint = UINT64_C(0xe262538552bee85f),
+  .param_count = 13, .params = og_params_of_prodigy,
+  .tensor_count = 12, .tensors = og_tensors_of_prodigy,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_prodigy,
+  .requirement_count = 2,
+  .requirements = og_requirements_of_prodigy,
+  .kernel = &OG_PRIVATE(kernel_of_prodigy),
+};
+
+int32_t optimops_prodigy(const optimops_prodigy_args *args) {
+  return (int32_t)og_call(&og_op_prodigy, args);
+}
+
 /* ---- radam ---- */
 
 static const og_bound og_bounds_0_of_radam[] = {
@@ -2100,6 +2527,159 @@ int32_t optimops_rprop(const optimops_rprop_args *args) {
   return (int32_t)og_call(&og_op_rprop, args);
 }
 
+/* ---- schedule_free_eval ---- */
+
+static const og_bound og_bounds_0_of_schedule_free_eval[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_MAX, {.f = 1.0}, "at most 1.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_schedule_free_eval[] = {
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_schedule_free_eval_args, betas),
+   .length = 2,
+   .bounds = og_bounds_0_of_schedule_free_eval},
+};
+
+static const og_tensor_field og_tensors_of_schedule_free_eval[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_schedule_free_eval_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "zs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_schedule_free_eval_args, zs),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "train_mode",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_schedule_free_eval_args, train_mode),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+};
+
+static bool og_holds_0_of_schedule_free_eval(const og_entry *entry) {
+  return og_param(entry, 0 /* betas */, 0) > 0.0;
+}
+
+static const og_operand og_operands_0_of_schedule_free_eval[] = {
+  {.param = 0 /* betas */, .member = 0},
+};
+
+static const og_requirement og_requirements_of_schedule_free_eval[] = {
+  {.text = "betas[0] > 0",
+   .holds = og_holds_0_of_schedule_free_eval,
+   .operand_count = 1, .operands = og_operands_0_of_schedule_free_eval},
+};
+
+static const uint8_t og_dtypes_of_schedule_free_eval[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_BOOL,
+  OG_FLOAT16, OG_FLOAT32, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT32, OG_BOOL,
+  OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BOOL,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_schedule_free_eval);
+
+static const og_op og_op_schedule_free_eval = {
+  .name = "schedule_free_eval",
+  .signature =
+    "schedule_free_eval(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  zs: list<tensor<S>>,\n"
+    "  inout train_mode: tensor<bool>,\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, at most 1.0\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  requires betas[0] > 0",
+  .fingerprint = UINT64_C(0xa4192999f62d9c08),
+  .param_count = 1, .params = og_params_of_schedule_free_eval,
+  .tensor_count = 3, .tensors = og_tensors_of_schedule_free_eval,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_schedule_free_eval,
+  .requirement_count = 1,
+  .requirements = og_requirements_of_schedule_free_eval,
+  .kernel = &OG_PRIVATE(kernel_of_schedule_free_eval),
+};
+
+int32_t optimops_schedule_free_eval(const optimops_schedule_free_eval_args *args) {
+  return (int32_t)og_call(&og_op_schedule_free_eval, args);
+}
+
+/* ---- schedule_free_train ---- */
+
+static const og_bound og_bounds_0_of_schedule_free_train[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_MAX, {.f = 1.0}, "at most 1.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_schedule_free_train[] = {
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_schedule_free_train_args, betas),
+   .length = 2,
+   .bounds = og_bounds_0_of_schedule_free_train},
+};
+
+static const og_tensor_field og_tensors_of_schedule_free_train[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_schedule_free_train_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "zs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_schedule_free_train_args, zs),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "train_mode",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_schedule_free_train_args, train_mode),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+};
+
+static const uint8_t og_dtypes_of_schedule_free_train[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_BOOL,
+  OG_FLOAT16, OG_FLOAT32, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT32, OG_BOOL,
+  OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BOOL,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_schedule_free_train);
+
+static const og_op og_op_schedule_free_train = {
+  .name = "schedule_free_train",
+  .signature =
+    "schedule_free_train(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  zs: list<tensor<S>>,\n"
+    "  inout train_mode: tensor<bool>,\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, at most 1.0\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16",
+  .fingerprint = UINT64_C(0xa49dfb878f609c15),
+  .param_count = 1, .params = og_params_of_schedule_free_train,
+  .tensor_count = 3, .tensors = og_tensors_of_schedule_free_train,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_schedule_free_train,
+  .kernel = &OG_PRIVATE(kernel_of_schedule_free_train),
+};
+
+int32_t optimops_schedule_free_train(const optimops_schedule_free_train_args *args) {
+  return (int32_t)og_call(&og_op_schedule_free_train, args);
+}
+
 /* ---- sgd ---- */
 
 static const og_bound og_bounds_0_of_sgd[] = {
@@ -2255,6 +2835,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_adam,
   &og_op_adamax,
   &og_op_adamw,
+  &og_op_adamw_schedule_free,
   &og_op_asgd,
   &og_op_lamb,
   &og_op_lars,
@@ -2265,9 +2846,12 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_multi_sum_sq,
   &og_op_nadam,
   &og_op_preloaded_multi_sgd_mom_update,
+  &og_op_prodigy,
   &og_op_radam,
   &og_op_rmsprop,
   &og_op_rprop,
+  &og_op_schedule_free_eval,
+  &og_op_schedule_free_train,
   &og_op_sgd,
   &og_op_adam_in_class,
   &og_op_adamw_in_class,
@@ -2281,6 +2865,7 @@ const char *const OG_PRIVATE(digests)[] = {
   "adam 9e054ba6e67a7852",
   "adamax 605bccff9ac6fdbb",
   "adamw d0b2a8bf7770931c",
+  "adamw_schedule_free 6b2d2ec8f5189f45",
   "asgd cce2a96d78c0d9aa",
   "lamb 375e0790af5dacf5",
   "lars 2819c18e6642542e",
@@ -2291,16 +2876,19 @@ const char *const OG_PRIVATE(digests)[] = {
   "multi_sum_sq 043279aed8120da3",
   "nadam c071bd46401b1d7a",
   "preloaded_multi_sgd_mom_update ebdb3ff2dd1beff2",
+  "prodigy 34ba7ae86c16ed4c",
   "radam 3d87c81363f827c0",
   "rmsprop d9f6df4f1c083b8e",
   "rprop 78195e6537638996",
+  "schedule_free_eval 636167d9eaa83039",
+  "schedule_free_train 5029507cd2fa2c78",
   "sgd 591b87edd5af2c6b",
   "adam_in_class 2b32b9a3a76cd791",
   "adamw_in_class 95b133f059f6ffe8",
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 19; }
+int32_t optimops_operator_count(void) { return 23; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();

@@ -81,7 +81,7 @@ def test_optimizers_get_the_cpus_bits_with_weights_on_both_devices(name):
     torch.manual_seed(0)
     on_cpu = torch.randn(5000)
     weights = [on_cpu, on_cpu.cuda()]
-    optimizer = getattr(optimops.torch, name)(weights, lr=0.1)
+    optimizer = ready(getattr(optimops.torch, name)(weights, lr=0.1))
     for grad in torch.randn(3, 5000):
         for weight in weights:
             weight.grad = grad.to(weight.device)

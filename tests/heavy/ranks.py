@@ -58,7 +58,11 @@ def replicated(case):
 
 def zero(case, params, **options):
     def build(kind, params, **own):
-        return ZeroRedundancyOptimizer(params, kind, **own)
+        wrapper = ZeroRedundancyOptimizer(params, kind, **own)
+        if hasattr(kind, "train"):  # The wrapper's groups overwrite the optimizer's at each step.
+            wrapper.optim.train()
+            wrapper.param_groups[0]["train_mode"] = True
+        return wrapper
 
     return make(case, params, build, **options)
 

@@ -7,7 +7,7 @@ import torch
 
 import opgen
 import optimops
-from tests.optimizers.support import SPECS
+from tests.optimizers.support import SPECS, ready
 from tests.sampling import EXHAUSTIVE
 
 SHAPES = [(), (0,), (5,), (33, 17), (4, 3, 2, 2)]
@@ -26,17 +26,32 @@ OPTIONS = {
     "Lion": {"lr": 0.01},
     "LARS": {"lr": 0.5},
     "LAMB": {"lr": 0.01},
+    "AdamWScheduleFree": {"lr": 0.01, "warmup_steps": 4},
+    "Prodigy": {"d0": 0.01, "d_coef": 4},
 }
 SPANNING = {
     "clipped": ("AdamW", {"max_grad_norm": 0.1}),
     "LARS": ("LARS", {}),
     "LAMB": ("LAMB", {}),
+    "Prodigy": ("Prodigy", {}),
     "Gauged": ("Gauged", {"lr": 0.1}),
 }
 """Classes and options with which one weight's step depends on other elements or weights."""
 
 ON_PROCESSES = (
-    list(OPTIONS) if EXHAUSTIVE else ["AdamW", "SGD", "Lion", "LARS", "LAMB", "Adagrad", "NAdam"]
+    list(OPTIONS)
+    if EXHAUSTIVE
+    else [
+        "AdamW",
+        "SGD",
+        "Lion",
+        "LARS",
+        "LAMB",
+        "Adagrad",
+        "NAdam",
+        "AdamWScheduleFree",
+        "Prodigy",
+    ]
 )
 """These have every kind of state."""
 IN_TORCH = [name for name in OPTIONS if hasattr(torch.optim, name)]
@@ -47,7 +62,7 @@ every_class_in_torch = pytest.mark.parametrize("name", IN_TORCH)
 
 
 def ours(name, params, **options):
-    return getattr(optimops.torch, name)(params, **OPTIONS[name] | options)
+    return ready(getattr(optimops.torch, name)(params, **OPTIONS[name] | options))
 
 
 @cache
@@ -59,7 +74,7 @@ def make(case, params, build=lambda kind, params, **options: kind(params, **opti
     """`case` is a key of OPTIONS or of SPANNING."""
     name, own = SPANNING.get(case, (case, {}))
     kind = getattr(optimops.torch if name in OPTIONS else users_classes(), name)
-    return build(kind, params, **OPTIONS.get(name, {}) | own | options)
+    return ready(build(kind, params, **OPTIONS.get(name, {}) | own | options))
 
 
 def torchs(name, params, **options):

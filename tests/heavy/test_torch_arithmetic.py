@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import optimops
+from tests.optimizers.support import ready
 
 from .support import (
     assert_close,
@@ -157,6 +158,7 @@ def test_the_result_is_that_of_the_class_without_a_framework(name):
     plain = getattr(optimops.optim, name)(
         arrays, **{key: optimizer.defaults[key] for key in optimizer._rule.keys}
     )
+    ready(plain)
     for step in range(4):
         plain.step([weight.grad.numpy() for weight in train(optimizer, [step])])
     assert_equal(optimizer.param_groups[0]["params"], [torch.from_numpy(a) for a in arrays])

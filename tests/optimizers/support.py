@@ -29,6 +29,8 @@ FULLEST = {
     "Lion": {},
     "LARS": {},
     "LAMB": {},
+    "AdamWScheduleFree": {"warmup_steps": 7},
+    "Prodigy": {"d0": 0.1, "use_bias_correction": True},
 }
 """For each optimizer, options under which it has all of its state and passes."""
 
@@ -44,8 +46,15 @@ def rates(name, lr, weight_decay):
     return {"lr": lr} | ({} if name == "Rprop" else {"weight_decay": weight_decay})
 
 
+def ready(optimizer):
+    """In train mode, if it has modes."""
+    if hasattr(optimizer, "train"):
+        optimizer.train()
+    return optimizer
+
+
 def fullest(name, weights, **options):
-    return getattr(optim, name)(weights, **rates(name, 0.1, 0.1) | FULLEST[name] | options)
+    return ready(getattr(optim, name)(weights, **rates(name, 0.1, 0.1) | FULLEST[name] | options))
 
 
 def train(optimizer, seeds, dtype="float32", shapes=SHAPES):

@@ -7,11 +7,15 @@ from opgen.kernel.order import CHUNK
 from optimops import optim
 
 from .published import Reference
-from .support import SHAPES, arrays, every_optimizer, rates
+from .support import SHAPES, arrays, rates
+
+# The others are compared with their authors' packages, in the heavy tests.
+PUBLISHED = [name for name in optim.__all__ if name not in ("AdamWScheduleFree", "Prodigy")]
+every_optimizer = pytest.mark.parametrize("name", PUBLISHED)
 
 DECAY = {"lr": 0.1, "weight_decay": 0.2}
 VARIANTS = [
-    *((name, options) for name in optim.__all__ for options in ({}, rates(name, **DECAY))),
+    *((name, options) for name in PUBLISHED for options in ({}, rates(name, **DECAY))),
     ("AdamW", DECAY | {"betas": (0.5, 0.6), "eps": 0.1, "amsgrad": True}),
     ("AdamW", DECAY | {"betas": (0, 0.9), "maximize": True}),
     ("Adam", DECAY | {"betas": (0.5, 0.6), "eps": 0.1, "amsgrad": True, "maximize": True}),

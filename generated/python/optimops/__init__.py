@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math as _math
 import typing as _typing
 from collections.abc import Sequence
 
@@ -24,6 +25,7 @@ __all__ = [
     "adam",
     "adamax",
     "adamw",
+    "adamw_schedule_free",
     "asgd",
     "bind",
     "get_instruction_set",
@@ -38,9 +40,12 @@ __all__ = [
     "nadam",
     "optim",
     "preloaded_multi_sgd_mom_update",
+    "prodigy",
     "radam",
     "rmsprop",
     "rprop",
+    "schedule_free_eval",
+    "schedule_free_train",
     "set_instruction_set",
     "set_num_threads",
     "sgd",
@@ -313,6 +318,67 @@ def adamw(
             master_weights,
             max_grad_norm,
         ),
+    )
+
+
+def adamw_schedule_free(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    zs: Sequence[Tensor],
+    exp_avg_sqs: Sequence[Tensor],
+    k: Tensor,
+    weight_sum: Tensor,
+    lr_max: Tensor,
+    scheduled_lr: Tensor,
+    train_mode: Tensor,
+    *,
+    lr: float = 0.0025,
+    betas: Sequence[float] = (0.9, 0.999),
+    eps: float = 1e-08,
+    wds: float | Sequence[float] = 0.0,
+    warmup_steps: float = 0.0,
+    r: float = 0.0,
+    weight_lr_power: float = 2.0,
+) -> None:
+    """One step of Schedule-Free AdamW on several weights at once.
+
+    The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+    Scheduled"). In train mode the weights lie between z and its running average, and gradients
+    are taken there. Switch to eval mode, in which they are that average, to evaluate or to save
+    the model.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        zs: The iterates that are averaged. Start them as the weights. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        k: The number of steps so far. Start it at zero. (tensor<float64>)
+        weight_sum: The sum of the iterates' shares in the average. Start it at zero.
+            (tensor<float64>)
+        lr_max: The largest rate so far. Start it at -1. (tensor<float64>)
+        scheduled_lr: Gets this step's rate, after warmup. (tensor<float64>)
+        train_mode: Whether the weights are in train mode, as they must be. Only the classes check
+            it. (tensor<bool>)
+        lr: The learning rate. (double, at least 0.0)
+        betas: The average's share in the weights, and the decay rate of the second moment.
+            (tuple<double>, length 2, at least 0.0, at most 1.0)
+        eps: Added to the denominator. (double, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        warmup_steps: The rate rises linearly for this many steps. (double, at least 0.0)
+        r: An iterate's share grows as this power of its step. (double)
+        weight_lr_power: An iterate's share grows as this power of the largest rate so far. (double)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+
+    Requires:
+        betas[1] < 1
+    """
+    _OPERATORS["adamw_schedule_free"].call(
+        (weights, grads, zs, exp_avg_sqs, k, weight_sum, lr_max, scheduled_lr, train_mode),
+        (lr, betas, eps, wds, warmup_steps, r, weight_lr_power),
     )
 
 
@@ -709,6 +775,113 @@ def preloaded_multi_sgd_mom_update(
     )
 
 
+def prodigy(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    exp_avgs: Sequence[Tensor],
+    exp_avg_sqs: Sequence[Tensor],
+    sums: Sequence[Tensor],
+    origins: Sequence[Tensor],
+    d: Tensor,
+    d_max: Tensor,
+    d_hat: Tensor,
+    d_numerator: Tensor,
+    d_denom: Tensor,
+    k: Tensor,
+    *,
+    lrs: float | Sequence[float] = 1.0,
+    betas: Sequence[float] = (0.9, 0.999),
+    beta3: float | None = None,
+    eps: float = 1e-08,
+    wds: float | Sequence[float] = 0.0,
+    decouple: bool = True,
+    use_bias_correction: bool = False,
+    safeguard_warmup: bool = False,
+    d0: float = 1e-06,
+    d_coef: float = 1.0,
+    growth_rate: float = _math.inf,
+    fsdp_in_use: bool = False,
+    slice_p: int = 1,
+) -> None:
+    """One step of Prodigy on several weights at once: Adam, with a step size that it estimates
+    itself.
+
+    The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy: An
+    Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the weights. A
+    weight whose rate is zero has no say in it, and stays as it is.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        sums: Weighted sums of the gradients. Start them at zero. (list<tensor<S>>)
+        origins: The weights before their first step. They stay as they are. (list<tensor<S>>)
+        d: The estimate of the distance to a solution. Start it at d0. (tensor<float64>)
+        d_max: The largest d_hat so far. Start it at d0. (tensor<float64>)
+        d_hat: Gets this step's own estimate. (tensor<float64>)
+        d_numerator: The numerator of d_hat. Start it at zero. (tensor<float64>)
+        d_denom: Gets the denominator of d_hat. (tensor<float64>)
+        k: The number of steps so far. Start it at zero. (tensor<float64>)
+        lrs: Multiplies the estimated step size. (tuple<double>, one per entry, at least 0.0)
+        betas: The decay rates of the two moments. (tuple<double>, length 2, at least 0.0, below
+            1.0)
+        beta3: The decay rate of the estimate's sums; by default the root of betas[1].
+            (optional<double>, at least 0.0)
+        eps: Added to the denominator, times d. (double, above 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        decouple: Decay the weights as AdamW does and not through the gradient. (bool)
+        use_bias_correction: Apply Adam's bias correction. (bool)
+        safeguard_warmup: Keep the rate out of the estimate's denominator, which a warmup would
+            shrink. (bool)
+        d0: The first estimate. (double, above 0.0)
+        d_coef: Multiplies the estimate. (double)
+        growth_rate: The most that a step multiplies d by. (double)
+        fsdp_in_use: Must be false. The class for torch takes process_group instead. (bool)
+        slice_p: Must be 1. The estimate uses every element. (int64)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+
+    Requires:
+        not fsdp_in_use
+        slice_p == 1
+    """
+    _OPERATORS["prodigy"].call(
+        (
+            weights,
+            grads,
+            exp_avgs,
+            exp_avg_sqs,
+            sums,
+            origins,
+            d,
+            d_max,
+            d_hat,
+            d_numerator,
+            d_denom,
+            k,
+        ),
+        (
+            lrs,
+            betas,
+            beta3,
+            eps,
+            wds,
+            decouple,
+            use_bias_correction,
+            safeguard_warmup,
+            d0,
+            d_coef,
+            growth_rate,
+            fsdp_in_use,
+            slice_p,
+        ),
+    )
+
+
 def radam(
     weights: Sequence[Tensor],
     grads: Sequence[Tensor],
@@ -845,6 +1018,61 @@ def rprop(
     _OPERATORS["rprop"].call(
         (weights, grads, prevs, sizes),
         (steps, lrs, etas, step_sizes, maximize),
+    )
+
+
+def schedule_free_eval(
+    weights: Sequence[Tensor],
+    zs: Sequence[Tensor],
+    train_mode: Tensor,
+    *,
+    betas: Sequence[float] = (0.9, 0.999),
+) -> None:
+    """Moves the weights to the average of the iterates, unless they are there.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        zs: The iterates of adamw_schedule_free. (list<tensor<S>>)
+        train_mode: Becomes false. (tensor<bool>)
+        betas: Those of the step. (tuple<double>, length 2, at least 0.0, at most 1.0)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+
+    Requires:
+        betas[0] > 0
+    """
+    _OPERATORS["schedule_free_eval"].call(
+        (weights, zs, train_mode),
+        (betas,),
+    )
+
+
+def schedule_free_train(
+    weights: Sequence[Tensor],
+    zs: Sequence[Tensor],
+    train_mode: Tensor,
+    *,
+    betas: Sequence[float] = (0.9, 0.999),
+) -> None:
+    """Moves the weights from the average to where gradients are taken, unless they are there.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        zs: The iterates of adamw_schedule_free. (list<tensor<S>>)
+        train_mode: Becomes true. (tensor<bool>)
+        betas: Those of the step. (tuple<double>, length 2, at least 0.0, at most 1.0)
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["schedule_free_train"].call(
+        (weights, zs, train_mode),
+        (betas,),
     )
 
 

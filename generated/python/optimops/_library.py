@@ -143,9 +143,40 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float32"),
         ],
     ),
+    "adamw_schedule_free": Operator(
+        name="adamw_schedule_free",
+        index=5,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("zs", "inout", "element", is_list=True),
+            TensorField("exp_avg_sqs", "inout", "element", is_list=True),
+            TensorField("k", "inout", "call"),
+            TensorField("weight_sum", "inout", "call"),
+            TensorField("lr_max", "inout", "call"),
+            TensorField("scheduled_lr", "inout", "call"),
+            TensorField("train_mode", "inout", "call"),
+        ],
+        params=[
+            Param("lr", values.Real("double", bits=64)),
+            Param("betas", values.Tuple(values.Real("double", bits=64))),
+            Param("eps", values.Real("double", bits=64)),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("warmup_steps", values.Real("double", bits=64)),
+            Param("r", values.Real("double", bits=64)),
+            Param("weight_lr_power", values.Real("double", bits=64)),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32", "float64", "float64", "float64", "float64", "bool"),
+            ("float16", "float16", "float32", "float32", "float64", "float64", "float64", "float64", "bool"),
+            ("bfloat16", "bfloat16", "float32", "float32", "float64", "float64", "float64", "float64", "bool"),
+            ("float64", "float64", "float64", "float64", "float64", "float64", "float64", "float64", "bool"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "float64", "float64", "float64", "float64", "bool"),
+        ],
+    ),
     "asgd": Operator(
         name="asgd",
-        index=5,
+        index=6,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -172,7 +203,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lamb": Operator(
         name="lamb",
-        index=6,
+        index=7,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -197,7 +228,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lars": Operator(
         name="lars",
-        index=7,
+        index=8,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -221,7 +252,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lion": Operator(
         name="lion",
-        index=8,
+        index=9,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -242,7 +273,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_lars": Operator(
         name="multi_lars",
-        index=9,
+        index=10,
         tensors=[
             TensorField("lrs", "in", "element"),
             TensorField("weights_sum_sq", "in", "element"),
@@ -264,7 +295,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_mom_update": Operator(
         name="multi_sgd_mom_update",
-        index=10,
+        index=11,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -288,7 +319,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_update": Operator(
         name="multi_sgd_update",
-        index=11,
+        index=12,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -308,7 +339,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sum_sq": Operator(
         name="multi_sum_sq",
-        index=12,
+        index=13,
         tensors=[
             TensorField("tensors", "in", "element", is_list=True),
             TensorField("out", "out", "entry", model=0),
@@ -328,7 +359,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "nadam": Operator(
         name="nadam",
-        index=13,
+        index=14,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -356,7 +387,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "preloaded_multi_sgd_mom_update": Operator(
         name="preloaded_multi_sgd_mom_update",
-        index=14,
+        index=15,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -384,9 +415,49 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "bfloat16", "float64", "float64"),
         ],
     ),
+    "prodigy": Operator(
+        name="prodigy",
+        index=16,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("exp_avgs", "inout", "element", is_list=True),
+            TensorField("exp_avg_sqs", "inout", "element", is_list=True),
+            TensorField("sums", "inout", "element", is_list=True),
+            TensorField("origins", "inout", "element", is_list=True),
+            TensorField("d", "inout", "call"),
+            TensorField("d_max", "inout", "call"),
+            TensorField("d_hat", "inout", "call"),
+            TensorField("d_numerator", "inout", "call"),
+            TensorField("d_denom", "inout", "call"),
+            TensorField("k", "inout", "call"),
+        ],
+        params=[
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("betas", values.Tuple(values.Real("double", bits=64))),
+            Param("beta3", values.Optional(values.Real("double", bits=64))),
+            Param("eps", values.Real("double", bits=64)),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("decouple", values.Bool()),
+            Param("use_bias_correction", values.Bool()),
+            Param("safeguard_warmup", values.Bool()),
+            Param("d0", values.Real("double", bits=64)),
+            Param("d_coef", values.Real("double", bits=64)),
+            Param("growth_rate", values.Real("double", bits=64)),
+            Param("fsdp_in_use", values.Bool()),
+            Param("slice_p", values.Integer("int64", -9223372036854775808, 9223372036854775807)),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32", "float32", "float32", "float64", "float64", "float64", "float64", "float64", "float64"),
+            ("float16", "float16", "float32", "float32", "float32", "float32", "float64", "float64", "float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "float32", "float32", "float32", "float32", "float64", "float64", "float64", "float64", "float64", "float64"),
+            ("float64", "float64", "float64", "float64", "float64", "float64", "float64", "float64", "float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float64", "float64", "float64", "float64", "float64", "float64"),
+        ],
+    ),
     "radam": Operator(
         name="radam",
-        index=15,
+        index=17,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -412,7 +483,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "rmsprop": Operator(
         name="rmsprop",
-        index=16,
+        index=18,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -440,7 +511,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "rprop": Operator(
         name="rprop",
-        index=17,
+        index=19,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -462,9 +533,47 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16"),
         ],
     ),
+    "schedule_free_eval": Operator(
+        name="schedule_free_eval",
+        index=20,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("zs", "in", "element", is_list=True),
+            TensorField("train_mode", "inout", "call"),
+        ],
+        params=[
+            Param("betas", values.Tuple(values.Real("double", bits=64))),
+        ],
+        combinations=[
+            ("float32", "float32", "bool"),
+            ("float16", "float32", "bool"),
+            ("bfloat16", "float32", "bool"),
+            ("float64", "float64", "bool"),
+            ("bfloat16", "bfloat16", "bool"),
+        ],
+    ),
+    "schedule_free_train": Operator(
+        name="schedule_free_train",
+        index=21,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("zs", "in", "element", is_list=True),
+            TensorField("train_mode", "inout", "call"),
+        ],
+        params=[
+            Param("betas", values.Tuple(values.Real("double", bits=64))),
+        ],
+        combinations=[
+            ("float32", "float32", "bool"),
+            ("float16", "float32", "bool"),
+            ("bfloat16", "float32", "bool"),
+            ("float64", "float64", "bool"),
+            ("bfloat16", "bfloat16", "bool"),
+        ],
+    ),
     "sgd": Operator(
         name="sgd",
-        index=18,
+        index=22,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),

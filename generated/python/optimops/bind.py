@@ -6,6 +6,7 @@ A bound call keeps its tensors alive, and follows one that moves or changes shap
 
 from __future__ import annotations
 
+import math as _math
 from collections.abc import Sequence
 
 from ._library import OPERATORS as _OPERATORS
@@ -179,6 +180,39 @@ class adamw:
             master_weights,
             max_grad_norm,
         ))
+
+
+class adamw_schedule_free:
+    """`adamw_schedule_free` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        zs: Sequence[Tensor],
+        exp_avg_sqs: Sequence[Tensor],
+        k: Tensor,
+        weight_sum: Tensor,
+        lr_max: Tensor,
+        scheduled_lr: Tensor,
+        train_mode: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["adamw_schedule_free"].bind(
+            (weights, grads, zs, exp_avg_sqs, k, weight_sum, lr_max, scheduled_lr, train_mode),
+        )
+
+    def __call__(
+        self,
+        *,
+        lr: float = 0.0025,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        wds: float | Sequence[float] = 0.0,
+        warmup_steps: float = 0.0,
+        r: float = 0.0,
+        weight_lr_power: float = 2.0,
+    ) -> None:
+        self._call((lr, betas, eps, wds, warmup_steps, r, weight_lr_power))
 
 
 class asgd:
@@ -443,6 +477,75 @@ class preloaded_multi_sgd_mom_update:
         self._call((momentum, rescale_grad, clip_gradient))
 
 
+class prodigy:
+    """`prodigy` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        exp_avgs: Sequence[Tensor],
+        exp_avg_sqs: Sequence[Tensor],
+        sums: Sequence[Tensor],
+        origins: Sequence[Tensor],
+        d: Tensor,
+        d_max: Tensor,
+        d_hat: Tensor,
+        d_numerator: Tensor,
+        d_denom: Tensor,
+        k: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["prodigy"].bind(
+            (
+            weights,
+            grads,
+            exp_avgs,
+            exp_avg_sqs,
+            sums,
+            origins,
+            d,
+            d_max,
+            d_hat,
+            d_numerator,
+            d_denom,
+            k,
+        ),
+        )
+
+    def __call__(
+        self,
+        *,
+        lrs: float | Sequence[float] = 1.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        beta3: float | None = None,
+        eps: float = 1e-08,
+        wds: float | Sequence[float] = 0.0,
+        decouple: bool = True,
+        use_bias_correction: bool = False,
+        safeguard_warmup: bool = False,
+        d0: float = 1e-06,
+        d_coef: float = 1.0,
+        growth_rate: float = _math.inf,
+        fsdp_in_use: bool = False,
+        slice_p: int = 1,
+    ) -> None:
+        self._call((
+            lrs,
+            betas,
+            beta3,
+            eps,
+            wds,
+            decouple,
+            use_bias_correction,
+            safeguard_warmup,
+            d0,
+            d_coef,
+            growth_rate,
+            fsdp_in_use,
+            slice_p,
+        ))
+
+
 class radam:
     """`radam` with its tensors given once."""
 
@@ -526,6 +629,48 @@ class rprop:
         maximize: bool = False,
     ) -> None:
         self._call((steps, lrs, etas, step_sizes, maximize))
+
+
+class schedule_free_eval:
+    """`schedule_free_eval` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        zs: Sequence[Tensor],
+        train_mode: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["schedule_free_eval"].bind(
+            (weights, zs, train_mode),
+        )
+
+    def __call__(
+        self,
+        *,
+        betas: Sequence[float] = (0.9, 0.999),
+    ) -> None:
+        self._call((betas,))
+
+
+class schedule_free_train:
+    """`schedule_free_train` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        zs: Sequence[Tensor],
+        train_mode: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["schedule_free_train"].bind(
+            (weights, zs, train_mode),
+        )
+
+    def __call__(
+        self,
+        *,
+        betas: Sequence[float] = (0.9, 0.999),
+    ) -> None:
+        self._call((betas,))
 
 
 class sgd:

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math as _math
 from collections.abc import Sequence
 
 from ._rules import RULES as _RULES
@@ -17,9 +18,11 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "AdamWScheduleFree",
     "Adamax",
     "Lion",
     "NAdam",
+    "Prodigy",
     "RAdam",
     "RMSprop",
     "Rprop",
@@ -370,6 +373,91 @@ class AdamW(Optimizer):
         )
 
 
+class AdamWScheduleFree(Optimizer):
+    """The optimizer whose step is `adamw_schedule_free`.
+
+    One step of Schedule-Free AdamW on several weights at once.
+
+    The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+    Scheduled"). In train mode the weights lie between z and its running average, and gradients
+    are taken there. Switch to eval mode, in which they are that average, to evaluate or to save
+    the model.
+
+    Requires:
+    - betas[1] < 1
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        betas: The average's share in the weights, and the decay rate of the second moment. (length
+            2, at least 0.0, at most 1.0)
+        eps: Added to the denominator. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        warmup_steps: The rate rises linearly for this many steps. (at least 0.0)
+        r: An iterate's share grows as this power of its step.
+        weight_lr_power: An iterate's share grows as this power of the largest rate so far.
+        foreach: Accepted and ignored.
+        state_dtype: Picks another supported dtype for the state.
+        fused: Accepted and ignored: the step is always fused.
+        capturable: Must be False.
+        differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
+    """
+
+    _rule = _RULES["AdamWScheduleFree"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.0025,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        warmup_steps: float = 0.0,
+        r: float = 0.0,
+        weight_lr_power: float = 2.0,
+        foreach: bool | None = None,
+        *,
+        state_dtype: StateDtype = None,
+        fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "warmup_steps": warmup_steps,
+                "r": r,
+                "weight_lr_power": weight_lr_power,
+                "foreach": foreach,
+                "state_dtype": state_dtype,
+                "fused": fused,
+                "capturable": capturable,
+                "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
+            },
+        )
+
+    def train(self) -> None:
+        """Moves the weights from the average to where gradients are taken, unless they are
+        there.
+        """
+        self._run_method("train")
+
+    def eval(self) -> None:
+        """Moves the weights to the average of the iterates, unless they are there."""
+        self._run_method("eval")
+
+
 class ASGD(Optimizer):
     """The optimizer whose step is `asgd`.
 
@@ -686,6 +774,101 @@ class NAdam(Optimizer):
                 "momentum_decay": momentum_decay,
                 "decoupled_weight_decay": decoupled_weight_decay,
                 "maximize": maximize,
+                "state_dtype": state_dtype,
+                "foreach": foreach,
+                "fused": fused,
+                "capturable": capturable,
+                "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
+            },
+        )
+
+
+class Prodigy(Optimizer):
+    """The optimizer whose step is `prodigy`.
+
+    One step of Prodigy on several weights at once: Adam, with a step size that it estimates
+    itself.
+
+    The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy: An
+    Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the weights. A
+    weight whose rate is zero has no say in it, and stays as it is.
+
+    Requires:
+    - not fsdp_in_use
+    - slice_p == 1
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: Multiplies the estimated step size. (at least 0.0)
+        betas: The decay rates of the two moments. (length 2, at least 0.0, below 1.0)
+        beta3: The decay rate of the estimate's sums; by default the root of betas[1]. (at least
+            0.0)
+        eps: Added to the denominator, times d. (above 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        decouple: Decay the weights as AdamW does and not through the gradient.
+        use_bias_correction: Apply Adam's bias correction.
+        safeguard_warmup: Keep the rate out of the estimate's denominator, which a warmup would
+            shrink.
+        d0: The first estimate. (above 0.0)
+        d_coef: Multiplies the estimate.
+        growth_rate: The most that a step multiplies d by.
+        fsdp_in_use: Must be false. The class for torch takes process_group instead.
+        slice_p: Must be 1. The estimate uses every element.
+        state_dtype: Picks another supported dtype for the state.
+        foreach: Accepted and ignored.
+        fused: Accepted and ignored: the step is always fused.
+        capturable: Must be False.
+        differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
+    """
+
+    _rule = _RULES["Prodigy"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        beta3: float | None = None,
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        decouple: bool = True,
+        use_bias_correction: bool = False,
+        safeguard_warmup: bool = False,
+        d0: float = 1e-06,
+        d_coef: float = 1.0,
+        growth_rate: float = _math.inf,
+        fsdp_in_use: bool = False,
+        slice_p: int = 1,
+        *,
+        state_dtype: StateDtype = None,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "beta3": beta3,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "decouple": decouple,
+                "use_bias_correction": use_bias_correction,
+                "safeguard_warmup": safeguard_warmup,
+                "d0": d0,
+                "d_coef": d_coef,
+                "growth_rate": growth_rate,
+                "fsdp_in_use": fsdp_in_use,
+                "slice_p": slice_p,
                 "state_dtype": state_dtype,
                 "foreach": foreach,
                 "fused": fused,

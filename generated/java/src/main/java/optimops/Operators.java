@@ -462,6 +462,132 @@ public final class Operators {
   }
 
   /**
+   * One step of Schedule-Free AdamW on several weights at once.
+   *
+   * <p>The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+   * Scheduled"). In train mode the weights lie between z and its running average, and
+   * gradients are taken there. Switch to eval mode, in which they are that average, to
+   * evaluate or to save the model.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * <p>Requires:<br>
+   * - betas[1] &lt; 1
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param zs The iterates that are averaged. Start them as the weights.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param k The number of steps so far. Start it at zero. (tensor&lt;float64&gt;, inout)
+   * @param weightSum The sum of the iterates' shares in the average. Start it at zero.
+   *     (tensor&lt;float64&gt;, inout)
+   * @param lrMax The largest rate so far. Start it at -1. (tensor&lt;float64&gt;, inout)
+   * @param scheduledLr Gets this step's rate, after warmup. (tensor&lt;float64&gt;, inout)
+   * @param trainMode Whether the weights are in train mode, as they must be. Only the classes check
+   *     it. (tensor&lt;bool&gt;, inout)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adamwScheduleFree(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> zs,
+      List<Tensor> expAvgSqs,
+      Tensor k,
+      Tensor weightSum,
+      Tensor lrMax,
+      Tensor scheduledLr,
+      Tensor trainMode) {
+    adamwScheduleFree(weights, grads, zs, expAvgSqs, k, weightSum, lrMax, scheduledLr, trainMode,
+        new AdamwScheduleFreeOptions());
+  }
+
+  /**
+   * One step of Schedule-Free AdamW on several weights at once.
+   *
+   * <p>The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+   * Scheduled"). In train mode the weights lie between z and its running average, and
+   * gradients are taken there. Switch to eval mode, in which they are that average, to
+   * evaluate or to save the model.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * <p>Requires:<br>
+   * - betas[1] &lt; 1
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param zs The iterates that are averaged. Start them as the weights.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param k The number of steps so far. Start it at zero. (tensor&lt;float64&gt;, inout)
+   * @param weightSum The sum of the iterates' shares in the average. Start it at zero.
+   *     (tensor&lt;float64&gt;, inout)
+   * @param lrMax The largest rate so far. Start it at -1. (tensor&lt;float64&gt;, inout)
+   * @param scheduledLr Gets this step's rate, after warmup. (tensor&lt;float64&gt;, inout)
+   * @param trainMode Whether the weights are in train mode, as they must be. Only the classes check
+   *     it. (tensor&lt;bool&gt;, inout)
+   * @param options What may be left out: lr, betas, eps, wds, warmupSteps, r, weightLrPower.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adamwScheduleFree(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> zs,
+      List<Tensor> expAvgSqs,
+      Tensor k,
+      Tensor weightSum,
+      Tensor lrMax,
+      Tensor scheduledLr,
+      Tensor trainMode,
+      AdamwScheduleFreeOptions options) {
+    Objects.requireNonNull(options, "adamw_schedule_free: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int zsOffset = 40;
+    final int expAvgSqsOffset = 56;
+    final int kOffset = 72;
+    final int weightSumOffset = 120;
+    final int lrMaxOffset = 168;
+    final int scheduledLrOffset = 216;
+    final int trainModeOffset = 264;
+    final int lrOffset = 312;
+    final int betasOffset = 320;
+    final int epsOffset = 336;
+    final int wdsOffset = 344;
+    final int warmupStepsOffset = 360;
+    final int rOffset = 368;
+    final int weightLrPowerOffset = 376;
+    try (var call = new Call("adamw_schedule_free", 384)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x47E0F6D3AF37F377L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(zsOffset, "zs", Codecs.SEQUENCE_OF_WRITTEN, zs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.SEQUENCE_OF_WRITTEN, expAvgSqs);
+      call.set(kOffset, "k", Codecs.WRITTEN, k);
+      call.set(weightSumOffset, "weight_sum", Codecs.WRITTEN, weightSum);
+      call.set(lrMaxOffset, "lr_max", Codecs.WRITTEN, lrMax);
+      call.set(scheduledLrOffset, "scheduled_lr", Codecs.WRITTEN, scheduledLr);
+      call.set(trainModeOffset, "train_mode", Codecs.WRITTEN, trainMode);
+      call.set(lrOffset, "lr", Codecs.DOUBLE, options.lr);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(warmupStepsOffset, "warmup_steps", Codecs.DOUBLE, options.warmupSteps);
+      call.set(rOffset, "r", Codecs.DOUBLE, options.r);
+      call.set(weightLrPowerOffset, "weight_lr_power", Codecs.DOUBLE, options.weightLrPower);
+      call.run("optimops_adamw_schedule_free");
+    }
+  }
+
+  /**
    * One step of averaged stochastic gradient descent on several weights at once.
    *
    * <p>The arithmetic follows torch.optim.ASGD (Polyak and Juditsky, 1992). Each step leaves
@@ -1204,6 +1330,166 @@ public final class Operators {
   }
 
   /**
+   * One step of Prodigy on several weights at once: Adam, with a step size that it estimates
+   * itself.
+   *
+   * <p>The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy:
+   * An Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the
+   * weights. A weight whose rate is zero has no say in it, and stays as it is.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * <p>Requires:<br>
+   * - not fsdp_in_use<br>
+   * - slice_p == 1
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param sums Weighted sums of the gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;,
+   *     inout)
+   * @param origins The weights before their first step. They stay as they are.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param d The estimate of the distance to a solution. Start it at d0. (tensor&lt;float64&gt;,
+   *     inout)
+   * @param dMax The largest d_hat so far. Start it at d0. (tensor&lt;float64&gt;, inout)
+   * @param dHat Gets this step's own estimate. (tensor&lt;float64&gt;, inout)
+   * @param dNumerator The numerator of d_hat. Start it at zero. (tensor&lt;float64&gt;, inout)
+   * @param dDenom Gets the denominator of d_hat. (tensor&lt;float64&gt;, inout)
+   * @param k The number of steps so far. Start it at zero. (tensor&lt;float64&gt;, inout)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void prodigy(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expAvgSqs,
+      List<Tensor> sums,
+      List<Tensor> origins,
+      Tensor d,
+      Tensor dMax,
+      Tensor dHat,
+      Tensor dNumerator,
+      Tensor dDenom,
+      Tensor k) {
+    prodigy(weights, grads, expAvgs, expAvgSqs, sums, origins, d, dMax, dHat, dNumerator, dDenom, k,
+        new ProdigyOptions());
+  }
+
+  /**
+   * One step of Prodigy on several weights at once: Adam, with a step size that it estimates
+   * itself.
+   *
+   * <p>The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy:
+   * An Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the
+   * weights. A weight whose rate is zero has no say in it, and stays as it is.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * <p>Requires:<br>
+   * - not fsdp_in_use<br>
+   * - slice_p == 1
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param sums Weighted sums of the gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;,
+   *     inout)
+   * @param origins The weights before their first step. They stay as they are.
+   *     (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param d The estimate of the distance to a solution. Start it at d0. (tensor&lt;float64&gt;,
+   *     inout)
+   * @param dMax The largest d_hat so far. Start it at d0. (tensor&lt;float64&gt;, inout)
+   * @param dHat Gets this step's own estimate. (tensor&lt;float64&gt;, inout)
+   * @param dNumerator The numerator of d_hat. Start it at zero. (tensor&lt;float64&gt;, inout)
+   * @param dDenom Gets the denominator of d_hat. (tensor&lt;float64&gt;, inout)
+   * @param k The number of steps so far. Start it at zero. (tensor&lt;float64&gt;, inout)
+   * @param options What may be left out: lrs, betas, beta3, eps, wds, decouple, useBiasCorrection,
+   *     safeguardWarmup, d0, dCoef, growthRate, fsdpInUse, sliceP.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void prodigy(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> expAvgs,
+      List<Tensor> expAvgSqs,
+      List<Tensor> sums,
+      List<Tensor> origins,
+      Tensor d,
+      Tensor dMax,
+      Tensor dHat,
+      Tensor dNumerator,
+      Tensor dDenom,
+      Tensor k,
+      ProdigyOptions options) {
+    Objects.requireNonNull(options, "prodigy: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int expAvgsOffset = 40;
+    final int expAvgSqsOffset = 56;
+    final int sumsOffset = 72;
+    final int originsOffset = 88;
+    final int dOffset = 104;
+    final int dMaxOffset = 152;
+    final int dHatOffset = 200;
+    final int dNumeratorOffset = 248;
+    final int dDenomOffset = 296;
+    final int kOffset = 344;
+    final int lrsOffset = 392;
+    final int betasOffset = 408;
+    final int beta3Offset = 424;
+    final int epsOffset = 440;
+    final int wdsOffset = 448;
+    final int decoupleOffset = 464;
+    final int useBiasCorrectionOffset = 468;
+    final int safeguardWarmupOffset = 472;
+    final int d0Offset = 480;
+    final int dCoefOffset = 488;
+    final int growthRateOffset = 496;
+    final int fsdpInUseOffset = 504;
+    final int slicePOffset = 512;
+    try (var call = new Call("prodigy", 520)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xE262538552BEE85FL);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
+      call.set(expAvgSqsOffset, "exp_avg_sqs", Codecs.SEQUENCE_OF_WRITTEN, expAvgSqs);
+      call.set(sumsOffset, "sums", Codecs.SEQUENCE_OF_WRITTEN, sums);
+      call.set(originsOffset, "origins", Codecs.SEQUENCE_OF_WRITTEN, origins);
+      call.set(dOffset, "d", Codecs.WRITTEN, d);
+      call.set(dMaxOffset, "d_max", Codecs.WRITTEN, dMax);
+      call.set(dHatOffset, "d_hat", Codecs.WRITTEN, dHat);
+      call.set(dNumeratorOffset, "d_numerator", Codecs.WRITTEN, dNumerator);
+      call.set(dDenomOffset, "d_denom", Codecs.WRITTEN, dDenom);
+      call.set(kOffset, "k", Codecs.WRITTEN, k);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
+      call.set(beta3Offset, "beta3", Codecs.OPTIONAL_DOUBLE, options.beta3);
+      call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(decoupleOffset, "decouple", Codecs.BOOL, options.decouple);
+      call.set(useBiasCorrectionOffset, "use_bias_correction",
+          Codecs.BOOL, options.useBiasCorrection);
+      call.set(safeguardWarmupOffset, "safeguard_warmup", Codecs.BOOL, options.safeguardWarmup);
+      call.set(d0Offset, "d0", Codecs.DOUBLE, options.d0);
+      call.set(dCoefOffset, "d_coef", Codecs.DOUBLE, options.dCoef);
+      call.set(growthRateOffset, "growth_rate", Codecs.DOUBLE, options.growthRate);
+      call.set(fsdpInUseOffset, "fsdp_in_use", Codecs.BOOL, options.fsdpInUse);
+      call.set(slicePOffset, "slice_p", Codecs.INT64, options.sliceP);
+      call.run("optimops_prodigy");
+    }
+  }
+
+  /**
    * One step of RAdam on several weights at once.
    *
    * <p>The arithmetic follows torch.optim.RAdam (Liu et al., 2020): steps with momentum alone
@@ -1458,6 +1744,122 @@ public final class Operators {
       call.set(stepSizesOffset, "step_sizes", Codecs.SEQUENCE_OF_DOUBLE, options.stepSizes);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
       call.run("optimops_rprop");
+    }
+  }
+
+  /**
+   * Moves the weights to the average of the iterates, unless they are there.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * <p>Requires:<br>
+   * - betas[0] &gt; 0
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param zs The iterates of adamw_schedule_free. (list&lt;tensor&lt;S&gt;&gt;, in)
+   * @param trainMode Becomes false. (tensor&lt;bool&gt;, inout)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void scheduleFreeEval(
+      List<Tensor> weights,
+      List<Tensor> zs,
+      Tensor trainMode) {
+    scheduleFreeEval(weights, zs, trainMode, new ScheduleFreeEvalOptions());
+  }
+
+  /**
+   * Moves the weights to the average of the iterates, unless they are there.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * <p>Requires:<br>
+   * - betas[0] &gt; 0
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param zs The iterates of adamw_schedule_free. (list&lt;tensor&lt;S&gt;&gt;, in)
+   * @param trainMode Becomes false. (tensor&lt;bool&gt;, inout)
+   * @param options What may be left out: betas.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void scheduleFreeEval(
+      List<Tensor> weights,
+      List<Tensor> zs,
+      Tensor trainMode,
+      ScheduleFreeEvalOptions options) {
+    Objects.requireNonNull(options, "schedule_free_eval: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int zsOffset = 24;
+    final int trainModeOffset = 40;
+    final int betasOffset = 88;
+    try (var call = new Call("schedule_free_eval", 104)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xA4192999F62D9C08L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(zsOffset, "zs", Codecs.SEQUENCE_OF_READ, zs);
+      call.set(trainModeOffset, "train_mode", Codecs.WRITTEN, trainMode);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
+      call.run("optimops_schedule_free_eval");
+    }
+  }
+
+  /**
+   * Moves the weights from the average to where gradients are taken, unless they are there.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param zs The iterates of adamw_schedule_free. (list&lt;tensor&lt;S&gt;&gt;, in)
+   * @param trainMode Becomes true. (tensor&lt;bool&gt;, inout)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void scheduleFreeTrain(
+      List<Tensor> weights,
+      List<Tensor> zs,
+      Tensor trainMode) {
+    scheduleFreeTrain(weights, zs, trainMode, new ScheduleFreeTrainOptions());
+  }
+
+  /**
+   * Moves the weights from the average to where gradients are taken, unless they are there.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param zs The iterates of adamw_schedule_free. (list&lt;tensor&lt;S&gt;&gt;, in)
+   * @param trainMode Becomes true. (tensor&lt;bool&gt;, inout)
+   * @param options What may be left out: betas.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void scheduleFreeTrain(
+      List<Tensor> weights,
+      List<Tensor> zs,
+      Tensor trainMode,
+      ScheduleFreeTrainOptions options) {
+    Objects.requireNonNull(options, "schedule_free_train: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int zsOffset = 24;
+    final int trainModeOffset = 40;
+    final int betasOffset = 88;
+    try (var call = new Call("schedule_free_train", 104)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xA49DFB878F609C15L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(zsOffset, "zs", Codecs.SEQUENCE_OF_READ, zs);
+      call.set(trainModeOffset, "train_mode", Codecs.WRITTEN, trainMode);
+      call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
+      call.run("optimops_schedule_free_train");
     }
   }
 
