@@ -10,6 +10,7 @@ import torch
 from numba import cuda
 
 import optimops
+from tests.optimizers.support import ready
 
 if not torch.cuda.is_available():
     pytest.exit("torch finds no GPU: it needs a CUDA build of torch, and NVIDIA's driver", 1)

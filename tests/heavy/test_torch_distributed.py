@@ -140,7 +140,7 @@ def test_whole_weights_on_different_processes(results, case, name):
 
 
 @pytest.mark.parametrize(
-    ("case", "count"), [("AdamW", 0), ("clipped", 1), ("LAMB", 1), ("Gauged", 2), ("Prodigy", 3)]
+    ("case", "count"), [("AdamW", 0), ("clipped", 1), ("LAMB", 1), ("Gauged", 2), ("Prodigy", 1)]
 )
 def test_a_round_of_reductions_is_one_collective(results, case, count):
     assert results("collectives", case) == [count] * 3
