@@ -143,6 +143,25 @@ AT(optimops_adamw_args, amsgrad, 196, 196, 148);
 AT(optimops_adamw_args, master_weights, 200, 200, 152);
 AT(optimops_adamw_args, max_grad_norm, 208, 208, 156);
 
+SIZE(optimops_adamw_schedule_free_args, 384, 344, 300);
+AT(optimops_adamw_schedule_free_args, fingerprint, 0, 0, 0);
+AT(optimops_adamw_schedule_free_args, weights, 8, 8, 8);
+AT(optimops_adamw_schedule_free_args, grads, 24, 24, 20);
+AT(optimops_adamw_schedule_free_args, zs, 40, 40, 32);
+AT(optimops_adamw_schedule_free_args, exp_avg_sqs, 56, 56, 44);
+AT(optimops_adamw_schedule_free_args, k, 72, 72, 56);
+AT(optimops_adamw_schedule_free_args, weight_sum, 120, 112, 92);
+AT(optimops_adamw_schedule_free_args, lr_max, 168, 152, 128);
+AT(optimops_adamw_schedule_free_args, scheduled_lr, 216, 192, 164);
+AT(optimops_adamw_schedule_free_args, train_mode, 264, 232, 200);
+AT(optimops_adamw_schedule_free_args, lr, 312, 272, 236);
+AT(optimops_adamw_schedule_free_args, betas, 320, 280, 244);
+AT(optimops_adamw_schedule_free_args, eps, 336, 296, 256);
+AT(optimops_adamw_schedule_free_args, wds, 344, 304, 264);
+AT(optimops_adamw_schedule_free_args, warmup_steps, 360, 320, 276);
+AT(optimops_adamw_schedule_free_args, r, 368, 328, 284);
+AT(optimops_adamw_schedule_free_args, weight_lr_power, 376, 336, 292);
+
 SIZE(optimops_asgd_args, 232, 216, 180);
 AT(optimops_asgd_args, fingerprint, 0, 0, 0);
 AT(optimops_asgd_args, weights, 8, 8, 8);
@@ -157,6 +176,16 @@ AT(optimops_asgd_args, lambd, 200, 184, 152);
 AT(optimops_asgd_args, alpha, 208, 192, 160);
 AT(optimops_asgd_args, t0, 216, 200, 168);
 AT(optimops_asgd_args, maximize, 224, 208, 176);
+
+SIZE(optimops_decode_block8_args, 104, 88, 80);
+AT(optimops_decode_block8_args, fingerprint, 0, 0, 0);
+AT(optimops_decode_block8_args, values, 8, 8, 8);
+AT(optimops_decode_block8_args, blocks, 56, 48, 44);
+
+SIZE(optimops_encode_block8_args, 104, 88, 80);
+AT(optimops_encode_block8_args, fingerprint, 0, 0, 0);
+AT(optimops_encode_block8_args, values, 8, 8, 8);
+AT(optimops_encode_block8_args, blocks, 56, 48, 44);
 
 SIZE(optimops_lamb_args, 160, 160, 124);
 AT(optimops_lamb_args, fingerprint, 0, 0, 0);
@@ -255,6 +284,34 @@ AT(optimops_preloaded_multi_sgd_mom_update_args, momentum, 152, 136, 116);
 AT(optimops_preloaded_multi_sgd_mom_update_args, rescale_grad, 156, 140, 120);
 AT(optimops_preloaded_multi_sgd_mom_update_args, clip_gradient, 160, 144, 124);
 
+SIZE(optimops_prodigy_args, 520, 472, 400);
+AT(optimops_prodigy_args, fingerprint, 0, 0, 0);
+AT(optimops_prodigy_args, weights, 8, 8, 8);
+AT(optimops_prodigy_args, grads, 24, 24, 20);
+AT(optimops_prodigy_args, exp_avgs, 40, 40, 32);
+AT(optimops_prodigy_args, exp_avg_sqs, 56, 56, 44);
+AT(optimops_prodigy_args, sums, 72, 72, 56);
+AT(optimops_prodigy_args, origins, 88, 88, 68);
+AT(optimops_prodigy_args, d, 104, 104, 80);
+AT(optimops_prodigy_args, d_max, 152, 144, 116);
+AT(optimops_prodigy_args, d_hat, 200, 184, 152);
+AT(optimops_prodigy_args, d_numerator, 248, 224, 188);
+AT(optimops_prodigy_args, d_denom, 296, 264, 224);
+AT(optimops_prodigy_args, k, 344, 304, 260);
+AT(optimops_prodigy_args, lrs, 392, 344, 296);
+AT(optimops_prodigy_args, betas, 408, 360, 308);
+AT(optimops_prodigy_args, beta3, 424, 376, 320);
+AT(optimops_prodigy_args, eps, 440, 392, 332);
+AT(optimops_prodigy_args, wds, 448, 400, 340);
+AT(optimops_prodigy_args, decouple, 464, 416, 352);
+AT(optimops_prodigy_args, use_bias_correction, 468, 420, 356);
+AT(optimops_prodigy_args, safeguard_warmup, 472, 424, 360);
+AT(optimops_prodigy_args, d0, 480, 432, 364);
+AT(optimops_prodigy_args, d_coef, 488, 440, 372);
+AT(optimops_prodigy_args, growth_rate, 496, 448, 380);
+AT(optimops_prodigy_args, fsdp_in_use, 504, 456, 388);
+AT(optimops_prodigy_args, slice_p, 512, 464, 392);
+
 SIZE(optimops_radam_args, 152, 152, 120);
 AT(optimops_radam_args, fingerprint, 0, 0, 0);
 AT(optimops_radam_args, weights, 8, 8, 8);
@@ -296,6 +353,20 @@ AT(optimops_rprop_args, lrs, 88, 88, 68);
 AT(optimops_rprop_args, etas, 104, 104, 80);
 AT(optimops_rprop_args, step_sizes, 120, 120, 92);
 AT(optimops_rprop_args, maximize, 136, 136, 104);
+
+SIZE(optimops_schedule_free_eval_args, 104, 96, 80);
+AT(optimops_schedule_free_eval_args, fingerprint, 0, 0, 0);
+AT(optimops_schedule_free_eval_args, weights, 8, 8, 8);
+AT(optimops_schedule_free_eval_args, zs, 24, 24, 20);
+AT(optimops_schedule_free_eval_args, train_mode, 40, 40, 32);
+AT(optimops_schedule_free_eval_args, betas, 88, 80, 68);
+
+SIZE(optimops_schedule_free_train_args, 104, 96, 80);
+AT(optimops_schedule_free_train_args, fingerprint, 0, 0, 0);
+AT(optimops_schedule_free_train_args, weights, 8, 8, 8);
+AT(optimops_schedule_free_train_args, zs, 24, 24, 20);
+AT(optimops_schedule_free_train_args, train_mode, 40, 40, 32);
+AT(optimops_schedule_free_train_args, betas, 88, 80, 68);
 
 SIZE(optimops_sgd_args, 136, 136, 108);
 AT(optimops_sgd_args, fingerprint, 0, 0, 0);

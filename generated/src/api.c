@@ -420,6 +420,9 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
@@ -438,6 +441,15 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adam);
@@ -449,8 +461,8 @@ static const og_op og_op_adam = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
-    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<V>>>,\n"
     "  inout masters: optional<list<tensor<M>>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
@@ -463,20 +475,21 @@ static const og_op og_op_adam = {
     "  master_weights: bool = false,\n"
     "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
-    "     or T = float64, S = float64, M = float64\n"
-    "     or T = float16, S = float16, M = float32\n"
-    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32, M = float32\n"
+    "     or T = float64, S = float64, V = float64, M = float64\n"
+    "     or T = float16, S = float16, V = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
     "  optimizer Adam(lr, betas, eps, weight_decay, amsgrad, *, maximize, decoupled_weight_decay, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
     "    state exp_avg_sq starts as 0.0\n"
     "    state max_exp_avg_sq starts as 0.0, when amsgrad\n"
     "    state master starts as the weight, when master_weights",
-  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .fingerprint = UINT64_C(0xb54b21bb35d9c94a),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam),
 };
@@ -741,6 +754,9 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
@@ -759,6 +775,15 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamw);
@@ -770,8 +795,8 @@ static const og_op og_op_adamw = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
-    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<V>>>,\n"
     "  inout masters: optional<list<tensor<M>>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
@@ -783,10 +808,11 @@ static const og_op og_op_adamw = {
     "  master_weights: bool = false,\n"
     "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
-    "     or T = float64, S = float64, M = float64\n"
-    "     or T = float16, S = float16, M = float32\n"
-    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32, M = float32\n"
+    "     or T = float64, S = float64, V = float64, M = float64\n"
+    "     or T = float16, S = float16, V = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
     "  optimizer AdamW(lr, betas, eps, weight_decay, amsgrad, *, maximize, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -796,13 +822,210 @@ static const og_op og_op_adamw = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw),
 };
 
 int32_t optimops_adamw(const optimops_adamw_args *args) {
   return (int32_t)og_call(&og_op_adamw, args);
+}
+
+/* ---- adamw_schedule_free ---- */
+
+static const og_bound og_bounds_0_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_MAX, {.f = 1.0}, "at most 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_adamw_schedule_free[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_adamw_schedule_free[] = {
+  {.name = "lr",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, lr),
+   .bounds = og_bounds_0_of_adamw_schedule_free},
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, betas),
+   .length = 2,
+   .bounds = og_bounds_1_of_adamw_schedule_free},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, eps),
+   .bounds = og_bounds_2_of_adamw_schedule_free},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_3_of_adamw_schedule_free},
+  {.name = "warmup_steps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, warmup_steps),
+   .bounds = og_bounds_4_of_adamw_schedule_free},
+  {.name = "r",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, r)},
+  {.name = "weight_lr_power",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adamw_schedule_free_args, weight_lr_power)},
+};
+
+static const og_tensor_field og_tensors_of_adamw_schedule_free[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamw_schedule_free_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamw_schedule_free_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "zs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamw_schedule_free_args, zs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avg_sqs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adamw_schedule_free_args, exp_avg_sqs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "k",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, k),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "weight_sum",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, weight_sum),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "lr_max",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, lr_max),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "scheduled_lr",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, scheduled_lr),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "train_mode",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_adamw_schedule_free_args, train_mode),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+};
+
+static bool og_holds_0_of_adamw_schedule_free(const og_entry *entry) {
+  return og_param(entry, 1 /* betas */, 1) < 1.0;
+}
+
+static const og_operand og_operands_0_of_adamw_schedule_free[] = {
+  {.param = 1 /* betas */, .member = 1},
+};
+
+static const og_requirement og_requirements_of_adamw_schedule_free[] = {
+  {.text = "betas[1] < 1",
+   .holds = og_holds_0_of_adamw_schedule_free,
+   .operand_count = 1, .operands = og_operands_0_of_adamw_schedule_free},
+};
+
+static const uint8_t og_dtypes_of_adamw_schedule_free[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_adamw_schedule_free);
+
+static const og_op og_op_adamw_schedule_free = {
+  .name = "adamw_schedule_free",
+  .signature =
+    "adamw_schedule_free(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout zs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout k: tensor<float64>,\n"
+    "  inout weight_sum: tensor<float64>,\n"
+    "  inout lr_max: tensor<float64>,\n"
+    "  inout scheduled_lr: tensor<float64>,\n"
+    "  inout train_mode: tensor<bool>,\n"
+    "  lr: double = 0.0025,  # at least 0.0\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, at most 1.0\n"
+    "  eps: double = 1e-08,  # at least 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  warmup_steps: double = 0.0,  # at least 0.0\n"
+    "  r: double = 0.0,\n"
+    "  weight_lr_power: double = 2.0,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  requires betas[1] < 1\n"
+    "  optimizer AdamWScheduleFree(lr, betas, eps, weight_decay, warmup_steps, r, weight_lr_power)\n"
+    "    updates weights from grads\n"
+    "    state z starts as the weight\n"
+    "    state exp_avg_sq starts as 0.0\n"
+    "    state k, one number for the group, starts as 0.0\n"
+    "    state weight_sum, one number for the group, starts as 0.0\n"
+    "    state lr_max, one number for the group, starts as -1.0\n"
+    "    state scheduled_lr, one number for the group, starts as 0.0\n"
+    "    state train_mode, one number for the optimizer, starts as 0.0\n"
+    "    for torch, foreach may follow by position\n"
+    "    method train runs schedule_free_train\n"
+    "    method eval runs schedule_free_eval",
+  .fingerprint = UINT64_C(0x47e0f6d3af37f377),
+  .param_count = 7, .params = og_params_of_adamw_schedule_free,
+  .tensor_count = 9, .tensors = og_tensors_of_adamw_schedule_free,
+  .combination_count = 20,
+  .combinations = og_dtypes_of_adamw_schedule_free,
+  .requirement_count = 1,
+  .requirements = og_requirements_of_adamw_schedule_free,
+  .kernel = &OG_PRIVATE(kernel_of_adamw_schedule_free),
+};
+
+int32_t optimops_adamw_schedule_free(const optimops_adamw_schedule_free_args *args) {
+  return (int32_t)og_call(&og_op_adamw_schedule_free, args);
 }
 
 /* ---- asgd ---- */
@@ -943,6 +1166,96 @@ int32_t optimops_asgd(const optimops_asgd_args *args) {
   return (int32_t)og_call(&og_op_asgd, args);
 }
 
+/* ---- decode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_decode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, values),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, blocks),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_decode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_decode_block8);
+
+static const og_op og_op_decode_block8 = {
+  .name = "decode_block8",
+  .signature =
+    "decode_block8(\n"
+    "  out values: tensor<T>,\n"
+    "  blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+  .fingerprint = UINT64_C(0x5feb38af2fe6e818),
+  .tensor_count = 2, .tensors = og_tensors_of_decode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_decode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_decode_block8),
+};
+
+int32_t optimops_decode_block8(const optimops_decode_block8_args *args) {
+  return (int32_t)og_call(&og_op_decode_block8, args);
+}
+
+/* ---- encode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_encode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, values),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, blocks),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_encode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_encode_block8);
+
+static const og_op og_op_encode_block8 = {
+  .name = "encode_block8",
+  .signature =
+    "encode_block8(\n"
+    "  values: tensor<T>,\n"
+    "  out blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+  .fingerprint = UINT64_C(0x0ea75993f0719759),
+  .tensor_count = 2, .tensors = og_tensors_of_encode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_encode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_encode_block8),
+};
+
+int32_t optimops_encode_block8(const optimops_encode_block8_args *args) {
+  return (int32_t)og_call(&og_op_encode_block8, args);
+}
+
 /* ---- lamb ---- */
 
 static const og_bound og_bounds_0_of_lamb[] = {
@@ -1031,6 +1344,9 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
@@ -1046,6 +1362,15 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lamb);
@@ -1057,7 +1382,7 @@ static const og_op og_op_lamb = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
     "  wds: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
@@ -1065,9 +1390,10 @@ static const og_op og_op_lamb = {
     "  eps: double = 1e-06,  # above 0.0\n"
     "  adaptives: tuple<bool> = true,  # one per entry\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32\n"
-    "     or T = float64, S = float64\n"
-    "     or T = bfloat16, S = bfloat16\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32\n"
+    "     or T = float64, S = float64, V = float64\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8\n"
     "  optimizer LAMB(lr, betas, eps, weight_decay, *, adaptive)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -1075,7 +1401,7 @@ static const og_op og_op_lamb = {
   .fingerprint = UINT64_C(0x14ddfdfc50fbb5a7),
   .param_count = 6, .params = og_params_of_lamb,
   .tensor_count = 4, .tensors = og_tensors_of_lamb,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lamb,
   .kernel = &OG_PRIVATE(kernel_of_lamb),
 };
@@ -1164,6 +1490,9 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -1179,6 +1508,15 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lars);
@@ -1200,13 +1538,14 @@ static const og_op og_op_lars = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer LARS(lr, momentum, *, weight_decay, trust_coefficient, eps, adaptive)\n"
     "    updates weights from grads\n"
     "    state momentum_buffer starts as 0.0",
   .fingerprint = UINT64_C(0xf83d7dfea0f35dbf),
   .param_count = 6, .params = og_params_of_lars,
   .tensor_count = 3, .tensors = og_tensors_of_lars,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lars,
   .kernel = &OG_PRIVATE(kernel_of_lars),
 };
@@ -1275,6 +1614,9 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -1290,6 +1632,15 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lion);
@@ -1308,13 +1659,14 @@ static const og_op og_op_lion = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer Lion(lr, betas, weight_decay)\n"
     "    updates weights from grads\n"
     "    state exp_avg starts as 0.0",
   .fingerprint = UINT64_C(0x69c9c172314710de),
   .param_count = 3, .params = og_params_of_lion,
   .tensor_count = 3, .tensors = og_tensors_of_lion,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lion,
   .kernel = &OG_PRIVATE(kernel_of_lion),
 };
@@ -1854,6 +2206,266 @@ int32_t optimops_preloaded_multi_sgd_mom_update(const optimops_preloaded_multi_s
   return (int32_t)og_call(&og_op_preloaded_multi_sgd_mom_update, args);
 }
 
+/* ---- prodigy ---- */
+
+static const og_bound og_bounds_0_of_prodigy[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_prodigy[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_BELOW, {.f = 1.0}, "below 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_prodigy[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_prodigy[] = {
+  {OG_ABOVE, {.f = 0.0}, "above 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_prodigy[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_8_of_prodigy[] = {
+  {OG_ABOVE, {.f = 0.0}, "above 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_prodigy[] = {
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_prodigy_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_prodigy},
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_prodigy_args, betas),
+   .length = 2,
+   .bounds = og_bounds_1_of_prodigy},
+  {.name = "beta3",
+   .type = &og_type_optional_double,
+   .offset = offsetof(optimops_prodigy_args, beta3),
+   .bounds = og_bounds_2_of_prodigy},
+  {.name = "eps",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_prodigy_args, eps),
+   .bounds = og_bounds_3_of_prodigy},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_prodigy_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_4_of_prodigy},
+  {.name = "decouple",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_prodigy_args, decouple)},
+  {.name = "use_bias_correction",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_prodigy_args, use_bias_correction)},
+  {.name = "safeguard_warmup",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_prodigy_args, safeguard_warmup)},
+  {.name = "d0",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_prodigy_args, d0),
+   .bounds = og_bounds_8_of_prodigy},
+  {.name = "d_coef",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_prodigy_args, d_coef)},
+  {.name = "growth_rate",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_prodigy_args, growth_rate)},
+  {.name = "fsdp_in_use",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_prodigy_args, fsdp_in_use)},
+  {.name = "slice_p",
+   .type = &og_type_int64,
+   .offset = offsetof(optimops_prodigy_args, slice_p)},
+};
+
+static const og_tensor_field og_tensors_of_prodigy[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avgs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, exp_avgs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "exp_avg_sqs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, exp_avg_sqs),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "sums",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, sums),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "origins",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_prodigy_args, origins),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "d",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "d_max",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d_max),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "d_hat",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d_hat),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "d_numerator",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d_numerator),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "d_denom",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, d_denom),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+  {.name = "k",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_prodigy_args, k),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+};
+
+static bool og_holds_0_of_prodigy(const og_entry *entry) {
+  const bool fsdp_in_use = og_param(entry, 11 /* fsdp_in_use */, 0) != 0.0;
+  return !fsdp_in_use;
+}
+
+static const og_operand og_operands_0_of_prodigy[] = {
+  {.param = 11 /* fsdp_in_use */, .member = 0},
+};
+
+static bool og_holds_1_of_prodigy(const og_entry *entry) {
+  const double slice_p = og_param(entry, 12 /* slice_p */, 0);
+  return slice_p == 1.0;
+}
+
+static const og_operand og_operands_1_of_prodigy[] = {
+  {.param = 12 /* slice_p */, .member = 0},
+};
+
+static const og_requirement og_requirements_of_prodigy[] = {
+  {.text = "not fsdp_in_use",
+   .holds = og_holds_0_of_prodigy,
+   .operand_count = 1, .operands = og_operands_0_of_prodigy},
+  {.text = "slice_p == 1",
+   .holds = og_holds_1_of_prodigy,
+   .operand_count = 1, .operands = og_operands_1_of_prodigy},
+};
+
+static const uint8_t og_dtypes_of_prodigy[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_prodigy);
+
+static const og_op og_op_prodigy = {
+  .name = "prodigy",
+  .signature =
+    "prodigy(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout exp_avgs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout sums: list<tensor<S>>,\n"
+    "  inout origins: list<tensor<S>>,\n"
+    "  inout d: tensor<float64>,\n"
+    "  inout d_max: tensor<float64>,\n"
+    "  inout d_hat: tensor<float64>,\n"
+    "  inout d_numerator: tensor<float64>,\n"
+    "  inout d_denom: tensor<float64>,\n"
+    "  inout k: tensor<float64>,\n"
+    "  lrs: tuple<double> = 1.0,  # one per entry, at least 0.0\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, below 1.0\n"
+    "  beta3: optional<double> = none,  # at least 0.0\n"
+    "  eps: double = 1e-08,  # above 0.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  decouple: bool = true,\n"
+    "  use_bias_correction: bool = false,\n"
+    "  safeguard_warmup: bool = false,\n"
+    "  d0: double = 1e-06,  # above 0.0\n"
+    "  d_coef: double = 1.0,\n"
+    "  growth_rate: double = inf,\n"
+    "  fsdp_in_use: bool = false,\n"
+    "  slice_p: int64 = 1,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  requires not fsdp_in_use\n"
+    "  requires slice_p == 1\n"
+    "  optimizer Prodigy(lr, betas, beta3, eps, weight_decay, decouple, use_bias_correction, safeguard_warmup, d0, d_coef, growth_rate, fsdp_in_use, slice_p)\n"
+    "    updates weights from grads\n"
+    "    state exp_avg starts as 0.0\n"
+    "    state exp_avg_sq starts as 0.0\n"
+    "    state s starts as 0.0\n"
+    "    state p0 starts as the weight\n"
+    "    state d, one number for the optimizer, starts as d0\n"
+    "    state d_max, one number for the optimizer, starts as d0\n"
+    "    state d_hat, one number for the optimizer, starts as d0\n"
+    "    state d_numerator, one number for the optimizer, starts as 0.0\n"
+    "    state d_denom, one number for the optimizer, starts as 0.0\n"
+    "    state k, one number for the optimizer, starts as 0.0",
+  .fingerprint = UINT64_C(0xe262538552bee85f),
+  .param_count = 13, .params = og_params_of_prodigy,
+  .tensor_count = 12, .tensors = og_tensors_of_prodigy,
+  .combination_count = 20,
+  .combinations = og_dtypes_of_prodigy,
+  .requirement_count = 2,
+  .requirements = og_requirements_of_prodigy,
+  .kernel = &OG_PRIVATE(kernel_of_prodigy),
+};
+
+int32_t optimops_prodigy(const optimops_prodigy_args *args) {
+  return (int32_t)og_call(&og_op_prodigy, args);
+}
+
 /* ---- radam ---- */
 
 static const og_bound og_bounds_0_of_radam[] = {
@@ -2301,6 +2913,159 @@ int32_t optimops_rprop(const optimops_rprop_args *args) {
   return (int32_t)og_call(&og_op_rprop, args);
 }
 
+/* ---- schedule_free_eval ---- */
+
+static const og_bound og_bounds_0_of_schedule_free_eval[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_MAX, {.f = 1.0}, "at most 1.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_schedule_free_eval[] = {
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_schedule_free_eval_args, betas),
+   .length = 2,
+   .bounds = og_bounds_0_of_schedule_free_eval},
+};
+
+static const og_tensor_field og_tensors_of_schedule_free_eval[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_schedule_free_eval_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "zs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_schedule_free_eval_args, zs),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "train_mode",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_schedule_free_eval_args, train_mode),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+};
+
+static bool og_holds_0_of_schedule_free_eval(const og_entry *entry) {
+  return og_param(entry, 0 /* betas */, 0) > 0.0;
+}
+
+static const og_operand og_operands_0_of_schedule_free_eval[] = {
+  {.param = 0 /* betas */, .member = 0},
+};
+
+static const og_requirement og_requirements_of_schedule_free_eval[] = {
+  {.text = "betas[0] > 0",
+   .holds = og_holds_0_of_schedule_free_eval,
+   .operand_count = 1, .operands = og_operands_0_of_schedule_free_eval},
+};
+
+static const uint8_t og_dtypes_of_schedule_free_eval[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_BOOL,
+  OG_FLOAT16, OG_FLOAT32, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT32, OG_BOOL,
+  OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BOOL,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_schedule_free_eval);
+
+static const og_op og_op_schedule_free_eval = {
+  .name = "schedule_free_eval",
+  .signature =
+    "schedule_free_eval(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  zs: list<tensor<S>>,\n"
+    "  inout train_mode: tensor<bool>,\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, at most 1.0\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  requires betas[0] > 0",
+  .fingerprint = UINT64_C(0xa4192999f62d9c08),
+  .param_count = 1, .params = og_params_of_schedule_free_eval,
+  .tensor_count = 3, .tensors = og_tensors_of_schedule_free_eval,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_schedule_free_eval,
+  .requirement_count = 1,
+  .requirements = og_requirements_of_schedule_free_eval,
+  .kernel = &OG_PRIVATE(kernel_of_schedule_free_eval),
+};
+
+int32_t optimops_schedule_free_eval(const optimops_schedule_free_eval_args *args) {
+  return (int32_t)og_call(&og_op_schedule_free_eval, args);
+}
+
+/* ---- schedule_free_train ---- */
+
+static const og_bound og_bounds_0_of_schedule_free_train[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {OG_MAX, {.f = 1.0}, "at most 1.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_schedule_free_train[] = {
+  {.name = "betas",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_schedule_free_train_args, betas),
+   .length = 2,
+   .bounds = og_bounds_0_of_schedule_free_train},
+};
+
+static const og_tensor_field og_tensors_of_schedule_free_train[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_schedule_free_train_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "zs",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_schedule_free_train_args, zs),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "train_mode",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_schedule_free_train_args, train_mode),
+   .access = OG_INOUT,
+   .extent = OG_PER_CALL},
+};
+
+static const uint8_t og_dtypes_of_schedule_free_train[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_BOOL,
+  OG_FLOAT16, OG_FLOAT32, OG_BOOL,
+  OG_BFLOAT16, OG_FLOAT32, OG_BOOL,
+  OG_FLOAT64, OG_FLOAT64, OG_BOOL,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BOOL,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_schedule_free_train);
+
+static const og_op og_op_schedule_free_train = {
+  .name = "schedule_free_train",
+  .signature =
+    "schedule_free_train(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  zs: list<tensor<S>>,\n"
+    "  inout train_mode: tensor<bool>,\n"
+    "  betas: tuple<double> = [0.9, 0.999],  # length 2, at least 0.0, at most 1.0\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16",
+  .fingerprint = UINT64_C(0xa49dfb878f609c15),
+  .param_count = 1, .params = og_params_of_schedule_free_train,
+  .tensor_count = 3, .tensors = og_tensors_of_schedule_free_train,
+  .combination_count = 5,
+  .combinations = og_dtypes_of_schedule_free_train,
+  .kernel = &OG_PRIVATE(kernel_of_schedule_free_train),
+};
+
+int32_t optimops_schedule_free_train(const optimops_schedule_free_train_args *args) {
+  return (int32_t)og_call(&og_op_schedule_free_train, args);
+}
+
 /* ---- sgd ---- */
 
 static const og_bound og_bounds_0_of_sgd[] = {
@@ -2380,6 +3145,9 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -2398,6 +3166,15 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT16, OG_FLOAT32, OG_FLOAT16,
   OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16,
   OG_FLOAT16, OG_FLOAT64, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_sgd);
@@ -2421,13 +3198,14 @@ static const og_op og_op_sgd = {
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float16, S = float16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer SGD(lr, momentum, dampening, weight_decay, nesterov, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state momentum_buffer starts as 0.0, when momentum",
   .fingerprint = UINT64_C(0xdfb098dee8d06535),
   .param_count = 7, .params = og_params_of_sgd,
   .tensor_count = 3, .tensors = og_tensors_of_sgd,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_sgd,
   .kernel = &OG_PRIVATE(kernel_of_sgd),
 };
@@ -2443,10 +3221,10 @@ extern const og_kernel OG_PRIVATE(kernel_of_adam_in_class);
 static const og_op og_op_adam_in_class = {
   .name = "adam_in_class",
   .signature = "that of optimops_adam",
-  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .fingerprint = UINT64_C(0xb54b21bb35d9c94a),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam_in_class),
 };
@@ -2461,7 +3239,7 @@ static const og_op og_op_adamw_in_class = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw_in_class),
 };
@@ -2474,7 +3252,10 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_adam,
   &og_op_adamax,
   &og_op_adamw,
+  &og_op_adamw_schedule_free,
   &og_op_asgd,
+  &og_op_decode_block8,
+  &og_op_encode_block8,
   &og_op_lamb,
   &og_op_lars,
   &og_op_lion,
@@ -2484,9 +3265,12 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_multi_sum_sq,
   &og_op_nadam,
   &og_op_preloaded_multi_sgd_mom_update,
+  &og_op_prodigy,
   &og_op_radam,
   &og_op_rmsprop,
   &og_op_rprop,
+  &og_op_schedule_free_eval,
+  &og_op_schedule_free_train,
   &og_op_sgd,
   &og_op_adam_in_class,
   &og_op_adamw_in_class,
@@ -2497,29 +3281,35 @@ const char *const OG_PRIVATE(digests)[] = {
   "(impl) e3b0c44298fc1c14",
   "adadelta d6e4dddd76a4fd18",
   "adagrad a94360dbb01fe7de",
-  "adam 04471cc285e758b1",
+  "adam e92d44feca7c5e90",
   "adamax 4a42c066cff977c0",
-  "adamw 9de5bd62c7b90527",
+  "adamw 7cf148e50456adcc",
+  "adamw_schedule_free d83ed65ac54581be",
   "asgd c0717d2f48347c72",
-  "lamb fa811bd886538af7",
-  "lars c6031a9932f4b9a0",
-  "lion fe530f9ad7c02dac",
+  "decode_block8 e98c8efeee786f8b",
+  "encode_block8 e1fb5415b60fd88f",
+  "lamb b59e863d2e56e1e4",
+  "lars 5599fc84ccf66714",
+  "lion a2c05b7cddeb897f",
   "multi_lars f3798ac4d0fa6a88",
   "multi_sgd_mom_update 305edacfc2a207cf",
   "multi_sgd_update 3597f6ff1f31eadc",
   "multi_sum_sq 043279aed8120da3",
   "nadam e3e1476ae559d399",
   "preloaded_multi_sgd_mom_update ebdb3ff2dd1beff2",
+  "prodigy 6d950ab65c79f7d7",
   "radam a5b89003c428a2a8",
   "rmsprop 22baf99ff7c9a7ed",
   "rprop 1393c0a5b64b41b6",
-  "sgd 447784bff109c0a7",
-  "adam_in_class 5e234326fa21a2ee",
-  "adamw_in_class 0818855340cb0155",
+  "schedule_free_eval 636167d9eaa83039",
+  "schedule_free_train 5029507cd2fa2c78",
+  "sgd d9b6b286b9c3fa5a",
+  "adam_in_class 1fe6dd8f86a9f743",
+  "adamw_in_class 764399396a101b75",
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 19; }
+int32_t optimops_operator_count(void) { return 25; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();
