@@ -115,9 +115,6 @@ OPERATORS: dict[str, Operator] = {
             ("float64", "float64", "float64", "float64", "float64", "float64"),
             ("float16", "float16", "float16", "float16", "float16", "float32"),
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float32"),
-            ("float32", "float32", "int8", "uint8", "uint8", "float32"),
-            ("float16", "float16", "int8", "uint8", "uint8", "float32"),
-            ("bfloat16", "bfloat16", "int8", "uint8", "uint8", "float32"),
             ("float32", "float16", "float32", "float32", "float32", "float32"),
             ("float32", "bfloat16", "float32", "float32", "float32", "float32"),
             ("float32", "float64", "float32", "float32", "float32", "float32"),
@@ -136,15 +133,6 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16", "bfloat16", "bfloat16", "float32"),
             ("bfloat16", "float16", "bfloat16", "bfloat16", "bfloat16", "float32"),
             ("bfloat16", "float64", "bfloat16", "bfloat16", "bfloat16", "float32"),
-            ("float32", "float16", "int8", "uint8", "uint8", "float32"),
-            ("float32", "bfloat16", "int8", "uint8", "uint8", "float32"),
-            ("float32", "float64", "int8", "uint8", "uint8", "float32"),
-            ("float16", "float32", "int8", "uint8", "uint8", "float32"),
-            ("float16", "bfloat16", "int8", "uint8", "uint8", "float32"),
-            ("float16", "float64", "int8", "uint8", "uint8", "float32"),
-            ("bfloat16", "float32", "int8", "uint8", "uint8", "float32"),
-            ("bfloat16", "float16", "int8", "uint8", "uint8", "float32"),
-            ("bfloat16", "float64", "int8", "uint8", "uint8", "float32"),
         ],
     ),
     "adamax": Operator(
@@ -216,9 +204,6 @@ OPERATORS: dict[str, Operator] = {
             ("float64", "float64", "float64", "float64", "float64", "float64"),
             ("float16", "float16", "float16", "float16", "float16", "float32"),
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float32"),
-            ("float32", "float32", "int8", "uint8", "uint8", "float32"),
-            ("float16", "float16", "int8", "uint8", "uint8", "float32"),
-            ("bfloat16", "bfloat16", "int8", "uint8", "uint8", "float32"),
             ("float32", "float16", "float32", "float32", "float32", "float32"),
             ("float32", "bfloat16", "float32", "float32", "float32", "float32"),
             ("float32", "float64", "float32", "float32", "float32", "float32"),
@@ -237,15 +222,6 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16", "bfloat16", "bfloat16", "float32"),
             ("bfloat16", "float16", "bfloat16", "bfloat16", "bfloat16", "float32"),
             ("bfloat16", "float64", "bfloat16", "bfloat16", "bfloat16", "float32"),
-            ("float32", "float16", "int8", "uint8", "uint8", "float32"),
-            ("float32", "bfloat16", "int8", "uint8", "uint8", "float32"),
-            ("float32", "float64", "int8", "uint8", "uint8", "float32"),
-            ("float16", "float32", "int8", "uint8", "uint8", "float32"),
-            ("float16", "bfloat16", "int8", "uint8", "uint8", "float32"),
-            ("float16", "float64", "int8", "uint8", "uint8", "float32"),
-            ("bfloat16", "float32", "int8", "uint8", "uint8", "float32"),
-            ("bfloat16", "float16", "int8", "uint8", "uint8", "float32"),
-            ("bfloat16", "float64", "int8", "uint8", "uint8", "float32"),
         ],
     ),
     "adamw_schedule_free": Operator(
@@ -336,45 +312,9 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float64", "bfloat16", "float64", "float64"),
         ],
     ),
-    "decode_block8": Operator(
-        name="decode_block8",
-        index=7,
-        tensors=[
-            TensorField("values", "out", "element"),
-            TensorField("blocks", "in", "element"),
-        ],
-        params=[
-        ],
-        combinations=[
-            ("float32", "int8"),
-            ("float32", "uint8"),
-            ("float16", "int8"),
-            ("float16", "uint8"),
-            ("bfloat16", "int8"),
-            ("bfloat16", "uint8"),
-        ],
-    ),
-    "encode_block8": Operator(
-        name="encode_block8",
-        index=8,
-        tensors=[
-            TensorField("values", "in", "element"),
-            TensorField("blocks", "out", "element", model=0),
-        ],
-        params=[
-        ],
-        combinations=[
-            ("float32", "int8"),
-            ("float32", "uint8"),
-            ("float16", "int8"),
-            ("float16", "uint8"),
-            ("bfloat16", "int8"),
-            ("bfloat16", "uint8"),
-        ],
-    ),
     "lamb": Operator(
         name="lamb",
-        index=9,
+        index=7,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -395,9 +335,6 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "float32", "float32"),
             ("float64", "float64", "float64", "float64"),
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16"),
-            ("float32", "float32", "int8", "uint8"),
-            ("float16", "float16", "int8", "uint8"),
-            ("bfloat16", "bfloat16", "int8", "uint8"),
             ("float32", "float16", "float32", "float32"),
             ("float32", "bfloat16", "float32", "float32"),
             ("float32", "float64", "float32", "float32"),
@@ -413,20 +350,11 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16", "bfloat16"),
             ("bfloat16", "float16", "bfloat16", "bfloat16"),
             ("bfloat16", "float64", "bfloat16", "bfloat16"),
-            ("float32", "float16", "int8", "uint8"),
-            ("float32", "bfloat16", "int8", "uint8"),
-            ("float32", "float64", "int8", "uint8"),
-            ("float16", "float32", "int8", "uint8"),
-            ("float16", "bfloat16", "int8", "uint8"),
-            ("float16", "float64", "int8", "uint8"),
-            ("bfloat16", "float32", "int8", "uint8"),
-            ("bfloat16", "float16", "int8", "uint8"),
-            ("bfloat16", "float64", "int8", "uint8"),
         ],
     ),
     "lars": Operator(
         name="lars",
-        index=10,
+        index=8,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -446,9 +374,6 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "float32"),
             ("float64", "float64", "float64"),
             ("bfloat16", "bfloat16", "bfloat16"),
-            ("float32", "float32", "int8"),
-            ("float16", "float16", "int8"),
-            ("bfloat16", "bfloat16", "int8"),
             ("float32", "float16", "float32"),
             ("float32", "bfloat16", "float32"),
             ("float32", "float64", "float32"),
@@ -464,20 +389,11 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16"),
             ("bfloat16", "float16", "bfloat16"),
             ("bfloat16", "float64", "bfloat16"),
-            ("float32", "float16", "int8"),
-            ("float32", "bfloat16", "int8"),
-            ("float32", "float64", "int8"),
-            ("float16", "float32", "int8"),
-            ("float16", "bfloat16", "int8"),
-            ("float16", "float64", "int8"),
-            ("bfloat16", "float32", "int8"),
-            ("bfloat16", "float16", "int8"),
-            ("bfloat16", "float64", "int8"),
         ],
     ),
     "lion": Operator(
         name="lion",
-        index=11,
+        index=9,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -494,9 +410,6 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "float32"),
             ("float64", "float64", "float64"),
             ("bfloat16", "bfloat16", "bfloat16"),
-            ("float32", "float32", "int8"),
-            ("float16", "float16", "int8"),
-            ("bfloat16", "bfloat16", "int8"),
             ("float32", "float16", "float32"),
             ("float32", "bfloat16", "float32"),
             ("float32", "float64", "float32"),
@@ -512,20 +425,11 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16"),
             ("bfloat16", "float16", "bfloat16"),
             ("bfloat16", "float64", "bfloat16"),
-            ("float32", "float16", "int8"),
-            ("float32", "bfloat16", "int8"),
-            ("float32", "float64", "int8"),
-            ("float16", "float32", "int8"),
-            ("float16", "bfloat16", "int8"),
-            ("float16", "float64", "int8"),
-            ("bfloat16", "float32", "int8"),
-            ("bfloat16", "float16", "int8"),
-            ("bfloat16", "float64", "int8"),
         ],
     ),
     "multi_lars": Operator(
         name="multi_lars",
-        index=12,
+        index=10,
         tensors=[
             TensorField("lrs", "in", "element"),
             TensorField("weights_sum_sq", "in", "element"),
@@ -547,7 +451,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_mom_update": Operator(
         name="multi_sgd_mom_update",
-        index=13,
+        index=11,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -571,7 +475,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_update": Operator(
         name="multi_sgd_update",
-        index=14,
+        index=12,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -591,7 +495,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sum_sq": Operator(
         name="multi_sum_sq",
-        index=15,
+        index=13,
         tensors=[
             TensorField("tensors", "in", "element", is_list=True),
             TensorField("out", "out", "entry", model=0),
@@ -611,7 +515,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "nadam": Operator(
         name="nadam",
-        index=16,
+        index=14,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -654,7 +558,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "preloaded_multi_sgd_mom_update": Operator(
         name="preloaded_multi_sgd_mom_update",
-        index=17,
+        index=15,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -684,7 +588,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "prodigy": Operator(
         name="prodigy",
-        index=18,
+        index=16,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -739,7 +643,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "radam": Operator(
         name="radam",
-        index=19,
+        index=17,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -780,7 +684,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "rmsprop": Operator(
         name="rmsprop",
-        index=20,
+        index=18,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -823,7 +727,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "rprop": Operator(
         name="rprop",
-        index=21,
+        index=19,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -862,7 +766,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "schedule_free_eval": Operator(
         name="schedule_free_eval",
-        index=22,
+        index=20,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("zs", "in", "element", is_list=True),
@@ -881,7 +785,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "schedule_free_train": Operator(
         name="schedule_free_train",
-        index=23,
+        index=21,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("zs", "in", "element", is_list=True),
@@ -900,7 +804,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "sgd": Operator(
         name="sgd",
-        index=24,
+        index=22,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -922,9 +826,6 @@ OPERATORS: dict[str, Operator] = {
             ("float64", "float64", "float64"),
             ("bfloat16", "bfloat16", "bfloat16"),
             ("float16", "float16", "float16"),
-            ("float32", "float32", "int8"),
-            ("float16", "float16", "int8"),
-            ("bfloat16", "bfloat16", "int8"),
             ("float32", "float16", "float32"),
             ("float32", "bfloat16", "float32"),
             ("float32", "float64", "float32"),
@@ -943,15 +844,6 @@ OPERATORS: dict[str, Operator] = {
             ("float16", "float32", "float16"),
             ("float16", "bfloat16", "float16"),
             ("float16", "float64", "float16"),
-            ("float32", "float16", "int8"),
-            ("float32", "bfloat16", "int8"),
-            ("float32", "float64", "int8"),
-            ("float16", "float32", "int8"),
-            ("float16", "bfloat16", "int8"),
-            ("float16", "float64", "int8"),
-            ("bfloat16", "float32", "int8"),
-            ("bfloat16", "float16", "int8"),
-            ("bfloat16", "float64", "int8"),
         ],
     ),
 }

@@ -24,11 +24,8 @@ from .exchange import Peers
 from .rules import SCHEDULED, Group, Rule, Settings
 from .state import completed
 from .stepping import Stepper
-<<<<<<< HEAD
 from .torch_flat_parameters import Pieces, is_flat
-=======
 from .torch_hooks import wrapped_while_watched
->>>>>>> main
 from .torch_peers import Processes, peers_of, processes_of
 from .torch_state_dicts import States
 from .torch_tensors import HOST, align, are_plain, devices_of
