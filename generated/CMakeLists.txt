@@ -19,6 +19,7 @@ endif()
 enable_language(C)
 
 set(sources
+  src/runtime/blocks.c
   src/runtime/claims.c
   src/runtime/convert.c
   src/runtime/cpu.c
@@ -27,9 +28,11 @@ set(sources
   src/runtime/hand_written.c
   src/runtime/layout.c
   src/runtime/machine.c
+  src/runtime/operands.c
   src/runtime/overlap.c
   src/runtime/params.c
   src/runtime/plan.c
+  src/runtime/stochastic.c
   src/runtime/sweep.c
   src/runtime/tensors.c
   src/runtime/threads.c
@@ -40,6 +43,7 @@ set(sources
   src/kernels/adam.c
   src/kernels/adamax.c
   src/kernels/adamw.c
+  src/kernels/adamw_schedule_free.c
   src/kernels/asgd.c
   src/kernels/lamb.c
   src/kernels/lars.c
@@ -50,9 +54,12 @@ set(sources
   src/kernels/multi_sum_sq.c
   src/kernels/nadam.c
   src/kernels/preloaded_multi_sgd_mom_update.c
+  src/kernels/prodigy.c
   src/kernels/radam.c
   src/kernels/rmsprop.c
   src/kernels/rprop.c
+  src/kernels/schedule_free_eval.c
+  src/kernels/schedule_free_train.c
   src/kernels/sgd.c
   src/kernels/adam_in_class.c
   src/kernels/adamw_in_class.c

@@ -16,6 +16,7 @@ from opgen.model.bodies import Body, HandWritten, Kernel
 from opgen.model.library import Operator
 from opgen.model.signature import Access, DtypeGroup, Field, Signature, TensorField
 from opgen.spec import keys
+from opgen.spec.blocks import misplaced_blocks
 from opgen.spec.dialects import Dialect
 from opgen.spec.fields import FieldReader
 from opgen.spec.kernel_text import parse_kernel, read_kernel
@@ -23,7 +24,7 @@ from opgen.spec.nodes import Items, Node, Table, Text
 from opgen.spec.optimizers import read_optimizer
 from opgen.spec.requirements import read_requirements
 from opgen.types.parser import BUILT_IN_NAMES, Aliases, find_dtype
-from opgen.types.registry import DTYPES, Dtype
+from opgen.types.registry import SPEC_DTYPES, Dtype
 
 MAX_COMBINATIONS = 1024
 
@@ -99,7 +100,7 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         class_kernel = with_current_masters(body, optimizer)
     origin = _portable_name(document.span.source.path)
     parts = {field.name: getattr(signature, field.name) for field in fields(signature)}
-    return Operator(
+    operator = Operator(
         **parts,
         origin=origin,
         body=body,
@@ -107,6 +108,10 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         optimizer=optimizer,
         class_kernel=class_kernel,
     )
+    if tensors_are_sound and (operator.has_kernel or "kernel" not in given):
+        for problem in misplaced_blocks(operator):
+            given.report.error(problem.span, problem.message, problem.hint)
+    return operator
 
 
 def _portable_name(path: str) -> str:
@@ -147,7 +152,7 @@ def _read_choices(node: Node) -> tuple[Dtype, ...]:
     for item in node.items if isinstance(node, Items) else [node]:
         text = keys.read_text(item, "a dtype").text
         if (dtype := find_dtype(text)) is None:
-            raise Problem(item.span, f"unknown dtype {quoted(text)}", suggest(text, DTYPES))
+            raise Problem(item.span, f"unknown dtype {quoted(text)}", suggest(text, SPEC_DTYPES))
         dtypes.append(dtype)
     if not dtypes:
         raise Problem(node.span, "empty list of dtypes", "write it like [float32, float64]")

@@ -3,12 +3,14 @@
 
 from __future__ import annotations
 
+import math as _math
 import typing as _typing
 from collections.abc import Sequence
 
 from . import bind, optim
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
+from ._runtime.rounding import Stochastic
 from ._runtime.settings import (
     get_instruction_set,
     get_num_threads,
@@ -18,12 +20,14 @@ from ._runtime.settings import (
 
 __version__ = "0.1.0"
 __all__ = [
+    "Stochastic",
     "Tensor",
     "adadelta",
     "adagrad",
     "adam",
     "adamax",
     "adamw",
+    "adamw_schedule_free",
     "asgd",
     "bind",
     "get_instruction_set",
@@ -38,9 +42,12 @@ __all__ = [
     "nadam",
     "optim",
     "preloaded_multi_sgd_mom_update",
+    "prodigy",
     "radam",
     "rmsprop",
     "rprop",
+    "schedule_free_eval",
+    "schedule_free_train",
     "set_instruction_set",
     "set_num_threads",
     "sgd",
@@ -64,6 +71,7 @@ def adadelta(
     rho: float = 0.9,
     eps: float = 1e-06,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adadelta on several weights at once.
 
@@ -82,6 +90,7 @@ def adadelta(
         rho: The decay rate of both averages. (double, at least 0.0, at most 1.0)
         eps: Added to both averages under their roots. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -91,6 +100,7 @@ def adadelta(
     _OPERATORS["adadelta"].call(
         (weights, grads, square_avgs, acc_deltas),
         (steps, lrs, wds, rho, eps, maximize),
+        rounding,
     )
 
 
@@ -106,6 +116,7 @@ def adagrad(
     initial_accumulator_value: float = 0.0,
     eps: float = 1e-10,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adagrad on several weights at once.
 
@@ -124,6 +135,7 @@ def adagrad(
         initial_accumulator_value: What the classes start the sums at. (double, at least 0.0)
         eps: Added to the denominator. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -133,6 +145,7 @@ def adagrad(
     _OPERATORS["adagrad"].call(
         (weights, grads, sums),
         (steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize),
+        rounding,
     )
 
 
@@ -154,6 +167,7 @@ def adam(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam on several weights at once.
 
@@ -183,6 +197,7 @@ def adam(
             as they are. (optional<double>, at least 0.0)
         max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, M = float32
@@ -204,6 +219,7 @@ def adam(
             master_weights,
             max_grad_norm,
         ),
+        rounding,
     )
 
 
@@ -219,6 +235,7 @@ def adamax(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-08,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adamax on several weights at once.
 
@@ -238,6 +255,7 @@ def adamax(
             0.0, below 1.0)
         eps: Added to the gradient's magnitude. (double, at least 0.0)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -247,6 +265,7 @@ def adamax(
     _OPERATORS["adamax"].call(
         (weights, grads, exp_avgs, exp_infs),
         (steps, lrs, wds, betas, eps, maximize),
+        rounding,
     )
 
 
@@ -267,6 +286,7 @@ def adamw(
     max_grad_norm: float | None = None,
     max_exp_avg_sqs: Sequence[Tensor] | None = None,
     masters: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Adam with decoupled weight decay on several weights at once.
 
@@ -293,6 +313,7 @@ def adamw(
             as they are. (optional<double>, at least 0.0)
         max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, M = float32
@@ -313,6 +334,71 @@ def adamw(
             master_weights,
             max_grad_norm,
         ),
+        rounding,
+    )
+
+
+def adamw_schedule_free(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    zs: Sequence[Tensor],
+    exp_avg_sqs: Sequence[Tensor],
+    k: Tensor,
+    weight_sum: Tensor,
+    lr_max: Tensor,
+    scheduled_lr: Tensor,
+    train_mode: Tensor,
+    *,
+    lr: float = 0.0025,
+    betas: Sequence[float] = (0.9, 0.999),
+    eps: float = 1e-08,
+    wds: float | Sequence[float] = 0.0,
+    warmup_steps: float = 0.0,
+    r: float = 0.0,
+    weight_lr_power: float = 2.0,
+    rounding: Stochastic | None = None,
+) -> None:
+    """One step of Schedule-Free AdamW on several weights at once.
+
+    The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+    Scheduled"). In train mode the weights lie between z and its running average, and gradients
+    are taken there. Switch to eval mode, in which they are that average, to evaluate or to save
+    the model.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        zs: The iterates that are averaged. Start them as the weights. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        k: The number of steps so far. Start it at zero. (tensor<float64>)
+        weight_sum: The sum of the iterates' shares in the average. Start it at zero.
+            (tensor<float64>)
+        lr_max: The largest rate so far. Start it at -1. (tensor<float64>)
+        scheduled_lr: Gets this step's rate, after warmup. (tensor<float64>)
+        train_mode: Whether the weights are in train mode, as they must be. Only the classes check
+            it. (tensor<bool>)
+        lr: The learning rate. (double, at least 0.0)
+        betas: The average's share in the weights, and the decay rate of the second moment.
+            (tuple<double>, length 2, at least 0.0, at most 1.0)
+        eps: Added to the denominator. (double, at least 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        warmup_steps: The rate rises linearly for this many steps. (double, at least 0.0)
+        r: An iterate's share grows as this power of its step. (double)
+        weight_lr_power: An iterate's share grows as this power of the largest rate so far. (double)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+
+    Requires:
+        betas[1] < 1
+    """
+    _OPERATORS["adamw_schedule_free"].call(
+        (weights, grads, zs, exp_avg_sqs, k, weight_sum, lr_max, scheduled_lr, train_mode),
+        (lr, betas, eps, wds, warmup_steps, r, weight_lr_power),
+        rounding,
     )
 
 
@@ -330,6 +416,7 @@ def asgd(
     alpha: float = 0.75,
     t0: float = 1000000.0,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of averaged stochastic gradient descent on several weights at once.
 
@@ -351,6 +438,7 @@ def asgd(
         alpha: The power with which the rate falls. (double)
         t0: The step after which averaging starts. (double)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -360,6 +448,7 @@ def asgd(
     _OPERATORS["asgd"].call(
         (weights, grads, axs, etas, mus),
         (steps, lrs, wds, lambd, alpha, t0, maximize),
+        rounding,
     )
 
 
@@ -375,6 +464,7 @@ def lamb(
     betas: Sequence[float] = (0.9, 0.999),
     eps: float = 1e-06,
     adaptives: bool | Sequence[bool] = True,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LAMB on several weights at once.
 
@@ -395,6 +485,7 @@ def lamb(
         eps: Added to the denominator. (double, above 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -404,6 +495,7 @@ def lamb(
     _OPERATORS["lamb"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, adaptives),
+        rounding,
     )
 
 
@@ -418,6 +510,7 @@ def lars(
     trust_coefficient: float = 0.001,
     eps: float = 0.0,
     adaptives: bool | Sequence[bool] = True,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of LARS on several weights at once.
 
@@ -437,6 +530,7 @@ def lars(
         eps: Added to the trust ratio's denominator. (double, at least 0.0)
         adaptives: Apply the trust ratio. It is usually turned off for biases and normalization
             layers. (tuple<bool>, one per entry)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -446,6 +540,7 @@ def lars(
     _OPERATORS["lars"].call(
         (weights, grads, momentum_buffers),
         (lrs, wds, momentum, trust_coefficient, eps, adaptives),
+        rounding,
     )
 
 
@@ -457,6 +552,7 @@ def lion(
     lrs: float | Sequence[float] = 0.0001,
     wds: float | Sequence[float] = 0.0,
     betas: Sequence[float] = (0.9, 0.99),
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of Lion on several weights at once.
 
@@ -471,6 +567,7 @@ def lion(
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
         betas: The momentum's share in the update, and in the next momentum. (tuple<double>, length
             2, at least 0.0, at most 1.0)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -480,6 +577,7 @@ def lion(
     _OPERATORS["lion"].call(
         (weights, grads, exp_avgs),
         (lrs, wds, betas),
+        rounding,
     )
 
 
@@ -493,6 +591,7 @@ def multi_lars(
     eps: float,
     rescale_grad: float = 1.0,
     out: Tensor | None = None,
+    rounding: Stochastic | None = None,
 ) -> NewTensor:
     """Scale each layer's learning rate by its LARS trust ratio.
 
@@ -508,6 +607,7 @@ def multi_lars(
         eps: Added to the denominator. (float)
         rescale_grad: Multiplies the gradients' norms. (float)
         out: The scaled learning rates. May be lrs itself. (tensor<T>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -518,6 +618,7 @@ def multi_lars(
     return _OPERATORS["multi_lars"].call(
         (lrs, weights_sum_sq, grads_sum_sq, wds, out),
         (eta, eps, rescale_grad),
+        rounding,
     )
 
 
@@ -531,6 +632,7 @@ def multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of SGD with momentum on several weights at once.
 
@@ -545,6 +647,7 @@ def multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -555,6 +658,7 @@ def multi_sgd_mom_update(
     _OPERATORS["multi_sgd_mom_update"].call(
         (weights, grads, moms),
         (lrs, wds, momentum, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -566,6 +670,7 @@ def multi_sgd_update(
     wds: float | Sequence[float],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -578,6 +683,7 @@ def multi_sgd_update(
         wds: One weight decay per weight. (tuple<float>, one per entry)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float64|float16|bfloat16
@@ -585,6 +691,7 @@ def multi_sgd_update(
     _OPERATORS["multi_sgd_update"].call(
         (weights, grads),
         (lrs, wds, rescale_grad, clip_gradient),
+        rounding,
     )
 
 
@@ -628,6 +735,7 @@ def nadam(
     momentum_decay: float = 0.004,
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of NAdam on several weights at once.
 
@@ -651,6 +759,7 @@ def nadam(
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
             (bool)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -669,6 +778,7 @@ def nadam(
             decoupled_weight_decay,
             maximize,
         ),
+        rounding,
     )
 
 
@@ -682,6 +792,7 @@ def preloaded_multi_sgd_mom_update(
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
+    rounding: Stochastic | None = None,
 ) -> None:
     """multi_sgd_mom_update with its learning rates and decays in tensors.
 
@@ -696,6 +807,7 @@ def preloaded_multi_sgd_mom_update(
         momentum: The share of the last update that is kept. (float)
         rescale_grad: Multiplies the gradients before clipping. (float)
         clip_gradient: Clips each gradient element. Negative turns clipping off. (float)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32, R = float32|float64
@@ -706,6 +818,117 @@ def preloaded_multi_sgd_mom_update(
     _OPERATORS["preloaded_multi_sgd_mom_update"].call(
         (weights, grads, moms, lrs, wds),
         (momentum, rescale_grad, clip_gradient),
+        rounding,
+    )
+
+
+def prodigy(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    exp_avgs: Sequence[Tensor],
+    exp_avg_sqs: Sequence[Tensor],
+    sums: Sequence[Tensor],
+    origins: Sequence[Tensor],
+    d: Tensor,
+    d_max: Tensor,
+    d_hat: Tensor,
+    d_numerator: Tensor,
+    d_denom: Tensor,
+    k: Tensor,
+    *,
+    lrs: float | Sequence[float] = 1.0,
+    betas: Sequence[float] = (0.9, 0.999),
+    beta3: float | None = None,
+    eps: float = 1e-08,
+    wds: float | Sequence[float] = 0.0,
+    decouple: bool = True,
+    use_bias_correction: bool = False,
+    safeguard_warmup: bool = False,
+    d0: float = 1e-06,
+    d_coef: float = 1.0,
+    growth_rate: float = _math.inf,
+    fsdp_in_use: bool = False,
+    slice_p: int = 1,
+    rounding: Stochastic | None = None,
+) -> None:
+    """One step of Prodigy on several weights at once: Adam, with a step size that it estimates
+    itself.
+
+    The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy: An
+    Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the weights. A
+    weight whose rate is zero has no say in it, and stays as it is.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        sums: Weighted sums of the gradients. Start them at zero. (list<tensor<S>>)
+        origins: The weights before their first step. They stay as they are. (list<tensor<S>>)
+        d: The estimate of the distance to a solution. Start it at d0. (tensor<float64>)
+        d_max: The largest d_hat so far. Start it at d0. (tensor<float64>)
+        d_hat: Gets this step's own estimate. (tensor<float64>)
+        d_numerator: The numerator of d_hat. Start it at zero. (tensor<float64>)
+        d_denom: Gets the denominator of d_hat. (tensor<float64>)
+        k: The number of steps so far. Start it at zero. (tensor<float64>)
+        lrs: Multiplies the estimated step size. (tuple<double>, one per entry, at least 0.0)
+        betas: The decay rates of the two moments. (tuple<double>, length 2, at least 0.0, below
+            1.0)
+        beta3: The decay rate of the estimate's sums; by default the root of betas[1].
+            (optional<double>, at least 0.0)
+        eps: Added to the denominator, times d. (double, above 0.0)
+        wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
+        decouple: Decay the weights as AdamW does and not through the gradient. (bool)
+        use_bias_correction: Apply Adam's bias correction. (bool)
+        safeguard_warmup: Keep the rate out of the estimate's denominator, which a warmup would
+            shrink. (bool)
+        d0: The first estimate. (double, above 0.0)
+        d_coef: Multiplies the estimate. (double)
+        growth_rate: The most that a step multiplies d by. (double)
+        fsdp_in_use: Must be false. The class for torch takes process_group instead. (bool)
+        slice_p: Must be 1. The estimate uses every element. (int64)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+
+    Requires:
+        not fsdp_in_use
+        slice_p == 1
+    """
+    _OPERATORS["prodigy"].call(
+        (
+            weights,
+            grads,
+            exp_avgs,
+            exp_avg_sqs,
+            sums,
+            origins,
+            d,
+            d_max,
+            d_hat,
+            d_numerator,
+            d_denom,
+            k,
+        ),
+        (
+            lrs,
+            betas,
+            beta3,
+            eps,
+            wds,
+            decouple,
+            use_bias_correction,
+            safeguard_warmup,
+            d0,
+            d_coef,
+            growth_rate,
+            fsdp_in_use,
+            slice_p,
+        ),
+        rounding,
     )
 
 
@@ -722,6 +945,7 @@ def radam(
     eps: float = 1e-08,
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of RAdam on several weights at once.
 
@@ -742,6 +966,7 @@ def radam(
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
             (bool)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -751,6 +976,7 @@ def radam(
     _OPERATORS["radam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
         (steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize),
+        rounding,
     )
 
 
@@ -769,6 +995,7 @@ def rmsprop(
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
     grad_avgs: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of RMSprop on several weights at once.
 
@@ -791,6 +1018,7 @@ def rmsprop(
         momentum_buffers: For a momentum other than 0. Start them at zero.
             (optional<list<tensor<S>>>)
         grad_avgs: For centered. Start them at zero. (optional<list<tensor<S>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -800,6 +1028,7 @@ def rmsprop(
     _OPERATORS["rmsprop"].call(
         (weights, grads, square_avgs, momentum_buffers, grad_avgs),
         (steps, lrs, wds, alpha, eps, momentum, centered, maximize),
+        rounding,
     )
 
 
@@ -814,6 +1043,7 @@ def rprop(
     etas: Sequence[float] = (0.5, 1.2),
     step_sizes: Sequence[float] = (1e-06, 50.0),
     maximize: bool = False,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of resilient backpropagation on several weights at once.
 
@@ -833,6 +1063,7 @@ def rprop(
             length 2, above 0.0)
         step_sizes: The smallest and the largest step size. (tuple<double>, length 2)
         maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -845,6 +1076,68 @@ def rprop(
     _OPERATORS["rprop"].call(
         (weights, grads, prevs, sizes),
         (steps, lrs, etas, step_sizes, maximize),
+        rounding,
+    )
+
+
+def schedule_free_eval(
+    weights: Sequence[Tensor],
+    zs: Sequence[Tensor],
+    train_mode: Tensor,
+    *,
+    betas: Sequence[float] = (0.9, 0.999),
+    rounding: Stochastic | None = None,
+) -> None:
+    """Moves the weights to the average of the iterates, unless they are there.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        zs: The iterates of adamw_schedule_free. (list<tensor<S>>)
+        train_mode: Becomes false. (tensor<bool>)
+        betas: Those of the step. (tuple<double>, length 2, at least 0.0, at most 1.0)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+
+    Requires:
+        betas[0] > 0
+    """
+    _OPERATORS["schedule_free_eval"].call(
+        (weights, zs, train_mode),
+        (betas,),
+        rounding,
+    )
+
+
+def schedule_free_train(
+    weights: Sequence[Tensor],
+    zs: Sequence[Tensor],
+    train_mode: Tensor,
+    *,
+    betas: Sequence[float] = (0.9, 0.999),
+    rounding: Stochastic | None = None,
+) -> None:
+    """Moves the weights from the average to where gradients are taken, unless they are there.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        zs: The iterates of adamw_schedule_free. (list<tensor<S>>)
+        train_mode: Becomes true. (tensor<bool>)
+        betas: Those of the step. (tuple<double>, length 2, at least 0.0, at most 1.0)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+    """
+    _OPERATORS["schedule_free_train"].call(
+        (weights, zs, train_mode),
+        (betas,),
+        rounding,
     )
 
 
@@ -860,6 +1153,7 @@ def sgd(
     nesterov: bool = False,
     maximize: bool = False,
     momentum_buffers: Sequence[Tensor] | None = None,
+    rounding: Stochastic | None = None,
 ) -> None:
     """One step of stochastic gradient descent on several weights at once.
 
@@ -879,6 +1173,7 @@ def sgd(
         nesterov: Use Nesterov's momentum. (bool)
         maximize: Climb the gradient instead of descending it. (bool)
         momentum_buffers: For a momentum other than 0. (optional<list<tensor<S>>>)
+        rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
         T = float32|float16|bfloat16, S = float32
@@ -889,4 +1184,5 @@ def sgd(
     _OPERATORS["sgd"].call(
         (weights, grads, momentum_buffers),
         (steps, lrs, wds, momentum, dampening, nesterov, maximize),
+        rounding,
     )

@@ -6,10 +6,12 @@ A bound call keeps its tensors alive, and follows one that moves or changes shap
 
 from __future__ import annotations
 
+import math as _math
 from collections.abc import Sequence
 
 from ._library import OPERATORS as _OPERATORS
 from ._runtime.protocols import NewTensor, Tensor
+from ._runtime.rounding import Stochastic
 
 
 class adadelta:
@@ -35,8 +37,9 @@ class adadelta:
         rho: float = 0.9,
         eps: float = 1e-06,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, rho, eps, maximize))
+        self._call((steps, lrs, wds, rho, eps, maximize), rounding)
 
 
 class adagrad:
@@ -62,8 +65,9 @@ class adagrad:
         initial_accumulator_value: float = 0.0,
         eps: float = 1e-10,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize))
+        self._call((steps, lrs, wds, lr_decay, initial_accumulator_value, eps, maximize), rounding)
 
 
 class adam:
@@ -96,6 +100,7 @@ class adam:
         decoupled_weight_decay: bool = False,
         master_weights: bool = False,
         max_grad_norm: float | None = None,
+        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -108,7 +113,7 @@ class adam:
             decoupled_weight_decay,
             master_weights,
             max_grad_norm,
-        ))
+        ), rounding)
 
 
 class adamax:
@@ -134,8 +139,9 @@ class adamax:
         betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-08,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, maximize))
+        self._call((steps, lrs, wds, betas, eps, maximize), rounding)
 
 
 class adamw:
@@ -167,6 +173,7 @@ class adamw:
         amsgrad: bool = False,
         master_weights: bool = False,
         max_grad_norm: float | None = None,
+        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -178,7 +185,41 @@ class adamw:
             amsgrad,
             master_weights,
             max_grad_norm,
-        ))
+        ), rounding)
+
+
+class adamw_schedule_free:
+    """`adamw_schedule_free` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        zs: Sequence[Tensor],
+        exp_avg_sqs: Sequence[Tensor],
+        k: Tensor,
+        weight_sum: Tensor,
+        lr_max: Tensor,
+        scheduled_lr: Tensor,
+        train_mode: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["adamw_schedule_free"].bind(
+            (weights, grads, zs, exp_avg_sqs, k, weight_sum, lr_max, scheduled_lr, train_mode),
+        )
+
+    def __call__(
+        self,
+        *,
+        lr: float = 0.0025,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        wds: float | Sequence[float] = 0.0,
+        warmup_steps: float = 0.0,
+        r: float = 0.0,
+        weight_lr_power: float = 2.0,
+        rounding: Stochastic | None = None,
+    ) -> None:
+        self._call((lr, betas, eps, wds, warmup_steps, r, weight_lr_power), rounding)
 
 
 class asgd:
@@ -206,8 +247,9 @@ class asgd:
         alpha: float = 0.75,
         t0: float = 1000000.0,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, lambd, alpha, t0, maximize))
+        self._call((steps, lrs, wds, lambd, alpha, t0, maximize), rounding)
 
 
 class lamb:
@@ -233,8 +275,9 @@ class lamb:
         betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-06,
         adaptives: bool | Sequence[bool] = True,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, adaptives))
+        self._call((steps, lrs, wds, betas, eps, adaptives), rounding)
 
 
 class lars:
@@ -259,8 +302,9 @@ class lars:
         trust_coefficient: float = 0.001,
         eps: float = 0.0,
         adaptives: bool | Sequence[bool] = True,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, momentum, trust_coefficient, eps, adaptives))
+        self._call((lrs, wds, momentum, trust_coefficient, eps, adaptives), rounding)
 
 
 class lion:
@@ -282,8 +326,9 @@ class lion:
         lrs: float | Sequence[float] = 0.0001,
         wds: float | Sequence[float] = 0.0,
         betas: Sequence[float] = (0.9, 0.99),
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, betas))
+        self._call((lrs, wds, betas), rounding)
 
 
 class multi_lars:
@@ -308,8 +353,9 @@ class multi_lars:
         eta: float,
         eps: float,
         rescale_grad: float = 1.0,
+        rounding: Stochastic | None = None,
     ) -> NewTensor:
-        return self._call((eta, eps, rescale_grad))
+        return self._call((eta, eps, rescale_grad), rounding)
 
 
 class multi_sgd_mom_update:
@@ -333,8 +379,9 @@ class multi_sgd_mom_update:
         momentum: float = 0.0,
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, momentum, rescale_grad, clip_gradient))
+        self._call((lrs, wds, momentum, rescale_grad, clip_gradient), rounding)
 
 
 class multi_sgd_update:
@@ -356,8 +403,9 @@ class multi_sgd_update:
         wds: float | Sequence[float],
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((lrs, wds, rescale_grad, clip_gradient))
+        self._call((lrs, wds, rescale_grad, clip_gradient), rounding)
 
 
 class multi_sum_sq:
@@ -405,6 +453,7 @@ class nadam:
         momentum_decay: float = 0.004,
         decoupled_weight_decay: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
         self._call((
             steps,
@@ -415,7 +464,7 @@ class nadam:
             momentum_decay,
             decoupled_weight_decay,
             maximize,
-        ))
+        ), rounding)
 
 
 class preloaded_multi_sgd_mom_update:
@@ -439,8 +488,79 @@ class preloaded_multi_sgd_mom_update:
         momentum: float = 0.0,
         rescale_grad: float = 1.0,
         clip_gradient: float = -1.0,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((momentum, rescale_grad, clip_gradient))
+        self._call((momentum, rescale_grad, clip_gradient), rounding)
+
+
+class prodigy:
+    """`prodigy` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        exp_avgs: Sequence[Tensor],
+        exp_avg_sqs: Sequence[Tensor],
+        sums: Sequence[Tensor],
+        origins: Sequence[Tensor],
+        d: Tensor,
+        d_max: Tensor,
+        d_hat: Tensor,
+        d_numerator: Tensor,
+        d_denom: Tensor,
+        k: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["prodigy"].bind(
+            (
+            weights,
+            grads,
+            exp_avgs,
+            exp_avg_sqs,
+            sums,
+            origins,
+            d,
+            d_max,
+            d_hat,
+            d_numerator,
+            d_denom,
+            k,
+        ),
+        )
+
+    def __call__(
+        self,
+        *,
+        lrs: float | Sequence[float] = 1.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        beta3: float | None = None,
+        eps: float = 1e-08,
+        wds: float | Sequence[float] = 0.0,
+        decouple: bool = True,
+        use_bias_correction: bool = False,
+        safeguard_warmup: bool = False,
+        d0: float = 1e-06,
+        d_coef: float = 1.0,
+        growth_rate: float = _math.inf,
+        fsdp_in_use: bool = False,
+        slice_p: int = 1,
+        rounding: Stochastic | None = None,
+    ) -> None:
+        self._call((
+            lrs,
+            betas,
+            beta3,
+            eps,
+            wds,
+            decouple,
+            use_bias_correction,
+            safeguard_warmup,
+            d0,
+            d_coef,
+            growth_rate,
+            fsdp_in_use,
+            slice_p,
+        ), rounding)
 
 
 class radam:
@@ -467,8 +587,9 @@ class radam:
         eps: float = 1e-08,
         decoupled_weight_decay: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize))
+        self._call((steps, lrs, wds, betas, eps, decoupled_weight_decay, maximize), rounding)
 
 
 class rmsprop:
@@ -498,8 +619,9 @@ class rmsprop:
         momentum: float = 0.0,
         centered: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, alpha, eps, momentum, centered, maximize))
+        self._call((steps, lrs, wds, alpha, eps, momentum, centered, maximize), rounding)
 
 
 class rprop:
@@ -524,8 +646,53 @@ class rprop:
         etas: Sequence[float] = (0.5, 1.2),
         step_sizes: Sequence[float] = (1e-06, 50.0),
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, etas, step_sizes, maximize))
+        self._call((steps, lrs, etas, step_sizes, maximize), rounding)
+
+
+class schedule_free_eval:
+    """`schedule_free_eval` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        zs: Sequence[Tensor],
+        train_mode: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["schedule_free_eval"].bind(
+            (weights, zs, train_mode),
+        )
+
+    def __call__(
+        self,
+        *,
+        betas: Sequence[float] = (0.9, 0.999),
+        rounding: Stochastic | None = None,
+    ) -> None:
+        self._call((betas,), rounding)
+
+
+class schedule_free_train:
+    """`schedule_free_train` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        zs: Sequence[Tensor],
+        train_mode: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["schedule_free_train"].bind(
+            (weights, zs, train_mode),
+        )
+
+    def __call__(
+        self,
+        *,
+        betas: Sequence[float] = (0.9, 0.999),
+        rounding: Stochastic | None = None,
+    ) -> None:
+        self._call((betas,), rounding)
 
 
 class sgd:
@@ -552,5 +719,6 @@ class sgd:
         dampening: float = 0.0,
         nesterov: bool = False,
         maximize: bool = False,
+        rounding: Stochastic | None = None,
     ) -> None:
-        self._call((steps, lrs, wds, momentum, dampening, nesterov, maximize))
+        self._call((steps, lrs, wds, momentum, dampening, nesterov, maximize), rounding)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math as _math
 from collections.abc import Sequence
 
 from ._rules import RULES as _RULES
@@ -17,9 +18,11 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "AdamWScheduleFree",
     "Adamax",
     "Lion",
     "NAdam",
+    "Prodigy",
     "RAdam",
     "RMSprop",
     "Rprop",
@@ -41,7 +44,9 @@ class Adadelta(Optimizer):
         eps: Added to both averages under their roots. (at least 0.0)
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adadelta"]
@@ -56,6 +61,8 @@ class Adadelta(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -66,6 +73,8 @@ class Adadelta(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -86,7 +95,9 @@ class Adagrad(Optimizer):
         initial_accumulator_value: What the classes start the sums at. (at least 0.0)
         eps: Added to the denominator. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adagrad"]
@@ -102,6 +113,8 @@ class Adagrad(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -113,6 +126,8 @@ class Adagrad(Optimizer):
                 "eps": eps,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -139,7 +154,9 @@ class Adam(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adam"]
@@ -158,6 +175,8 @@ class Adam(Optimizer):
         master_weights: bool = False,
         max_grad_norm: float | None = None,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -172,6 +191,8 @@ class Adam(Optimizer):
                 "master_weights": master_weights,
                 "max_grad_norm": max_grad_norm,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -191,7 +212,9 @@ class Adamax(Optimizer):
         eps: Added to the gradient's magnitude. (at least 0.0)
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adamax"]
@@ -206,6 +229,8 @@ class Adamax(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -216,6 +241,8 @@ class Adamax(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -240,7 +267,9 @@ class AdamW(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["AdamW"]
@@ -258,6 +287,8 @@ class AdamW(Optimizer):
         master_weights: bool = False,
         max_grad_norm: float | None = None,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -271,8 +302,82 @@ class AdamW(Optimizer):
                 "master_weights": master_weights,
                 "max_grad_norm": max_grad_norm,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
+
+
+class AdamWScheduleFree(Optimizer):
+    """The optimizer whose step is `adamw_schedule_free`.
+
+    One step of Schedule-Free AdamW on several weights at once.
+
+    The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+    Scheduled"). In train mode the weights lie between z and its running average, and gradients
+    are taken there. Switch to eval mode, in which they are that average, to evaluate or to save
+    the model.
+
+    Requires:
+    - betas[1] < 1
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        betas: The average's share in the weights, and the decay rate of the second moment. (length
+            2, at least 0.0, at most 1.0)
+        eps: Added to the denominator. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        warmup_steps: The rate rises linearly for this many steps. (at least 0.0)
+        r: An iterate's share grows as this power of its step.
+        weight_lr_power: An iterate's share grows as this power of the largest rate so far.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
+    """
+
+    _rule = _RULES["AdamWScheduleFree"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.0025,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        warmup_steps: float = 0.0,
+        r: float = 0.0,
+        weight_lr_power: float = 2.0,
+        *,
+        state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "warmup_steps": warmup_steps,
+                "r": r,
+                "weight_lr_power": weight_lr_power,
+                "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
+            },
+        )
+
+    def train(self) -> None:
+        """Moves the weights from the average to where gradients are taken, unless they are
+        there.
+        """
+        self._run_method("train")
+
+    def eval(self) -> None:
+        """Moves the weights to the average of the iterates, unless they are there."""
+        self._run_method("eval")
 
 
 class ASGD(Optimizer):
@@ -291,7 +396,9 @@ class ASGD(Optimizer):
         t0: The step after which averaging starts.
         weight_decay: The weight decay. (at least 0.0)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["ASGD"]
@@ -307,6 +414,8 @@ class ASGD(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -318,6 +427,8 @@ class ASGD(Optimizer):
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -339,7 +450,9 @@ class LAMB(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LAMB"]
@@ -354,6 +467,8 @@ class LAMB(Optimizer):
         *,
         adaptive: bool = True,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -364,6 +479,8 @@ class LAMB(Optimizer):
                 "weight_decay": weight_decay,
                 "adaptive": adaptive,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -387,7 +504,9 @@ class LARS(Optimizer):
         eps: Added to the trust ratio's denominator. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LARS"]
@@ -403,6 +522,8 @@ class LARS(Optimizer):
         eps: float = 0.0,
         adaptive: bool = True,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -414,6 +535,8 @@ class LARS(Optimizer):
                 "eps": eps,
                 "adaptive": adaptive,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -432,7 +555,9 @@ class Lion(Optimizer):
         betas: The momentum's share in the update, and in the next momentum. (length 2, at least
             0.0, at most 1.0)
         weight_decay: The weight decay. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Lion"]
@@ -445,6 +570,8 @@ class Lion(Optimizer):
         weight_decay: float = 0.0,
         *,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -453,6 +580,8 @@ class Lion(Optimizer):
                 "betas": betas,
                 "weight_decay": weight_decay,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -474,7 +603,9 @@ class NAdam(Optimizer):
         momentum_decay: How fast the momentum warms up. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["NAdam"]
@@ -491,6 +622,8 @@ class NAdam(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -503,6 +636,90 @@ class NAdam(Optimizer):
                 "decoupled_weight_decay": decoupled_weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
+            },
+        )
+
+
+class Prodigy(Optimizer):
+    """The optimizer whose step is `prodigy`.
+
+    One step of Prodigy on several weights at once: Adam, with a step size that it estimates
+    itself.
+
+    The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy: An
+    Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the weights. A
+    weight whose rate is zero has no say in it, and stays as it is.
+
+    Requires:
+    - not fsdp_in_use
+    - slice_p == 1
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: Multiplies the estimated step size. (at least 0.0)
+        betas: The decay rates of the two moments. (length 2, at least 0.0, below 1.0)
+        beta3: The decay rate of the estimate's sums; by default the root of betas[1]. (at least
+            0.0)
+        eps: Added to the denominator, times d. (above 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        decouple: Decay the weights as AdamW does and not through the gradient.
+        use_bias_correction: Apply Adam's bias correction.
+        safeguard_warmup: Keep the rate out of the estimate's denominator, which a warmup would
+            shrink.
+        d0: The first estimate. (above 0.0)
+        d_coef: Multiplies the estimate.
+        growth_rate: The most that a step multiplies d by.
+        fsdp_in_use: Must be false. The class for torch takes process_group instead.
+        slice_p: Must be 1. The estimate uses every element.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
+    """
+
+    _rule = _RULES["Prodigy"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        beta3: float | None = None,
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        decouple: bool = True,
+        use_bias_correction: bool = False,
+        safeguard_warmup: bool = False,
+        d0: float = 1e-06,
+        d_coef: float = 1.0,
+        growth_rate: float = _math.inf,
+        fsdp_in_use: bool = False,
+        slice_p: int = 1,
+        *,
+        state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "beta3": beta3,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "decouple": decouple,
+                "use_bias_correction": use_bias_correction,
+                "safeguard_warmup": safeguard_warmup,
+                "d0": d0,
+                "d_coef": d_coef,
+                "growth_rate": growth_rate,
+                "fsdp_in_use": fsdp_in_use,
+                "slice_p": slice_p,
+                "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -523,7 +740,9 @@ class RAdam(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RAdam"]
@@ -539,6 +758,8 @@ class RAdam(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -550,6 +771,8 @@ class RAdam(Optimizer):
                 "decoupled_weight_decay": decoupled_weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -571,7 +794,9 @@ class RMSprop(Optimizer):
         momentum: The share of the buffer that is kept. (at least 0.0)
         centered: Divide by the gradient's standard deviation.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RMSprop"]
@@ -588,6 +813,8 @@ class RMSprop(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -600,6 +827,8 @@ class RMSprop(Optimizer):
                 "centered": centered,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -623,7 +852,9 @@ class Rprop(Optimizer):
             0.0)
         step_sizes: The smallest and the largest step size. (length 2)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Rprop"]
@@ -637,6 +868,8 @@ class Rprop(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -646,6 +879,8 @@ class Rprop(Optimizer):
                 "step_sizes": step_sizes,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -667,7 +902,9 @@ class SGD(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         nesterov: Use Nesterov's momentum.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["SGD"]
@@ -683,6 +920,8 @@ class SGD(Optimizer):
         *,
         maximize: bool = False,
         state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -694,5 +933,7 @@ class SGD(Optimizer):
                 "nesterov": nesterov,
                 "maximize": maximize,
                 "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math as _math
 from collections.abc import Sequence
 
 from ._rules import RULES as _RULES
@@ -17,9 +18,11 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "AdamWScheduleFree",
     "Adamax",
     "Lion",
     "NAdam",
+    "Prodigy",
     "RAdam",
     "RMSprop",
     "Rprop",
@@ -42,13 +45,15 @@ class Adadelta(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adadelta"]
@@ -69,6 +74,8 @@ class Adadelta(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -85,6 +92,8 @@ class Adadelta(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -106,13 +115,15 @@ class Adagrad(Optimizer):
         eps: Added to the denominator. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adagrad"]
@@ -134,6 +145,8 @@ class Adagrad(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -151,6 +164,8 @@ class Adagrad(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -177,7 +192,7 @@ class Adam(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -185,6 +200,8 @@ class Adam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adam"]
@@ -209,6 +226,8 @@ class Adam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -229,6 +248,8 @@ class Adam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -249,13 +270,15 @@ class Adamax(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
         differentiable: Must be False.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Adamax"]
@@ -276,6 +299,8 @@ class Adamax(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -292,6 +317,8 @@ class Adamax(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -316,7 +343,7 @@ class AdamW(Optimizer):
         master_weights: Update float32 copies of the weights, and round those into the weights.
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -324,6 +351,8 @@ class AdamW(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["AdamW"]
@@ -347,6 +376,8 @@ class AdamW(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -366,8 +397,101 @@ class AdamW(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
+
+
+class AdamWScheduleFree(Optimizer):
+    """The optimizer whose step is `adamw_schedule_free`.
+
+    One step of Schedule-Free AdamW on several weights at once.
+
+    The arithmetic follows the package schedulefree (Defazio et al., 2024, "The Road Less
+    Scheduled"). In train mode the weights lie between z and its running average, and gradients
+    are taken there. Switch to eval mode, in which they are that average, to evaluate or to save
+    the model.
+
+    Requires:
+    - betas[1] < 1
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The learning rate. (at least 0.0)
+        betas: The average's share in the weights, and the decay rate of the second moment. (length
+            2, at least 0.0, at most 1.0)
+        eps: Added to the denominator. (at least 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        warmup_steps: The rate rises linearly for this many steps. (at least 0.0)
+        r: An iterate's share grows as this power of its step.
+        weight_lr_power: An iterate's share grows as this power of the largest rate so far.
+        foreach: Accepted and ignored.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        fused: Accepted and ignored: the step is always fused.
+        capturable: Must be False.
+        differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
+    """
+
+    _rule = _RULES["AdamWScheduleFree"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.0025,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        warmup_steps: float = 0.0,
+        r: float = 0.0,
+        weight_lr_power: float = 2.0,
+        foreach: bool | None = None,
+        *,
+        state_dtype: StateDtype = None,
+        fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "warmup_steps": warmup_steps,
+                "r": r,
+                "weight_lr_power": weight_lr_power,
+                "foreach": foreach,
+                "state_dtype": state_dtype,
+                "fused": fused,
+                "capturable": capturable,
+                "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
+            },
+        )
+
+    def train(self) -> None:
+        """Moves the weights from the average to where gradients are taken, unless they are
+        there.
+        """
+        self._run_method("train")
+
+    def eval(self) -> None:
+        """Moves the weights to the average of the iterates, unless they are there."""
+        self._run_method("eval")
 
 
 class ASGD(Optimizer):
@@ -389,11 +513,13 @@ class ASGD(Optimizer):
         maximize: Climb the gradient instead of descending it.
         differentiable: Must be False.
         capturable: Must be False.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["ASGD"]
@@ -415,6 +541,8 @@ class ASGD(Optimizer):
         fused: bool | None = None,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -432,6 +560,8 @@ class ASGD(Optimizer):
                 "fused": fused,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -453,7 +583,7 @@ class LAMB(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -461,6 +591,8 @@ class LAMB(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LAMB"]
@@ -481,6 +613,8 @@ class LAMB(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -497,6 +631,8 @@ class LAMB(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -520,7 +656,7 @@ class LARS(Optimizer):
         eps: Added to the trust ratio's denominator. (at least 0.0)
         adaptive: Apply the trust ratio. It is usually turned off for biases and normalization
             layers.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -528,6 +664,8 @@ class LARS(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["LARS"]
@@ -549,6 +687,8 @@ class LARS(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -566,6 +706,8 @@ class LARS(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -584,7 +726,7 @@ class Lion(Optimizer):
         betas: The momentum's share in the update, and in the next momentum. (length 2, at least
             0.0, at most 1.0)
         weight_decay: The weight decay. (at least 0.0)
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -592,6 +734,8 @@ class Lion(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Lion"]
@@ -610,6 +754,8 @@ class Lion(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -624,6 +770,8 @@ class Lion(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -645,7 +793,7 @@ class NAdam(Optimizer):
         momentum_decay: How fast the momentum warms up. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -653,6 +801,8 @@ class NAdam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["NAdam"]
@@ -675,6 +825,8 @@ class NAdam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -693,6 +845,109 @@ class NAdam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
+            },
+        )
+
+
+class Prodigy(Optimizer):
+    """The optimizer whose step is `prodigy`.
+
+    One step of Prodigy on several weights at once: Adam, with a step size that it estimates
+    itself.
+
+    The arithmetic follows the package prodigyopt (Mishchenko and Defazio, 2024, "Prodigy: An
+    Expeditiously Adaptive Parameter-Free Learner"). The estimate d spans all the weights. A
+    weight whose rate is zero has no say in it, and stays as it is.
+
+    Requires:
+    - not fsdp_in_use
+    - slice_p == 1
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: Multiplies the estimated step size. (at least 0.0)
+        betas: The decay rates of the two moments. (length 2, at least 0.0, below 1.0)
+        beta3: The decay rate of the estimate's sums; by default the root of betas[1]. (at least
+            0.0)
+        eps: Added to the denominator, times d. (above 0.0)
+        weight_decay: The weight decay. (at least 0.0)
+        decouple: Decay the weights as AdamW does and not through the gradient.
+        use_bias_correction: Apply Adam's bias correction.
+        safeguard_warmup: Keep the rate out of the estimate's denominator, which a warmup would
+            shrink.
+        d0: The first estimate. (above 0.0)
+        d_coef: Multiplies the estimate.
+        growth_rate: The most that a step multiplies d by.
+        fsdp_in_use: Must be false. The class for torch takes process_group instead.
+        slice_p: Must be 1. The estimate uses every element.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        foreach: Accepted and ignored.
+        fused: Accepted and ignored: the step is always fused.
+        capturable: Must be False.
+        differentiable: Must be False.
+        process_group: The processes that each have a shard of every weight, unless the weights are
+            DTensors.
+        whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
+    """
+
+    _rule = _RULES["Prodigy"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1.0,
+        betas: Sequence[float] = (0.9, 0.999),
+        beta3: float | None = None,
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        decouple: bool = True,
+        use_bias_correction: bool = False,
+        safeguard_warmup: bool = False,
+        d0: float = 1e-06,
+        d_coef: float = 1.0,
+        growth_rate: float = _math.inf,
+        fsdp_in_use: bool = False,
+        slice_p: int = 1,
+        *,
+        state_dtype: StateDtype = None,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        process_group: ProcessGroup | None = None,
+        whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "beta3": beta3,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "decouple": decouple,
+                "use_bias_correction": use_bias_correction,
+                "safeguard_warmup": safeguard_warmup,
+                "d0": d0,
+                "d_coef": d_coef,
+                "growth_rate": growth_rate,
+                "fsdp_in_use": fsdp_in_use,
+                "slice_p": slice_p,
+                "state_dtype": state_dtype,
+                "foreach": foreach,
+                "fused": fused,
+                "capturable": capturable,
+                "differentiable": differentiable,
+                "process_group": process_group,
+                "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -713,7 +968,7 @@ class RAdam(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         decoupled_weight_decay: Shrink the weights instead of adding the decay to the gradient.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -721,6 +976,8 @@ class RAdam(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RAdam"]
@@ -742,6 +999,8 @@ class RAdam(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -759,6 +1018,8 @@ class RAdam(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -783,11 +1044,13 @@ class RMSprop(Optimizer):
         foreach: Accepted and ignored.
         maximize: Climb the gradient instead of descending it.
         differentiable: Must be False.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         fused: Accepted and ignored: the step is always fused.
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["RMSprop"]
@@ -810,6 +1073,8 @@ class RMSprop(Optimizer):
         fused: bool | None = None,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -828,6 +1093,8 @@ class RMSprop(Optimizer):
                 "fused": fused,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -851,7 +1118,7 @@ class Rprop(Optimizer):
             0.0)
         step_sizes: The smallest and the largest step size. (length 2)
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -859,6 +1126,8 @@ class Rprop(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["Rprop"]
@@ -878,6 +1147,8 @@ class Rprop(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -893,6 +1164,8 @@ class Rprop(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )
 
@@ -914,7 +1187,7 @@ class SGD(Optimizer):
         weight_decay: The weight decay. (at least 0.0)
         nesterov: Use Nesterov's momentum.
         maximize: Climb the gradient instead of descending it.
-        state_dtype: Picks another supported dtype for the state.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
         foreach: Accepted and ignored.
         fused: Accepted and ignored: the step is always fused.
         capturable: Must be False.
@@ -922,6 +1195,8 @@ class SGD(Optimizer):
         process_group: The processes that each have a shard of every weight, unless the weights are
             DTensors.
         whole_weights: Each process of that group has weights of its own instead.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
     """
 
     _rule = _RULES["SGD"]
@@ -943,6 +1218,8 @@ class SGD(Optimizer):
         differentiable: bool = False,
         process_group: ProcessGroup | None = None,
         whole_weights: bool = False,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(
             params,
@@ -960,5 +1237,7 @@ class SGD(Optimizer):
                 "differentiable": differentiable,
                 "process_group": process_group,
                 "whole_weights": whole_weights,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
             },
         )

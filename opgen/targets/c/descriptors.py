@@ -113,7 +113,7 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         if rows:
             initializers.append(f".{kind}_count = {len(rows)}, .{kind}s = og_{kind}s_of_{op.name}")
     if op.tensors:
-        initializers.append(f".combination_count = {len(op.combinations)}")
+        initializers.append(f".combination_count = {len(op.accepted_combinations)}")
         initializers.append(f".combinations = og_dtypes_of_{op.name}")
     if op.requirements:
         initializers.append(f".requirement_count = {len(op.requirements)}")
@@ -136,7 +136,9 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
         ],
         requirements=list(requirements.views(op)),
         bounds=dict(bounds.values()),
-        combinations=[", ".join(map(dtype_constant, row)) for row in op.combinations if row],
+        combinations=[
+            ", ".join(map(dtype_constant, row)) for row in op.accepted_combinations if row
+        ],
         initializers=initializers,
     )
 
