@@ -3107,11 +3107,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-<<<<<<< HEAD
-  "(runtime) 7207af1f1eb505a8",
-=======
-  "(runtime) 9ecaac03793158ff",
->>>>>>> main
+  "(runtime) 1875e4d807620932",
   "(impl) e3b0c44298fc1c14",
   "adadelta d6e4dddd76a4fd18",
   "adagrad a94360dbb01fe7de",

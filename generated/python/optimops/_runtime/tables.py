@@ -34,11 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-<<<<<<< HEAD
-    "(runtime)": "7207af1f1eb505a8",
-=======
-    "(runtime)": "9ecaac03793158ff",
->>>>>>> main
+    "(runtime)": "1875e4d807620932",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "d6e4dddd76a4fd18",
     "adagrad": "a94360dbb01fe7de",
