@@ -33,7 +33,7 @@ params:
   safeguard_warmup:    {type: bool, default: false, doc: "Keep the rate out of the estimate's denominator, which a warmup would shrink."}
   d0:                  {type: double, default: 1e-6, above: 0, doc: The first estimate.}
   d_coef:              {type: double, default: 1, doc: Multiplies the estimate.}
-  growth_rate:         {type: double, default: .inf, doc: The most that a step multiplies d by.}
+  growth_rate:         {type: optional<double>, doc: The most that a step multiplies d by. By default there is no limit.}
   fsdp_in_use:         {type: bool, default: false, doc: Must be false. The class for torch takes process_group instead.}
   slice_p:             {type: int64, default: 1, doc: Must be 1. The estimate uses every element.}
 require:
@@ -52,14 +52,17 @@ kernel: |
       s = memory * s + d / d0 * (d if safeguard_warmup else step_size) * grad
   progress = sum(grad * (p0 - w) if lr > 0 else 0)
   length = sum(abs(s) if lr > 0 else 0)
-  gained, denominator = total(d / d0 * step_size * progress), total(length)
+  gained, denominator = total(lr * progress), total(length)
 
   if denominator != 0:  # Otherwise every gradient so far was zero.
-      d_numerator = memory * d_numerator + gained
+      d_numerator = memory * d_numerator + d / d0 * d * correction * gained
       d_denom = denominator
       d_hat = d_coef * d_numerator / d_denom
       d_max = max(d_max, d_hat)
-      d = min(d_max, (max(d, d_hat) if d == d0 else d) * growth_rate)
+      if growth_rate is None:
+          d = d_max
+      else:
+          d = min(d_max, (max(d, d_hat) if d == d0 else d) * growth_rate)
       k += 1
       if lr > 0:
           direction = exp_avg if beta1 > 0 else d * grad

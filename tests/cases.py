@@ -40,6 +40,7 @@ def operators(specs):
 
 # Single passes of plain arithmetic, which use nothing that adamw, sgd and nadam do not.
 _ALIKE = ("adadelta", "adagrad", "adam", "adamax", "asgd", "radam", "rmsprop", "rprop")
+_ALIKE += ("adamw_schedule_free", "schedule_free_eval", "schedule_free_train")
 
 
 def sampled_operators(specs, seed):

@@ -1459,7 +1459,10 @@ public static class Operators
     /// </param>
     /// <param name="d0">The first estimate. (double, above 0.0, default 1e-06)</param>
     /// <param name="dCoef">Multiplies the estimate. (double, default 1.0)</param>
-    /// <param name="growthRate">The most that a step multiplies d by. (double, default inf)</param>
+    /// <param name="growthRate">
+    /// The most that a step multiplies d by. By default there is no limit. (optional&lt;double&gt;,
+    /// default none)
+    /// </param>
     /// <param name="fsdpInUse">
     /// Must be false. The class for torch takes process_group instead. (bool, default false)
     /// </param>
@@ -1488,14 +1491,14 @@ public static class Operators
         bool safeguardWarmup = false,
         double d0 = 1e-06,
         double dCoef = 1.0,
-        double growthRate = double.PositiveInfinity,
+        double? growthRate = null,
         bool fsdpInUse = false,
         long sliceP = 1)
     {
         using var call = new Call("prodigy");
         var args = new ProdigyNativeArgs
         {
-            Fingerprint = 0xE262538552BEE85F,
+            Fingerprint = 0x3F736A8426B52799,
             weights = call.Field("weights").Sequence(weights, call.Written),
             grads = call.Field("grads").Sequence(grads, call.Read),
             expAvgs = call.Field("exp_avgs").Sequence(expAvgs, call.Written),
@@ -1518,14 +1521,14 @@ public static class Operators
             safeguardWarmup = call.Flag(safeguardWarmup),
             d0 = d0,
             dCoef = dCoef,
-            growthRate = growthRate,
+            growthRate = call.Optional(growthRate),
             fsdpInUse = call.Flag(fsdpInUse),
             sliceP = sliceP,
         };
         call.Run("optimops_prodigy", args);
     }
 
-    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 520)]
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 528)]
     private struct ProdigyNativeArgs
     {
         [FieldOffset(0)] public ulong Fingerprint;
@@ -1551,9 +1554,9 @@ public static class Operators
         [FieldOffset(472)] public NativeBool safeguardWarmup;
         [FieldOffset(480)] public double d0;
         [FieldOffset(488)] public double dCoef;
-        [FieldOffset(496)] public double growthRate;
-        [FieldOffset(504)] public NativeBool fsdpInUse;
-        [FieldOffset(512)] public long sliceP;
+        [FieldOffset(496)] public NativeOptional<double> growthRate;
+        [FieldOffset(512)] public NativeBool fsdpInUse;
+        [FieldOffset(520)] public long sliceP;
     }
 
     /// <summary>One step of RAdam on several weights at once.</summary>

@@ -1278,8 +1278,11 @@ typedef struct optimops_prodigy_args {
   double d0;
   /** Multiplies the estimate. (`double`, default 1.0) */
   double d_coef;
-  /** The most that a step multiplies d by. (`double`, default inf) */
-  double growth_rate;
+  /**
+   * The most that a step multiplies d by. By default there is no limit. (`optional<double>`,
+   * default none)
+   */
+  optimops_optional_double growth_rate;
   /** Must be false. The class for torch takes process_group instead. (`bool`, default false) */
   int32_t fsdp_in_use;
   /** Must be 1. The estimate uses every element. (`int64`, default 1) */
@@ -1292,7 +1295,7 @@ OPTIMOPS_UNUSED static const double optimops_prodigy_wds_default[] = {0.0};
 
 /** The defaults. Always start from these. */
 #define OPTIMOPS_PRODIGY_ARGS_INIT { \
-  UINT64_C(0xe262538552bee85f), \
+  UINT64_C(0x3f736a8426b52799), \
   /* weights */ {NULL, 0}, \
   /* grads */ {NULL, 0}, \
   /* exp_avgs */ {NULL, 0}, \
@@ -1315,7 +1318,7 @@ OPTIMOPS_UNUSED static const double optimops_prodigy_wds_default[] = {0.0};
   /* safeguard_warmup */ 0, \
   /* d0 */ 1e-06, \
   /* d_coef */ 1.0, \
-  /* growth_rate */ OPTIMOPS_INFINITY, \
+  /* growth_rate */ {0, (double)OPTIMOPS_NAN}, \
   /* fsdp_in_use */ 0, \
   /* slice_p */ 1, \
 }

@@ -1221,7 +1221,8 @@ inline void preloaded_multi_sgd_mom_update(
  *   shrink. (`bool`)
  * @param d0 The first estimate. (`double`, above 0.0)
  * @param d_coef Multiplies the estimate. (`double`)
- * @param growth_rate The most that a step multiplies d by. (`double`)
+ * @param growth_rate The most that a step multiplies d by. By default there is no limit.
+ *   (`optional<double>`)
  * @param fsdp_in_use Must be false. The class for torch takes process_group instead. (`bool`)
  * @param slice_p Must be 1. The estimate uses every element. (`int64`)
  * @throws error If the call is refused or fails.
@@ -1249,7 +1250,7 @@ inline void prodigy(
     bool safeguard_warmup = false,
     double d0 = 1e-06,
     double d_coef = 1.0,
-    double growth_rate = OPTIMOPS_INFINITY,
+    std::optional<double> growth_rate = std::nullopt,
     bool fsdp_in_use = false,
     std::int64_t slice_p = 1) {
   ::optimops_prodigy_args args = OPTIMOPS_PRODIGY_ARGS_INIT;

@@ -274,7 +274,7 @@ AT(optimops_preloaded_multi_sgd_mom_update_args, momentum, 152, 136, 116);
 AT(optimops_preloaded_multi_sgd_mom_update_args, rescale_grad, 156, 140, 120);
 AT(optimops_preloaded_multi_sgd_mom_update_args, clip_gradient, 160, 144, 124);
 
-SIZE(optimops_prodigy_args, 520, 472, 400);
+SIZE(optimops_prodigy_args, 528, 480, 404);
 AT(optimops_prodigy_args, fingerprint, 0, 0, 0);
 AT(optimops_prodigy_args, weights, 8, 8, 8);
 AT(optimops_prodigy_args, grads, 24, 24, 20);
@@ -299,8 +299,8 @@ AT(optimops_prodigy_args, safeguard_warmup, 472, 424, 360);
 AT(optimops_prodigy_args, d0, 480, 432, 364);
 AT(optimops_prodigy_args, d_coef, 488, 440, 372);
 AT(optimops_prodigy_args, growth_rate, 496, 448, 380);
-AT(optimops_prodigy_args, fsdp_in_use, 504, 456, 388);
-AT(optimops_prodigy_args, slice_p, 512, 464, 392);
+AT(optimops_prodigy_args, fsdp_in_use, 512, 464, 392);
+AT(optimops_prodigy_args, slice_p, 520, 472, 396);
 
 SIZE(optimops_radam_args, 152, 152, 120);
 AT(optimops_radam_args, fingerprint, 0, 0, 0);

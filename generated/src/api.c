@@ -2125,7 +2125,7 @@ static const og_param_field og_params_of_prodigy[] = {
    .type = &og_type_double,
    .offset = offsetof(optimops_prodigy_args, d_coef)},
   {.name = "growth_rate",
-   .type = &og_type_double,
+   .type = &og_type_optional_double,
    .offset = offsetof(optimops_prodigy_args, growth_rate)},
   {.name = "fsdp_in_use",
    .type = &og_type_bool,
@@ -2276,7 +2276,7 @@ static const og_op og_op_prodigy = {
     "  safeguard_warmup: bool = false,\n"
     "  d0: double = 1e-06,  # above 0.0\n"
     "  d_coef: double = 1.0,\n"
-    "  growth_rate: double = inf,\n"
+    "  growth_rate: optional<double> = none,\n"
     "  fsdp_in_use: bool = false,\n"
     "  slice_p: int64 = 1,\n"
     ")\n"
@@ -2297,7 +2297,7 @@ static const og_op og_op_prodigy = {
     "    state d_numerator, one number for the optimizer, starts as 0.0\n"
     "    state d_denom, one number for the optimizer, starts as 0.0\n"
     "    state k, one number for the optimizer, starts as 0.0",
-  .fingerprint = UINT64_C(0xe262538552bee85f),
+  .fingerprint = UINT64_C(0x3f736a8426b52799),
   .param_count = 13, .params = og_params_of_prodigy,
   .tensor_count = 12, .tensors = og_tensors_of_prodigy,
   .combination_count = 20,
@@ -3125,7 +3125,7 @@ const char *const OG_PRIVATE(digests)[] = {
   "multi_sum_sq 043279aed8120da3",
   "nadam e3e1476ae559d399",
   "preloaded_multi_sgd_mom_update ebdb3ff2dd1beff2",
-  "prodigy 6d950ab65c79f7d7",
+  "prodigy cc5d01cf5a538c92",
   "radam a5b89003c428a2a8",
   "rmsprop 22baf99ff7c9a7ed",
   "rprop 1393c0a5b64b41b6",

@@ -38,6 +38,7 @@ REGISTERS = {
     "sgd": (40, 40, 40),
 }
 BETWEEN_PASSES = 72
+WITH_POWERS = {"prodigy_results": 80}  # It has two float64 calls of pow, and runs once per step.
 ANY_OTHER = 128  # Other operators and architectures, which then have room for 16 warps.
 
 
@@ -100,7 +101,8 @@ def assert_keeps_the_rules(package, op, operator, combinations, absent, capabili
         assert not broken, program.name
         usage = re.findall(r"(\d+) bytes (?:stack|spill)", binary.report)
         assert set(usage) == {"0"}, program.name
-        most = most_registers(operator.name, program, absent) if is_sweep else BETWEEN_PASSES
+        between = WITH_POWERS.get(program.name, BETWEEN_PASSES)
+        most = most_registers(operator.name, program, absent) if is_sweep else between
         registers = int(re.search(r"Used (\d+) registers", binary.report)[1])
         assert registers <= (most if capability == SM_90 else ANY_OTHER), program.name
 

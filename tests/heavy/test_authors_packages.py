@@ -88,7 +88,8 @@ def test_the_arguments_have_the_packages_names_order_and_defaults(name):
     found, expected = (list(inspect.signature(it).parameters.values())[1:] for it in pair(name))
     for a, b in zip(found[: len(expected)], expected, strict=True):
         assert (a.name, a.kind) == (b.name, b.kind)
-        assert a.default == b.default or a.name == "foreach"
+        # Our None stands for its True and its infinity.
+        assert a.default == (None if a.name in ("foreach", "growth_rate") else b.default)
 
 
 @both

@@ -11,7 +11,7 @@ HAND_WRITTEN = toolchains.HERE / "specs"
 SAMPLE = {
     *("adamw", "multi_sgd_update"),
     *("functions", "powers", "convert", "transcendental", "real_power", "statistics", "optionals"),
-    *("echo", "unwritten", "divide"),
+    *("echo", "conditional", "unwritten", "divide"),
 }
 
 

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import math as _math
 import typing as _typing
 from collections.abc import Sequence
 
@@ -846,7 +845,7 @@ def prodigy(
     safeguard_warmup: bool = False,
     d0: float = 1e-06,
     d_coef: float = 1.0,
-    growth_rate: float = _math.inf,
+    growth_rate: float | None = None,
     fsdp_in_use: bool = False,
     slice_p: int = 1,
     rounding: Stochastic | None = None,
@@ -884,7 +883,8 @@ def prodigy(
             shrink. (bool)
         d0: The first estimate. (double, above 0.0)
         d_coef: Multiplies the estimate. (double)
-        growth_rate: The most that a step multiplies d by. (double)
+        growth_rate: The most that a step multiplies d by. By default there is no limit.
+            (optional<double>)
         fsdp_in_use: Must be false. The class for torch takes process_group instead. (bool)
         slice_p: Must be 1. The estimate uses every element. (int64)
         rounding: Round the elements stochastically, not to nearest.

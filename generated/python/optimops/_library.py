@@ -614,7 +614,7 @@ OPERATORS: dict[str, Operator] = {
             Param("safeguard_warmup", values.Bool()),
             Param("d0", values.Real("double", bits=64)),
             Param("d_coef", values.Real("double", bits=64)),
-            Param("growth_rate", values.Real("double", bits=64)),
+            Param("growth_rate", values.Optional(values.Real("double", bits=64))),
             Param("fsdp_in_use", values.Bool()),
             Param("slice_p", values.Integer("int64", -9223372036854775808, 9223372036854775807)),
         ],

@@ -6,7 +6,6 @@ A bound call keeps its tensors alive, and follows one that moves or changes shap
 
 from __future__ import annotations
 
-import math as _math
 from collections.abc import Sequence
 
 from ._library import OPERATORS as _OPERATORS
@@ -541,7 +540,7 @@ class prodigy:
         safeguard_warmup: bool = False,
         d0: float = 1e-06,
         d_coef: float = 1.0,
-        growth_rate: float = _math.inf,
+        growth_rate: float | None = None,
         fsdp_in_use: bool = False,
         slice_p: int = 1,
         rounding: Stochastic | None = None,

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import math as _math
 from collections.abc import Sequence
 
 from ._rules import RULES as _RULES
@@ -879,7 +878,7 @@ class Prodigy(Optimizer):
             shrink.
         d0: The first estimate. (above 0.0)
         d_coef: Multiplies the estimate.
-        growth_rate: The most that a step multiplies d by.
+        growth_rate: The most that a step multiplies d by. By default there is no limit.
         fsdp_in_use: Must be false. The class for torch takes process_group instead.
         slice_p: Must be 1. The estimate uses every element.
         state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
@@ -909,7 +908,7 @@ class Prodigy(Optimizer):
         safeguard_warmup: bool = False,
         d0: float = 1e-06,
         d_coef: float = 1.0,
-        growth_rate: float = _math.inf,
+        growth_rate: float | None = None,
         fsdp_in_use: bool = False,
         slice_p: int = 1,
         *,

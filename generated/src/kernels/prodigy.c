@@ -13,14 +13,17 @@
  *       s = memory * s + d / d0 * (d if safeguard_warmup else step_size) * grad
  *   progress = sum(grad * (p0 - w) if lr > 0 else 0)
  *   length = sum(abs(s) if lr > 0 else 0)
- *   gained, denominator = total(d / d0 * step_size * progress), total(length)
+ *   gained, denominator = total(lr * progress), total(length)
  *
  *   if denominator != 0:  # Otherwise every gradient so far was zero.
- *       d_numerator = memory * d_numerator + gained
+ *       d_numerator = memory * d_numerator + d / d0 * d * correction * gained
  *       d_denom = denominator
  *       d_hat = d_coef * d_numerator / d_denom
  *       d_max = max(d_max, d_hat)
- *       d = min(d_max, (max(d, d_hat) if d == d0 else d) * growth_rate)
+ *       if growth_rate is None:
+ *           d = d_max
+ *       else:
+ *           d = min(d_max, (max(d, d_hat) if d == d0 else d) * growth_rate)
  *       k += 1
  *       if lr > 0:
  *           direction = exp_avg if beta1 > 0 else d * grad
@@ -75,6 +78,7 @@ enum {
   SLOT_D0,
   SLOT_SAFEGUARD_WARMUP,
   SLOT_D_COEF,
+  SLOT_HAS_GROWTH_RATE,
   SLOT_GROWTH_RATE,
   SLOT_BETA1_ABOVE_ZERO,
   SLOT_EPS,
@@ -112,6 +116,7 @@ static void prepare(const og_entry *entry) {
   const double d0 = og_param(entry, PARAM_D0, 0);
   const bool safeguard_warmup = og_param(entry, PARAM_SAFEGUARD_WARMUP, 0) != 0.0;
   const double d_coef = og_param(entry, PARAM_D_COEF, 0);
+  const bool has_growth_rate = og_is_given(entry, PARAM_GROWTH_RATE);
   const double growth_rate = og_param(entry, PARAM_GROWTH_RATE, 0);
   const double eps = og_param(entry, PARAM_EPS, 0);
   entry->slots[SLOT_BETA1] = beta1;
@@ -127,6 +132,7 @@ static void prepare(const og_entry *entry) {
   entry->slots[SLOT_D0] = d0;
   entry->slots[SLOT_SAFEGUARD_WARMUP] = safeguard_warmup;
   entry->slots[SLOT_D_COEF] = d_coef;
+  entry->slots[SLOT_HAS_GROWTH_RATE] = has_growth_rate;
   entry->slots[SLOT_GROWTH_RATE] = growth_rate;
   entry->slots[SLOT_BETA1_ABOVE_ZERO] = beta1 > 0.0;
   entry->slots[SLOT_EPS] = eps;
@@ -216,19 +222,9 @@ static const og_reduction pass_1_reductions[] = {
 };
 
 static double total_2(const og_entry *entry) {
-  const double d = og_value(entry, TENSOR_D);
-  const double k = og_value(entry, TENSOR_K);
-  const double beta1 = entry->slots[SLOT_BETA1];
-  const double beta2 = entry->slots[SLOT_BETA2];
-  const bool use_bias_correction = entry->slots[SLOT_USE_BIAS_CORRECTION] != 0;
-  const double k_2 = k + 1.0;
-  const double sqrt_over_one_minus_pow = sqrt(1.0 - og_pow(beta2, k_2)) / (1.0 - og_pow(beta1, k_2));
-  const double correction = use_bias_correction ? sqrt_over_one_minus_pow : 1.0;
   const double lr = entry->slots[SLOT_LR];
-  const double step_size = d * lr * correction;
-  const double d0 = entry->slots[SLOT_D0];
   const double progress = entry->slots[SLOT_PROGRESS];
-  return d / d0 * step_size * progress;
+  return lr * progress;
 }
 
 static double total_3(const og_entry *entry) {
@@ -253,25 +249,28 @@ static void prepare_pass_4(const og_entry *entry) {
   const bool decouple = entry->slots[SLOT_DECOUPLE] != 0;
   const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
   const double d0 = entry->slots[SLOT_D0];
+  const double d_over_d0 = d / d0;
   const bool safeguard_warmup = entry->slots[SLOT_SAFEGUARD_WARMUP] != 0;
   const double gained = entry->slots[SLOT_GAINED];
   const double denominator = entry->slots[SLOT_DENOMINATOR];
-  const double d_numerator_2 = memory * d_numerator + gained;
+  const double d_numerator_2 = memory * d_numerator + d_over_d0 * d * correction * gained;
   const double d_coef = entry->slots[SLOT_D_COEF];
   const double d_hat = d_coef * d_numerator_2 / denominator;
   const double d_max_2 = og_max(d_max, d_hat);
+  const bool has_growth_rate = entry->slots[SLOT_HAS_GROWTH_RATE] != 0;
   const double growth_rate = entry->slots[SLOT_GROWTH_RATE];
   const double d_2 = og_min(d_max_2, (d == d0 ? og_max(d, d_hat) : d) * growth_rate);
+  const double d_3 = has_growth_rate ? d_2 : d_max_2;
   const double decay = decouple ? 1.0 - step_size * weight_decay : 1.0;
   const double eps = entry->slots[SLOT_EPS];
   entry->slots[SLOT_D_TIMES_ONE_MINUS_BETA1] = d * entry->slots[SLOT_ONE_MINUS_BETA1];
   entry->slots[SLOT_D_TIMES_D_TIMES_ONE_MINUS_BETA2] = d * d * entry->slots[SLOT_ONE_MINUS_BETA2];
-  entry->slots[SLOT_PRODUCT_2] = d / d0 * (safeguard_warmup ? d : step_size);
+  entry->slots[SLOT_PRODUCT_2] = d_over_d0 * (safeguard_warmup ? d : step_size);
   entry->slots[SLOT_DENOMINATOR_IS_NOT_ZERO] = denominator != 0.0;
-  entry->slots[SLOT_D] = d_2;
+  entry->slots[SLOT_D] = d_3;
   entry->slots[SLOT_DECAY] = decay;
   entry->slots[SLOT_STEP_SIZE] = step_size;
-  entry->slots[SLOT_D_TIMES_EPS] = d_2 * eps;
+  entry->slots[SLOT_D_TIMES_EPS] = d_3 * eps;
 }
 
 OG_INLINE void pass_4_float32(OG_LOOP_PARAMETERS) {
@@ -451,25 +450,32 @@ static void finish(const og_entry *entry) {
   const double d_numerator = og_value(entry, TENSOR_D_NUMERATOR);
   const double d_denom = og_value(entry, TENSOR_D_DENOM);
   const double k = og_value(entry, TENSOR_K);
+  const double beta1 = entry->slots[SLOT_BETA1];
+  const double beta2 = entry->slots[SLOT_BETA2];
   const double memory = entry->slots[SLOT_MEMORY];
+  const bool use_bias_correction = entry->slots[SLOT_USE_BIAS_CORRECTION] != 0;
   const double k_2 = k + 1.0;
+  const double sqrt_over_one_minus_pow = sqrt(1.0 - og_pow(beta2, k_2)) / (1.0 - og_pow(beta1, k_2));
+  const double correction = use_bias_correction ? sqrt_over_one_minus_pow : 1.0;
   const double d0 = entry->slots[SLOT_D0];
   const double gained = entry->slots[SLOT_GAINED];
   const double denominator = entry->slots[SLOT_DENOMINATOR];
   const bool denominator_is_not_zero = denominator != 0.0;
-  const double d_numerator_2 = memory * d_numerator + gained;
+  const double d_numerator_2 = memory * d_numerator + d / d0 * d * correction * gained;
   const double d_coef = entry->slots[SLOT_D_COEF];
   const double d_hat_2 = d_coef * d_numerator_2 / denominator;
   const double d_max_2 = og_max(d_max, d_hat_2);
+  const bool has_growth_rate = entry->slots[SLOT_HAS_GROWTH_RATE] != 0;
   const double growth_rate = entry->slots[SLOT_GROWTH_RATE];
   const double d_2 = og_min(d_max_2, (d == d0 ? og_max(d, d_hat_2) : d) * growth_rate);
-  const double d_3 = denominator_is_not_zero ? d_2 : d;
+  const double d_3 = has_growth_rate ? d_2 : d_max_2;
+  const double d_4 = denominator_is_not_zero ? d_3 : d;
   const double d_max_3 = denominator_is_not_zero ? d_max_2 : d_max;
   const double d_hat_3 = denominator_is_not_zero ? d_hat_2 : d_hat;
   const double d_numerator_3 = denominator_is_not_zero ? d_numerator_2 : d_numerator;
   const double d_denom_2 = denominator_is_not_zero ? denominator : d_denom;
   const double k_3 = denominator_is_not_zero ? k_2 : k;
-  entry->slots[SLOT_D_RESULT] = d_3;
+  entry->slots[SLOT_D_RESULT] = d_4;
   entry->slots[SLOT_D_MAX_RESULT] = d_max_3;
   entry->slots[SLOT_D_HAT_RESULT] = d_hat_3;
   entry->slots[SLOT_D_NUMERATOR_RESULT] = d_numerator_3;
@@ -556,7 +562,7 @@ static const uint32_t widening[] = {
 };
 
 const og_kernel OG_PRIVATE(kernel_of_prodigy) = {
-  .slot_count = 35,
+  .slot_count = 36,
   .widening = widening,
   .prepare = prepare,
   .step_count = OG_COUNT(steps),

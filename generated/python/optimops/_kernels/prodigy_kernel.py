@@ -13,14 +13,17 @@
         s = memory * s + d / d0 * (d if safeguard_warmup else step_size) * grad
     progress = sum(grad * (p0 - w) if lr > 0 else 0)
     length = sum(abs(s) if lr > 0 else 0)
-    gained, denominator = total(d / d0 * step_size * progress), total(length)
+    gained, denominator = total(lr * progress), total(length)
 
     if denominator != 0:  # Otherwise every gradient so far was zero.
-        d_numerator = memory * d_numerator + gained
+        d_numerator = memory * d_numerator + d / d0 * d * correction * gained
         d_denom = denominator
         d_hat = d_coef * d_numerator / d_denom
         d_max = max(d_max, d_hat)
-        d = min(d_max, (max(d, d_hat) if d == d0 else d) * growth_rate)
+        if growth_rate is None:
+            d = d_max
+        else:
+            d = min(d_max, (max(d, d_hat) if d == d0 else d) * growth_rate)
         k += 1
         if lr > 0:
             direction = exp_avg if beta1 > 0 else d * grad
@@ -76,28 +79,29 @@ SLOT_ONE_MINUS_BETA2 = 9
 SLOT_D0 = 10
 SLOT_SAFEGUARD_WARMUP = 11
 SLOT_D_COEF = 12
-SLOT_GROWTH_RATE = 13
-SLOT_BETA1_ABOVE_ZERO = 14
-SLOT_EPS = 15
-SLOT_PROGRESS = 16
-SLOT_LENGTH = 17
-SLOT_GAINED = 18
-SLOT_DENOMINATOR = 19
-SLOT_PRODUCT = 20
-SLOT_D_TIMES_ONE_MINUS_BETA1 = 21
-SLOT_D_TIMES_D_TIMES_ONE_MINUS_BETA2 = 22
-SLOT_PRODUCT_2 = 23
-SLOT_DENOMINATOR_IS_NOT_ZERO = 24
-SLOT_D = 25
-SLOT_DECAY = 26
-SLOT_STEP_SIZE = 27
-SLOT_D_TIMES_EPS = 28
-SLOT_D_RESULT = 29
-SLOT_D_MAX_RESULT = 30
-SLOT_D_HAT_RESULT = 31
-SLOT_D_NUMERATOR_RESULT = 32
-SLOT_D_DENOM_RESULT = 33
-SLOT_K_RESULT = 34
+SLOT_HAS_GROWTH_RATE = 13
+SLOT_GROWTH_RATE = 14
+SLOT_BETA1_ABOVE_ZERO = 15
+SLOT_EPS = 16
+SLOT_PROGRESS = 17
+SLOT_LENGTH = 18
+SLOT_GAINED = 19
+SLOT_DENOMINATOR = 20
+SLOT_PRODUCT = 21
+SLOT_D_TIMES_ONE_MINUS_BETA1 = 22
+SLOT_D_TIMES_D_TIMES_ONE_MINUS_BETA2 = 23
+SLOT_PRODUCT_2 = 24
+SLOT_DENOMINATOR_IS_NOT_ZERO = 25
+SLOT_D = 26
+SLOT_DECAY = 27
+SLOT_STEP_SIZE = 28
+SLOT_D_TIMES_EPS = 29
+SLOT_D_RESULT = 30
+SLOT_D_MAX_RESULT = 31
+SLOT_D_HAT_RESULT = 32
+SLOT_D_NUMERATOR_RESULT = 33
+SLOT_D_DENOM_RESULT = 34
+SLOT_K_RESULT = 35
 
 d_of_entry = scalars(TENSOR_D, "float64")
 d_max_of_entry = scalars(TENSOR_D_MAX, "float64")
@@ -146,19 +150,9 @@ def pass_1(real: Real) -> Loop:
 
 @device
 def total_2(entry: Entry) -> Number:
-    d = d_of_entry(entry)
-    k = k_of_entry(entry)
-    beta1 = slot(entry, SLOT_BETA1)
-    beta2 = slot(entry, SLOT_BETA2)
-    use_bias_correction = slot(entry, SLOT_USE_BIAS_CORRECTION) != 0
-    k_2 = k + float64(1.0)
-    sqrt_over_one_minus_pow = sqrt(float64(1.0) - pow(beta2, k_2)) / (float64(1.0) - pow(beta1, k_2))
-    correction = sqrt_over_one_minus_pow if use_bias_correction else float64(1.0)
     lr = slot(entry, SLOT_LR)
-    step_size = d * lr * correction
-    d0 = slot(entry, SLOT_D0)
     progress = slot(entry, SLOT_PROGRESS)
-    return d / d0 * step_size * progress
+    return lr * progress
 
 
 @device
@@ -193,24 +187,27 @@ def pass_4(real: Real) -> Loop:
         d_times_d_times_one_minus_beta2 = real(d * d * slot(entry, SLOT_ONE_MINUS_BETA2))
         memory_2 = real(memory)
         d0 = slot(entry, SLOT_D0)
+        d_over_d0 = d / d0
         safeguard_warmup = slot(entry, SLOT_SAFEGUARD_WARMUP) != 0
-        value = real(d / d0 * (d if safeguard_warmup else step_size))
+        value = real(d_over_d0 * (d if safeguard_warmup else step_size))
         gained = slot(entry, SLOT_GAINED)
         denominator = slot(entry, SLOT_DENOMINATOR)
         denominator_is_not_zero = denominator != float64(0.0)
-        d_numerator_2 = memory * d_numerator + gained
+        d_numerator_2 = memory * d_numerator + d_over_d0 * d * correction * gained
         d_coef = slot(entry, SLOT_D_COEF)
         d_hat = d_coef * d_numerator_2 / denominator
         d_max_2 = maximum(d_max, d_hat)
+        has_growth_rate = slot(entry, SLOT_HAS_GROWTH_RATE) != 0
         growth_rate = slot(entry, SLOT_GROWTH_RATE)
         d_2 = minimum(d_max_2, (maximum(d, d_hat) if d == d0 else d) * growth_rate)
+        d_3 = d_2 if has_growth_rate else d_max_2
         beta1_above_zero = slot(entry, SLOT_BETA1_ABOVE_ZERO) != 0
-        d_3 = real(d_2)
+        d_4 = real(d_3)
         decay = float64(1.0) - step_size * weight_decay if decouple else float64(1.0)
         decay_2 = real(decay)
         step_size_2 = real(step_size)
         eps = slot(entry, SLOT_EPS)
-        d_times_eps = real(d_2 * eps)
+        d_times_eps = real(d_3 * eps)
         return (
             flag(decouple),
             weight_decay_2,
@@ -223,7 +220,7 @@ def pass_4(real: Real) -> Loop:
             value,
             flag(denominator_is_not_zero),
             flag(beta1_above_zero),
-            d_3,
+            d_4,
             decay_2,
             step_size_2,
             d_times_eps,
@@ -243,7 +240,7 @@ def pass_4(real: Real) -> Loop:
             value,
             denominator_is_not_zero,
             beta1_above_zero,
-            d_3,
+            d_4,
             decay_2,
             step_size_2,
             d_times_eps,
@@ -256,7 +253,7 @@ def pass_4(real: Real) -> Loop:
         exp_avg_3 = exp_avg_2 if lr_above_zero else exp_avg
         exp_avg_sq_3 = exp_avg_sq_2 if lr_above_zero else exp_avg_sq
         s_3 = s_2 if lr_above_zero else s
-        direction = exp_avg_3 if beta1_above_zero else d_3 * grad
+        direction = exp_avg_3 if beta1_above_zero else d_4 * grad
         quotient = step_size_2 * direction / (sqrt(exp_avg_sq_3) + d_times_eps)
         w_2 = w * decay_2 - quotient
         w_3 = w_2 if lr_above_zero else w
@@ -274,29 +271,36 @@ def finish(entry: Entry) -> Values:
     d_numerator = d_numerator_of_entry(entry)
     d_denom = d_denom_of_entry(entry)
     k = k_of_entry(entry)
+    beta1 = slot(entry, SLOT_BETA1)
+    beta2 = slot(entry, SLOT_BETA2)
     memory = slot(entry, SLOT_MEMORY)
+    use_bias_correction = slot(entry, SLOT_USE_BIAS_CORRECTION) != 0
     k_2 = k + float64(1.0)
+    sqrt_over_one_minus_pow = sqrt(float64(1.0) - pow(beta2, k_2)) / (float64(1.0) - pow(beta1, k_2))
+    correction = sqrt_over_one_minus_pow if use_bias_correction else float64(1.0)
     d0 = slot(entry, SLOT_D0)
     gained = slot(entry, SLOT_GAINED)
     denominator = slot(entry, SLOT_DENOMINATOR)
     denominator_is_not_zero = denominator != float64(0.0)
-    d_numerator_2 = memory * d_numerator + gained
+    d_numerator_2 = memory * d_numerator + d / d0 * d * correction * gained
     d_coef = slot(entry, SLOT_D_COEF)
     d_hat_2 = d_coef * d_numerator_2 / denominator
     d_max_2 = maximum(d_max, d_hat_2)
+    has_growth_rate = slot(entry, SLOT_HAS_GROWTH_RATE) != 0
     growth_rate = slot(entry, SLOT_GROWTH_RATE)
     d_2 = minimum(d_max_2, (maximum(d, d_hat_2) if d == d0 else d) * growth_rate)
-    d_3 = d_2 if denominator_is_not_zero else d
+    d_3 = d_2 if has_growth_rate else d_max_2
+    d_4 = d_3 if denominator_is_not_zero else d
     d_max_3 = d_max_2 if denominator_is_not_zero else d_max
     d_hat_3 = d_hat_2 if denominator_is_not_zero else d_hat
     d_numerator_3 = d_numerator_2 if denominator_is_not_zero else d_numerator
     d_denom_2 = denominator if denominator_is_not_zero else d_denom
     k_3 = k_2 if denominator_is_not_zero else k
-    return d_3, d_max_3, d_hat_3, d_numerator_3, d_denom_2, k_3
+    return d_4, d_max_3, d_hat_3, d_numerator_3, d_denom_2, k_3
 
 
 KERNEL = Kernel(
-    slot_count=35,
+    slot_count=36,
     widening=[
         [],
         [],

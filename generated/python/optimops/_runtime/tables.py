@@ -52,7 +52,7 @@ DIGESTS = {
     "multi_sum_sq": "043279aed8120da3",
     "nadam": "e3e1476ae559d399",
     "preloaded_multi_sgd_mom_update": "ebdb3ff2dd1beff2",
-    "prodigy": "6d950ab65c79f7d7",
+    "prodigy": "cc5d01cf5a538c92",
     "radam": "a5b89003c428a2a8",
     "rmsprop": "22baf99ff7c9a7ed",
     "rprop": "1393c0a5b64b41b6",

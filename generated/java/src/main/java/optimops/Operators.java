@@ -1455,10 +1455,10 @@ public final class Operators {
     final int d0Offset = 480;
     final int dCoefOffset = 488;
     final int growthRateOffset = 496;
-    final int fsdpInUseOffset = 504;
-    final int slicePOffset = 512;
-    try (var call = new Call("prodigy", 520)) {
-      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xE262538552BEE85FL);
+    final int fsdpInUseOffset = 512;
+    final int slicePOffset = 520;
+    try (var call = new Call("prodigy", 528)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x3F736A8426B52799L);
       call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
       call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
       call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
@@ -1482,7 +1482,7 @@ public final class Operators {
       call.set(safeguardWarmupOffset, "safeguard_warmup", Codecs.BOOL, options.safeguardWarmup);
       call.set(d0Offset, "d0", Codecs.DOUBLE, options.d0);
       call.set(dCoefOffset, "d_coef", Codecs.DOUBLE, options.dCoef);
-      call.set(growthRateOffset, "growth_rate", Codecs.DOUBLE, options.growthRate);
+      call.set(growthRateOffset, "growth_rate", Codecs.OPTIONAL_DOUBLE, options.growthRate);
       call.set(fsdpInUseOffset, "fsdp_in_use", Codecs.BOOL, options.fsdpInUse);
       call.set(slicePOffset, "slice_p", Codecs.INT64, options.sliceP);
       call.run("optimops_prodigy");

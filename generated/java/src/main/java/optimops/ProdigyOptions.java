@@ -17,7 +17,7 @@ public final class ProdigyOptions {
   boolean safeguardWarmup = false;
   double d0 = 1e-06;
   double dCoef = 1.0;
-  double growthRate = Double.POSITIVE_INFINITY;
+  Double growthRate;
   boolean fsdpInUse = false;
   long sliceP = 1L;
 
@@ -162,12 +162,13 @@ public final class ProdigyOptions {
   }
 
   /**
-   * The most that a step multiplies d by. (double, default inf)
+   * The most that a step multiplies d by. By default there is no limit.
+   * (optional&lt;double&gt;, default none)
    *
    * @param growthRate The value.
    * @return These options.
    */
-  public ProdigyOptions growthRate(double growthRate) {
+  public ProdigyOptions growthRate(Double growthRate) {
     this.growthRate = growthRate;
     return this;
   }
