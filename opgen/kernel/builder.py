@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Iterable, Sequence
+from functools import partial, reduce
 
 from opgen.kernel.primitives import PRIMITIVES
-from opgen.model.graph import PER_CALL, PER_ELEMENT, REDUCTIONS, Axes, Axis, Kind, Node, Op
+from opgen.model.graph import (
+    PER_CALL,
+    PER_ELEMENT,
+    PER_ENTRY,
+    REDUCTIONS,
+    Axes,
+    Axis,
+    Kind,
+    Node,
+    Op,
+)
+from opgen.model.shapes import Along
 from opgen.model.signature import Field
 
 _REDUCED_AXIS = {Op.SUM: Axis.ELEMENT, Op.AMAX: Axis.ELEMENT, Op.TOTAL: Axis.ENTRY}
@@ -17,8 +28,8 @@ class Builder:
 
     def __init__(self, existing: Iterable[Node] = ()) -> None:
         """`existing` are the nodes of a finished graph, which new ones may use."""
-        self._nodes = {_key(n.op, n.kind, n.args, n.field, n.value, n.name): n for n in existing}
-        self._indices = count(max((node.index + 1 for node in self._nodes.values()), default=0))
+        self._nodes = {_key(node): node for node in existing}
+        self._next_index = max((node.index + 1 for node in self._nodes.values()), default=0)
         self.names: dict[Node, str] = {}
         """The first variable that held each node, for the back ends to print."""
 
@@ -34,11 +45,22 @@ class Builder:
         return self._node(Op.ARGUMENT, kind, PER_CALL, value=position)
 
     def read(
-        self, op: Op, axes: Axes, field: Field | None = None, member: int = 0, name: str = ""
+        self,
+        op: Op,
+        axes: Axes,
+        field: Field | None = None,
+        member: int = 0,
+        name: str = "",
+        along: Along = frozenset(),
     ) -> Node:
         """A number that comes from the call's arguments."""
         kind = Kind.REAL if Axis.ELEMENT in axes else Kind.FLOAT64
-        return self._node(op, kind, axes, field=field, value=member, name=name)
+        return self._node(op, kind, axes, field=field, value=member, name=name, along=along)
+
+    def size(self, axes: Sequence[str]) -> Node:
+        """The product of the named axes' sizes."""
+        sizes = [self._node(Op.SIZE, Kind.FLOAT64, PER_ENTRY, axis=axis) for axis in axes]
+        return reduce(partial(self.apply, Op.MUL), sizes)
 
     def present(self, field: Field) -> Node:
         return self._node(Op.PRESENT, Kind.CONDITION, PER_CALL, field=field)
@@ -52,20 +74,33 @@ class Builder:
         kind = next((arg.kind for arg in args if not arg.is_condition), Kind.CONDITION)
         return self._node(op, PRIMITIVES[op].result(kind), _axes_of(args), args)
 
+    def reduce(self, op: Op, term: Node, axes: Sequence[str]) -> Node:
+        """A reduction over named axes, given in the shape's order: one node for each, last first.
+
+        A term that does not vary along one of them is repeated along it. The result is a double
+        once no axis is left.
+        """
+        for axis in reversed(axes):
+            term, along = self.broadcast(term), term.along - {axis}
+            kind, varies = (Kind.REAL, PER_ELEMENT) if along else (Kind.FLOAT64, PER_ENTRY)
+            term = self._node(op, kind, varies, (term,), along=along, axis=axis)
+        return term
+
     def call(self, name: str, *args: Node, is_condition: bool) -> Node:
         args = self._aligned(args)
         kind = Kind.CONDITION if is_condition else args[0].kind
         return self._node(Op.CALL, kind, _axes_of(args), args, name=name)
 
-    def broadcast(self, node: Node) -> Node:
+    def broadcast(self, node: Node, along: Along = frozenset()) -> Node:
         """The node as an operand of per-element arithmetic."""
         if node.per_element or node.is_condition:
             return node
-        return self._node(Op.BROADCAST, Kind.REAL, PER_ELEMENT, (node,))
+        return self._node(Op.BROADCAST, Kind.REAL, PER_ELEMENT, (node,), along=along)
 
     def copy(self, node: Node, args: tuple[Node, ...]) -> Node:
         """Another graph's node, on operands of the same kinds and axes as it has there."""
-        return self._node(node.op, node.kind, node.axes, args, node.field, node.value, node.name)
+        facts = node.field, node.value, node.name, node.along, node.axis
+        return self._node(node.op, node.kind, node.axes, args, *facts)
 
     def _aligned(self, args: tuple[Node, ...]) -> tuple[Node, ...]:
         return tuple(map(self.broadcast, args)) if Axis.ELEMENT in _axes_of(args) else args
@@ -79,20 +114,24 @@ class Builder:
         field: Field | None = None,
         value: float = 0,
         name: str = "",
+        along: Along | None = None,
+        axis: str = "",
     ) -> Node:
-        key = _key(op, kind, args, field, value, name)
-        if (node := self._nodes.get(key)) is None:
-            reads = op is Op.LOAD or op in _REDUCED_AXIS or any(a.reads_tensors for a in args)
-            depth = max((arg.depth for arg in args), default=0) + (op in REDUCTIONS)
-            node = Node(next(self._indices), op, kind, axes, args, field, value, name, reads, depth)
-            self._nodes[key] = node
+        if along is None:
+            along = frozenset().union(*(arg.along for arg in args))
+        reads = op is Op.LOAD or op in _REDUCED_AXIS or any(arg.reads_tensors for arg in args)
+        depth = max((arg.depth for arg in args), default=0) + (op in REDUCTIONS)
+        new = Node(
+            self._next_index, op, kind, axes, args, field, value, name, reads, depth, along, axis
+        )
+        node = self._nodes.setdefault(_key(new), new)
+        self._next_index += node is new
         return node
 
 
-def _key(
-    op: Op, kind: Kind, args: tuple[Node, ...], field: Field | None, value: float, name: str
-) -> object:
-    return op, kind, args, field and field.name, repr(value), name  # repr tells -0.0 from 0.0
+def _key(node: Node) -> object:
+    field, value = node.field and node.field.name, repr(node.value)  # repr tells -0.0 from 0.0
+    return node.op, node.kind, node.args, field, value, node.name, node.along, node.axis
 
 
 def _axes_of(args: tuple[Node, ...]) -> Axes:

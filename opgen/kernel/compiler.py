@@ -16,10 +16,12 @@ from opgen.kernel.expressions import (
     Unset,
     shown_to_be,
 )
+from opgen.kernel.shapes import full_shape
 from opgen.kernel.syntax import Syntax
 from opgen.model.bodies import Kernel, Store
 from opgen.model.graph import PER_CALL, PER_ELEMENT, PER_ENTRY, Axes, Node, Op, unit_of
 from opgen.model.naming import PYTHON_FIELDS
+from opgen.model.shapes import names_in
 from opgen.model.signature import Access, Field, Param, Signature, TensorField
 from opgen.types.registry import Dtype, Family
 
@@ -45,9 +47,10 @@ def compile_kernel(
         if all(t.optional for t in signature.tensors if tensor_axes[t.name] == PER_ELEMENT):
             message = "every per-element tensor is optional"
             raise Problem(text.span, message, "one must be required, to give an entry its shape")
-        graph = Builder()
+        graph, shape = Builder(), full_shape(signature, tensor_axes)
+        _check_axis_names(signature, fields)
         floating = frozenset(t.name for t in signature.tensors if _is_floating(t, signature))
-        expressions = Expressions(syntax, graph, fields, tensor_axes, floating)
+        expressions = Expressions(syntax, graph, fields, tensor_axes, floating, shape)
         start = {PYTHON_FIELDS.spell(name): Unset(reported=True) for name in broken} | {
             name: _initial(field, name, expressions, signature)
             for name, field in fields.items()
@@ -73,12 +76,14 @@ def compile_kernel(
             if not stores:
                 hint = "assign a tensor that has 'access: inout' or 'access: out'"
                 raise Problem(text.span, "no tensor is written", hint)
-            return Kernel(text.text.strip("\n"), tensor_axes, tuple(stores), graph.names)
+            return Kernel(text.text.strip("\n"), tensor_axes, tuple(stores), graph.names, shape)
     return None
 
 
 def _declared_axes(tensor: TensorField, signature: Signature) -> Axes:
-    if tensor.is_list or not signature.has_lists:
+    if tensor.is_list or names_in(tensor.shape):
+        return PER_ELEMENT
+    if not signature.has_lists and tensor.shape is None:
         return PER_ELEMENT
     return PER_ENTRY if tensor.per_entry else PER_CALL
 
@@ -87,7 +92,7 @@ def _final_axes(
     tensor: TensorField, value: Node, tensor_axes: dict[str, Axes], signature: Signature
 ) -> Axes:
     """Without lists, an `out` tensor that is given a reduction's result is a single value."""
-    reduced = not value.per_element and value.depth > 0
+    reduced = not value.per_element and value.depth > 0 and tensor.shape is None
     if reduced and not signature.has_lists and tensor.access is Access.OUT:
         others = (tensor_axes[t.name] for t in signature.tensors if t != tensor and not t.optional)
         if PER_ELEMENT in others:
@@ -105,6 +110,15 @@ def _visible_fields(signature: Signature, report: Report) -> dict[str, Field]:
             message = f"'{first.name}' and '{field.name}' are both called '{name}'"
             report.error(field.span, message, f"the first is at {first.span}; change one's 'each'")
     return fields
+
+
+def _check_axis_names(signature: Signature, fields: dict[str, Field]) -> None:
+    for axis in signature.axis_names:
+        if field := fields.get(PYTHON_FIELDS.spell(axis)):
+            message = f"'{field.each}' is also the name of an axis"
+            raise Problem(
+                field.span, message, "in a kernel that name is the axis's size; rename one"
+            )
 
 
 def _is_floating(tensor: TensorField, signature: Signature) -> bool:
@@ -132,7 +146,9 @@ def _initial(
     if tensor.access is Access.OUT:
         return Unset()
     graph = expressions.graph
-    value = graph.read(Op.LOAD, expressions.axes[tensor.name], tensor)
+    value = graph.read(
+        Op.LOAD, expressions.axes[tensor.name], tensor, along=frozenset(expressions.axes_of(tensor))
+    )
     if all(isinstance(d, Dtype) and d.family is Family.BOOL for d in signature.dtypes_of(tensor)):
         value = graph.apply(Op.NE, value, graph.constant(0))
     return graph.name(value, name)
@@ -148,6 +164,11 @@ def _store(
             hint = "add it up with total(), or give the tensor 'each'"
         message = f"'{tensor.name}' holds one value per {holds}, but is given one per {given}"
         raise Problem(tensor.span, message, hint)
+    if lacking := expressions.in_order(value.along.difference(expressions.axes_of(tensor))):
+        message = (
+            f"'{tensor.name}' has no axis {lacking[0]}, but is given a value that varies along it"
+        )
+        raise Problem(tensor.span, message, f"reduce it, as in sum(x, {', '.join(lacking)})")
     if not _is_floating(tensor, signature):
         if axes == PER_ELEMENT:
             raise _not_floating(tensor)
@@ -220,6 +241,9 @@ class _Statements:
         if not isinstance(target, ast.Name):
             raise self.syntax.error(target, "only a name can be assigned")
         field = self.expressions.fields.get(target.id)
+        if target.id in self.expressions.axis_names:
+            hint = "give the new value a name of its own"
+            raise self.syntax.error(target, f"cannot write to axis '{target.id}'", hint)
         if isinstance(field, Param):
             hint = "give the new value a name of its own"
             raise self.syntax.error(target, f"cannot write to parameter '{target.id}'", hint)

@@ -5,7 +5,8 @@ It knows nothing of passes and slots, so it checks the scheduler too.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -15,15 +16,16 @@ from numpy.typing import NDArray
 
 from opgen.kernel import stochastic
 from opgen.kernel.functions import FUNCTIONS
-from opgen.kernel.order import CHUNK, LANES
+from opgen.kernel.order import CHUNK, COLUMN_CHUNK, LANES, ROW_CHUNK, ROW_LANES
 from opgen.kernel.primitives import PRIMITIVES
 from opgen.model.bodies import Store
 from opgen.model.graph import PER_CALL, PER_ELEMENT, PER_ENTRY, Kind, Node, Op
 from opgen.model.library import Operator
 from opgen.model.requirements import Requirement
-from opgen.model.signature import Field, Param
+from opgen.model.signature import Field, Param, TensorField
 from opgen.runtime import blocks
 from opgen.runtime.rounding import Stochastic
+from opgen.runtime.shapes import sizes_in
 from opgen.types.registry import DTYPES, SCALARS, round_to_float32
 from opgen.types.tree import Enum, innermost
 
@@ -61,9 +63,14 @@ def round_to(values: Array, dtype: np.dtype[Any]) -> Array:
     return np.asarray(values).astype(dtype)
 
 
+def _combiner(op: Op) -> tuple[Callable[[Array, Array], Array], float]:
+    """How a reduction joins two values, and the value that changes nothing."""
+    return (partial(call, "max"), -np.inf) if op is Op.AMAX else (np.add, 0.0)
+
+
 def fold(op: Op, values: Array) -> Array:
     """Combine `values` along their last axis: round-robin into lanes, then the lanes by halves."""
-    combine, identity = (partial(call, "max"), -np.inf) if op is Op.AMAX else (np.add, 0.0)
+    combine, identity = _combiner(op)
     lanes = np.full((*values.shape[:-1], LANES), identity, values.dtype)
     for start in range(0, values.shape[-1], LANES):
         row = values[..., start : start + LANES]
@@ -79,6 +86,25 @@ def _reduce(op: Op, terms: Array) -> Array:
     return fold(op, np.concatenate(chunks).astype(np.float64))
 
 
+def reduce_along(op: Op, terms: Array, axis: int) -> Array:
+    """Fold each chunk of the axis, then the chunks' results likewise, until one value is left."""
+    combine, identity = _combiner(op)
+    width, chunk = (ROW_LANES, ROW_CHUNK) if axis == terms.ndim - 1 else (1, COLUMN_CHUNK)
+    values = np.moveaxis(terms, axis, 0)
+    while True:
+        chunks = max(1, math.ceil(len(values) / chunk))
+        lanes = np.full((chunks, width, *values.shape[1:]), identity, values.dtype)
+        for position in range(min(len(values), chunk)):
+            arrivals = values[position::chunk]
+            lane = lanes[: len(arrivals), position % width]
+            lane[...] = combine(lane, arrivals)
+        while lanes.shape[1] > 1:
+            lanes = combine(lanes[:, 0::2], lanes[:, 1::2])
+        values = lanes[:, 0]
+        if chunks == 1:
+            return np.moveaxis(values, 0, axis)
+
+
 def evaluate(
     op: Operator, arguments: Mapping[str, Any], rounding: Stochastic | None = None
 ) -> None:
@@ -91,7 +117,8 @@ def evaluate(
         arguments[tensor.name] for tensor in op.tensors if tensor.is_list and not tensor.optional
     ]
     count = len(lists[0]) if lists else 1
-    entries = [_Entry(op, arguments, index) for index in range(count)]
+    kind = _EntryWithAxes if op.has_axes else _Entry
+    entries = [kind(op, arguments, index) for index in range(count)]
     # With no entries there are still per-call results to compute.
     rows = entries or [_Entry(op, arguments, None)]
 
@@ -116,6 +143,7 @@ class _Entry:
         self._op, self._arguments = op, arguments
         self._index = index
         self._views: dict[Field, Array] = {}
+        self._sizes: dict[str, int] = {}
         elements = []
         for tensor in op.tensors:
             given, axes = arguments.get(tensor.name), op.axes(tensor)
@@ -128,21 +156,32 @@ class _Entry:
             elif index is not None:
                 elements.append((tensor, given[index] if tensor.is_list else given))
         if elements:
-            first = next(array for tensor, array in elements if not tensor.optional)
-            memory_order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
-            self._views |= {
-                tensor: array if _is_in_blocks(array) else array.transpose(memory_order)
-                for tensor, array in elements
-            }
-            self._size = first.size
+            shapes = [(op.shape_of(tensor), array.shape) for tensor, array in elements]
+            self._sizes = {name: math.prod(it) for name, it in sizes_in(shapes).items()}
+            self._take(elements)
             dtypes = {tensor.name: _DTYPES[array.dtype] for tensor, array in elements}
             self._real = op.precision([dtypes.get(tensor.name) for tensor in op.tensors]).value
+
+    def _take(self, elements: list[tuple[TensorField, Array]]) -> None:
+        first = next(array for tensor, array in elements if not tensor.optional)
+        memory_order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
+        self._views |= {
+            tensor: array if _is_in_blocks(array) else array.transpose(memory_order)
+            for tensor, array in elements
+        }
+        self._size = first.size
+
+    def _stored(self, store: Store) -> Array:
+        """A value for each of the tensor's elements, in a row."""
+        return self.values[store.value]
 
     def compute(self, node: Node) -> Array:
         args = [self.values[arg] for arg in node.args]
         match node.op, node.field:
             case Op.NUMEL, _:
                 return np.array(self._size, np.float64)
+            case Op.SIZE, _:
+                return np.array(self._sizes[node.axis], np.float64)
             case Op.BROADCAST, _:
                 return np.broadcast_to(args[0].astype(self._real), self._size)
             case Op.SUM | Op.AMAX, _:
@@ -168,17 +207,48 @@ class _Entry:
     def store(self, store: Store, rounding: Stochastic | None) -> None:
         if (view := self._views.get(store.tensor)) is None:
             return
-        values = self.values[store.value]
+        values = self._stored(store)
         if rounding and self._op.axes(store.tensor) == PER_ELEMENT:
             key = stochastic.entry_key(rounding.seed, self._index or 0, rounding.step)
             field = self._op.positions[store.tensor.name]
-            noise = stochastic.noise(key, field, np.arange(self._size))
+            noise = stochastic.noise(key, field, np.arange(values.size))
             if _is_in_blocks(view):
                 view[...] = blocks.encode(values, view.dtype.name, noise)
                 return
             if view.itemsize < values.itemsize:
                 values = stochastic.rounded(values, view.dtype, noise)
         view[...] = round_to(values, view.dtype).reshape(view.shape)
+
+
+class _EntryWithAxes(_Entry):
+    """Its per-element values have a NumPy axis for each named one, of size 1 if they lack it."""
+
+    def _take(self, elements: list[tuple[TensorField, Array]]) -> None:
+        self._views.update(elements)
+        self._size = math.prod(self._sizes.values())
+
+    def _shape(self, along: Container[str]) -> list[int]:
+        return [self._sizes[name] if name in along else 1 for name in self._op.axis_names]
+
+    def _stored(self, store: Store) -> Array:
+        shape = self._shape(self._op.kernel.along(store.tensor))
+        return np.broadcast_to(self.values[store.value], shape).reshape(-1)
+
+    def compute(self, node: Node) -> Array:
+        shape = self._shape(node.along)
+        match node.op, node.field:
+            case Op.BROADCAST, _:
+                return np.broadcast_to(self.values[node.args[0]].astype(self._real), shape)
+            case Op.SUM | Op.AMAX, _:
+                whole = self._shape({*node.along, node.axis})
+                terms = np.broadcast_to(self.values[node.args[0]], whole)
+                result = reduce_along(node.op, terms, self._op.axis_names.index(node.axis))
+                return result if node.along else result.astype(np.float64).reshape(())
+            case Op.LOAD, Field() as tensor if node.per_element:
+                if tensor not in self._views:
+                    return np.full(shape, np.nan, self._real)
+                return self._views[tensor].astype(self._real).reshape(shape)
+        return super().compute(node)
 
 
 def _is_in_blocks(elements: Array) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
@@ -13,6 +13,8 @@ from opgen.kernel.builder import Builder
 from opgen.kernel.functions import FUNCTIONS, exact
 from opgen.kernel.syntax import Syntax
 from opgen.model.graph import PER_CALL, PER_ELEMENT, PER_ENTRY, Axes, Axis, Kind, Node, Op, unit_of
+from opgen.model.naming import PYTHON_FIELDS
+from opgen.model.shapes import REST, TensorShape, names_in
 from opgen.model.signature import Field, Param, Relation, TensorField
 from opgen.types.registry import Family, Scalar
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, innermost, required
@@ -79,12 +81,25 @@ class Expressions:
     axes: Mapping[str, Axes]
     floating: frozenset[str]
     """The tensors whose dtype is always a floating one."""
+    shape: TensorShape = ()
+    """The one with all the named axes."""
     _members: dict[str, list[Node]] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def seen_as(self) -> dict[str, str]:
         """The kernel's name for each field."""
         return {field.name: seen for seen, field in self.fields.items()}
+
+    @cached_property
+    def axis_names(self) -> dict[str, str]:
+        """The named axes, in order, by the names that the kernel sees."""
+        return {it if it == REST else PYTHON_FIELDS.spell(it): it for it in names_in(self.shape)}
+
+    def axes_of(self, tensor: TensorField) -> tuple[str, ...]:
+        return names_in(tensor.shape or self.shape) if self.axes[tensor.name] == PER_ELEMENT else ()
+
+    def in_order(self, axes: Container[str]) -> list[str]:
+        return [axis for axis in self.axis_names.values() if axis in axes]
 
     def number(self, node: ast.expr, scope: Scope) -> Node:
         return self.as_number(self.value(node, scope))
@@ -192,6 +207,8 @@ class Expressions:
             return value
         if param := self._param(name, scope):
             return self._scalar(name, param, required(param.value_type))
+        if axis := self.axis_names.get(name.id):
+            return self.graph.name(self.graph.size([axis]), name.id)
         if value:
             hint = "assign it before this line, or in every branch"
             raise self.syntax.error(name, f"'{name.id}' is not assigned on every path", hint)
@@ -245,7 +262,7 @@ class Expressions:
             raise self.syntax.error(exponent, f"exponent larger than {MAX_EXPONENT:,}")
         if count == 0:
             one = graph.constant(1)
-            return graph.broadcast(one) if base.per_element else one
+            return graph.broadcast(one, base.along) if base.per_element else one
         factors = []
         for bit in reversed(f"{abs(count):b}"):
             factors += [base] if bit == "1" else []
@@ -322,7 +339,11 @@ class Expressions:
             if len(call.args) != count:
                 noun = "argument" if count == 1 else "arguments"
                 message = f"{function}() takes {count} {noun}, not {len(call.args)}"
-                raise self.syntax.error(call, message)
+                takes_axes = function in _REDUCTIONS and call.args
+                hint = (
+                    "to reduce along an axis, name it in a tensor's 'shape'" if takes_axes else ""
+                )
+                raise self.syntax.error(call, message, hint)
             return call.args
 
         if function in _PRIMITIVES:
@@ -336,7 +357,9 @@ class Expressions:
             tensor = self._tensor(arguments(1)[0], scope)
             if self.axes[tensor.name] != PER_ELEMENT:
                 raise self.syntax.error(call, f"'{tensor.name}' is not a per-element tensor")
-            return graph.read(Op.NUMEL, PER_ENTRY)
+            axes_of = self.axes_of(tensor)
+            is_full = len(axes_of) == len(self.axis_names)
+            return graph.read(Op.NUMEL, PER_ENTRY) if is_full else graph.size(axes_of)
         if function == "round_like":
             value, model = arguments(2)
             tensor = self._tensor(model, scope)
@@ -345,7 +368,8 @@ class Expressions:
             axes = self.axes[tensor.name] - {Axis.ELEMENT}
             return round_like(graph, self.number(value, scope), tensor, axes)
         if function in _REDUCTIONS:
-            return self._reduce(call, function, arguments(1)[0], scope)
+            argument, *named = call.args if call.args and self.shape else arguments(1)
+            return self._reduce(call, function, argument, self._named_axes(named), scope)
         if function == "total":
             return self._total(call, arguments(1)[0], scope)
         message = f"unknown function {quoted(function)}"
@@ -365,7 +389,21 @@ class Expressions:
         hint = "compute it before the condition, or move the condition into its argument"
         return self.syntax.error(call, message, hint)
 
-    def _reduce(self, call: ast.Call, function: str, argument: ast.expr, scope: Scope) -> Node:
+    def _named_axes(self, nodes: list[ast.expr]) -> list[str]:
+        found = []
+        for node in nodes:
+            text = ast.unparse(node)
+            if (axis := self.axis_names.get(text)) is None:
+                hint = f"the axes are {', '.join(self.axis_names)}"
+                raise self.syntax.error(node, f"{quoted(text)} is not an axis", hint)
+            if axis in found:
+                raise self.syntax.error(node, f"axis {text} is named twice")
+            found.append(axis)
+        return found
+
+    def _reduce(
+        self, call: ast.Call, function: str, argument: ast.expr, named: list[str], scope: Scope
+    ) -> Node:
         graph = self.graph
         if Axis.ELEMENT in scope.condition:
             raise self._under(call, function, scope)
@@ -376,13 +414,21 @@ class Expressions:
         if term.depth >= MAX_CHAINED_REDUCTIONS:
             message = f"more than {MAX_CHAINED_REDUCTIONS} reductions that each need the one before"
             raise self.syntax.error(call, message, "split the operator")
+        axes = self.in_order(named or term.along)
+
+        def reduced(op: Op, terms: Node) -> Node:
+            return graph.reduce(op, terms, axes) if axes else graph.apply(op, terms)
+
         if function in ("sum", "amax"):
-            return graph.apply(Op[function.upper()], term)
+            return reduced(Op[function.upper()], term)
         if function == "mean":
-            return graph.apply(Op.DIV, graph.apply(Op.SUM, term), graph.read(Op.NUMEL, PER_ENTRY))
+            sum_ = reduced(Op.SUM, term)
+            return graph.apply(
+                Op.DIV, sum_, graph.size(axes) if axes else graph.read(Op.NUMEL, PER_ENTRY)
+            )
         # Both ask whether some element is a witness; with none, amax is 0 or -inf.
         witness = term if function == "any" else graph.apply(Op.NOT, term)
-        largest = graph.apply(Op.AMAX, self.as_number(witness))
+        largest = reduced(Op.AMAX, self.as_number(witness))
         return graph.apply(Op.GT if function == "any" else Op.LE, largest, graph.constant(0))
 
     def _total(self, call: ast.Call, argument: ast.expr, scope: Scope) -> Node:

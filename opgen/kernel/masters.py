@@ -20,7 +20,9 @@ def with_current_masters(kernel: Kernel, optimizer: Optimizer) -> Kernel | None:
     if not (masters := _find_masters(kernel, optimizer)):
         return None
     graph, copies = Builder(), dict[Node, Node]()
-    weight = graph.name(graph.read(Op.LOAD, PER_ELEMENT, optimizer.weights), optimizer.weights.each)
+    along = kernel.along(optimizer.weights)
+    weight = graph.read(Op.LOAD, PER_ELEMENT, optimizer.weights, along=along)
+    graph.name(weight, optimizer.weights.each)
     for node in kernel.nodes:
         copy = graph.copy(node, tuple(copies[arg] for arg in node.args))
         if node.op is Op.LOAD and node.field in masters:

@@ -1,7 +1,14 @@
-"""The two sizes that fix the order of every reduction. Changing one changes result bits."""
+"""The sizes that fix the order of every reduction. Changing one changes result bits."""
 
 LANES = 512
 """Running sums kept side by side: 64 AVX2 vectors, or 128 GPU threads with 4 each."""
 
 CHUNK = 4096
 """Elements reduced in their own precision before the result joins the others in double."""
+
+ROW_LANES = 64
+ROW_CHUNK = 1024
+"""Along a kernel's last named axis: the running sums kept side by side, and the values they take."""
+
+COLUMN_CHUNK = 32
+"""Along another axis, the values that one running sum takes. Its neighbours fill the vectors."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
-from opgen.model.graph import Axes, Node, needed_for
+from opgen.model.graph import PER_ELEMENT, Axes, Node, needed_for
+from opgen.model.shapes import Along, TensorShape, names_in
 from opgen.model.signature import TensorField
 
 
@@ -27,6 +28,13 @@ class Kernel:
     stores: tuple[Store, ...]
     names: Mapping[Node, str]
     """The variable that first held each node, for the back ends to print."""
+    shape: TensorShape = ()
+    """The one with all the named axes. A per-element tensor that declares none has it too."""
+
+    def along(self, tensor: TensorField) -> Along:
+        """The named axes that the tensor has."""
+        is_per_element = self.axes[tensor.name] == PER_ELEMENT
+        return frozenset(names_in(tensor.shape or self.shape) if is_per_element else ())
 
     @cached_property
     def nodes(self) -> list[Node]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from opgen.model.library import Library, Operator
+from opgen.model.shapes import shape_text
 from opgen.model.signature import Access, Field, Optimizer, Param, State, TensorField, Value
 from opgen.types.registry import SCALARS
 from opgen.types.tree import Enum, Tensor, Type, innermost
@@ -48,6 +49,7 @@ def constraints(field: Field) -> list[str]:
         notes += [f"{b.relation.phrase} {value_text(b.limit, field.type)}" for b in field.bounds]
     elif isinstance(field, TensorField):
         notes += [f"rank {field.rank}"] if field.rank is not None else []
+        notes += [f"shape {shape_text(field.shape)}"] if field.shape is not None else []
         notes += ["any strides"] if field.strided else []
         notes += [f"like {field.like}"] if field.like else []
     return notes
@@ -136,6 +138,7 @@ def _former_type(tensor: TensorField) -> str:
 def contract(op: Operator) -> str:
     """Changes with all that hand-written code may rely on about its arguments' form."""
     shapes = [f"{t.rank} {t.strided} {t.like}" for t in op.tensors]
+    shapes += [f"{t.name} {shape_text(t.shape)}" for t in op.tensors if t.shape is not None]
     dtypes = sorted(" ".join(map(str, row)) for row in op.combinations)
     return digest([str(fingerprint(op)), *shapes, *dtypes])[:8]
 
@@ -200,6 +203,7 @@ def _field_json(op: Operator, field: Field) -> dict[str, Any]:
     facts |= {"each": field.each, "per_entry": field.per_entry}
     if isinstance(field, TensorField):
         facts |= {"access": field.access, "rank": field.rank, "like": field.like}
+        facts |= {"shape": field.shape}
         facts |= {"strided": field.strided or None, "count": op.foreign.counts.get(field.name)}
     elif isinstance(field, Param):
         facts |= {"required": field.default is None, "length": field.length}

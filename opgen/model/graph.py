@@ -14,6 +14,7 @@ from enum import IntEnum, StrEnum, auto
 from operator import attrgetter
 from typing import TypeAlias
 
+from opgen.model.shapes import Along
 from opgen.model.signature import Field
 
 
@@ -54,11 +55,12 @@ class Op(IntEnum):
     PARAM = auto()  # member `value` of `field`
     PRESENT = auto()  # whether the optional `field` was given
     NUMEL = auto()  # the entry's number of elements
+    SIZE = auto()  # the size of `axis`
     FORMAT = auto()  # the limit `name` of the dtype of the tensor `field`, as NumPy's finfo has it
 
     BROADCAST = auto()  # a float64, rounded to the entry's precision
     CALL = auto()  # the function `name`
-    SUM = auto()
+    SUM = auto()  # over `axis`, or in a kernel without named axes over the entry
     AMAX = auto()
     TOTAL = auto()
 
@@ -107,6 +109,9 @@ class Node:
     """Whether it depends on the tensors' values."""
     depth: int
     """The longest chain of reductions that it waits for."""
+    along: Along
+    """The named axes along which a per-element value varies."""
+    axis: str
 
     @property
     def is_condition(self) -> bool:

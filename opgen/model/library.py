@@ -10,8 +10,9 @@ from pathlib import Path
 
 from opgen.diagnostics import Span
 from opgen.model.bodies import Body, Foreign, Kernel
-from opgen.model.graph import PER_ELEMENT, PER_ENTRY, Axes, Kind
+from opgen.model.graph import PER_ELEMENT, PER_ENTRY, REDUCTIONS, Axes, Kind
 from opgen.model.requirements import Requirement
+from opgen.model.shapes import TensorShape, names_in
 from opgen.model.signature import Access, Field, Optimizer, Param, Signature, TensorField
 from opgen.types.registry import Dtype
 
@@ -96,6 +97,20 @@ class Operator(Signature):
             return self.kernel.axes[tensor.name]
         return PER_ENTRY if tensor.per_entry else None
 
+    @cached_property
+    def has_axes(self) -> bool:
+        """Whether its kernel broadcasts or reduces along named axes. Other shapes are only checks."""
+        if not (self.has_kernel and self.kernel.shape):
+            return False
+        shapes = {it.shape for it in self.tensors if names_in(it.shape)}
+        return len(shapes) > 1 or any(node.op in REDUCTIONS for node in self.kernel.nodes)
+
+    def shape_of(self, tensor: TensorField) -> TensorShape | None:
+        """Its own, or the full shape, for a per-element tensor of a kernel that `has_axes`."""
+        if tensor.shape is None and self.has_axes and self.axes(tensor) == PER_ELEMENT:
+            return self.kernel.shape
+        return tensor.shape
+
     def may_be_in_blocks(self, tensor: TensorField) -> bool:
         return any(dtype and dtype.carrier for dtype in self.dtypes_of(tensor))
 
@@ -127,6 +142,11 @@ class Operator(Signature):
         inputs = [t for t in self.tensors if t.access is not Access.OUT and not t.optional]
         if tensor.like:
             return next(t for t in inputs if t.name == tensor.like)
+        if (shape := self.shape_of(tensor)) is not None:
+            known = {name for it in inputs for name in names_in(self.shape_of(it))}
+            if self.has_axes or self.axes(tensor) != PER_ELEMENT:
+                models = (it for it in inputs if it.is_list or not tensor.is_list)
+                return next(models, None) if known.issuperset(names_in(shape)) else None
         if self.has_kernel:
             shaped = (t for t in inputs if not self.may_be_in_blocks(t))
             return next((t for t in shaped if self.axes(t) == PER_ELEMENT), None)

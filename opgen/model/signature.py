@@ -10,6 +10,7 @@ from itertools import product
 from typing import TypeAlias
 
 from opgen.diagnostics import Span
+from opgen.model.shapes import TensorShape, names_in
 from opgen.types.registry import Dtype
 from opgen.types.tree import List, Optional, Tensor, Tuple, Type, innermost, required
 
@@ -79,6 +80,7 @@ class TensorField(Field):
     rank: int | None = None
     strided: bool = False
     like: str | None = None
+    shape: TensorShape | None = None
     formerly: str | None = None
     """The dtype variable that stands for its own in the operator's fingerprint."""
 
@@ -125,6 +127,12 @@ class Signature:
     @property
     def has_lists(self) -> bool:
         return any(tensor.is_list for tensor in self.tensors)
+
+    @cached_property
+    def axis_names(self) -> tuple[str, ...]:
+        """Those in the tensors' shapes. For a kernel, they are in the order of every shape."""
+        shapes = sorted((names_in(tensor.shape) for tensor in self.tensors), key=len, reverse=True)
+        return tuple(dict.fromkeys(name for names in shapes for name in names))
 
     @cached_property
     def combinations(self) -> tuple[tuple[Dtype | None, ...], ...]:

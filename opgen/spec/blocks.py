@@ -17,6 +17,8 @@ def misplaced_blocks(op: Operator) -> Iterator[Problem]:
     for tensor in filter(op.may_be_in_blocks, op.tensors):
         if tensor not in elements:
             reason = "only a kernel's per-element tensors can be"
+        elif op.has_axes or tensor.shape is not None:
+            reason = "blocks are flat, so they go neither with 'shape' nor in a kernel with axes"
         elif tensor == leader:
             reason = "the first required tensor gives the others their shape; put another first"
         elif tensor in roles:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from opgen.diagnostics import Problem, Report
+from opgen.model.shapes import REST, TensorShape
 from opgen.model.signature import Access, Bound, Default, Param, Relation, TensorField, Value
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
@@ -53,6 +54,9 @@ class FieldReader:
                 hint = "a kernel takes tensors of any rank and strides, and shapes its own outputs"
                 message = f"'{option}' is for operators without a kernel"
                 report.error(given.nodes[option].span, message, hint)
+            elif option != "strided" and option in given and "shape" in given:
+                message = f"'{option}' cannot go with 'shape'"
+                report.error(given.nodes[option].span, message, "the shape says as much; drop it")
         read_access = partial(keys.read_choice, what="access", choices=list(Access))
         return TensorField(
             name=name,
@@ -65,6 +69,7 @@ class FieldReader:
             rank=given.read("rank", partial(_read_count, most=MAX_RANK, least=0), None),
             strided=given.read("strided", read_bool, False),
             like=given.read("like", keys.read_name, None),
+            shape=given.read("shape", _read_shape, None),
             formerly=given.read("formerly", keys.read_name, None),
         )
 
@@ -93,6 +98,25 @@ def _read_count(node: Node, least: int, most: int) -> int:
     if not least <= count <= most:
         raise Problem(node.span, f"expected a count from {least} to {most}, found {count}")
     return count
+
+
+def _read_shape(node: Node) -> TensorShape:
+    if not isinstance(node, Items):
+        hint = "write it like [..., n]"
+        raise Problem(node.span, f"expected a list, found {keys.describe(node)}", hint)
+    shape = tuple(map(_read_axis, node.items))
+    if shape.count(REST) > 1:
+        raise Problem(node.span, f"a shape has at most one '{REST}'", "give the other axes names")
+    if len(shape) > MAX_RANK:
+        raise Problem(node.span, f"more than {MAX_RANK} axes")
+    return shape
+
+
+def _read_axis(node: Node) -> str | int:
+    text = keys.read_text(node, "a name or a size").text
+    if text.lstrip("+-")[:1].isdigit():
+        return _read_count(node, least=0, most=2**63 - 1)
+    return text if text == REST else keys.read_name(node)
 
 
 def _read_length(param: Param, node: Node) -> int:

@@ -57,6 +57,7 @@ _FIELD = {
 }
 TENSOR = _FIELD | {
     "access": "Whether it is read, updated in place, or only written.",
+    "shape": "Names of axes, literal sizes, and at most one '...' for any number of axes.",
     "rank": "Without a kernel: its number of axes.",
     "strided": "Without a kernel: whether it may have any strides.",
     "like": "Without a kernel: the input whose shape this output has.",

@@ -176,6 +176,9 @@ def _check_tensors(signature: Signature, given: keys.Keys) -> None:
     for tensor in signature.tensors:
         with given.report.catching():
             _check_like(tensor, signature)
+        if tensor.per_entry and tensor.shape is not None:
+            message = f"'{tensor.name}' has one value per entry, so it takes no 'shape'"
+            given.report.error(tensor.span, message, "drop 'each' or 'shape'")
 
 
 def _check_like(tensor: TensorField, signature: Signature) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from opgen.model.library import Implementation
+from opgen.model.shapes import REST
 from opgen.model.signature import Access
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
@@ -59,12 +60,14 @@ def _operator(dialect: Dialect) -> Schema:
     kinds: dict[str, Schema] = {"name": name, "names": {"type": "array", "items": name}}
     own = {key: kinds.get(kind, _FLAG) for key, kind in dialect.own_keys.items()}
 
+    size = {"type": "integer", "minimum": 0}
     field: dict[str, Schema] = {"doc": _TEXT, "default": {}, "strided": _FLAG, **own}
     field |= dict.fromkeys(["each", "like", "formerly"], name)
     field |= dict.fromkeys(["min", "max", "above", "below"], _NUMBER)
     field |= {
         "length": _NUMBER | {"minimum": 1, "maximum": MAX_LENGTH},
         "rank": _NUMBER | {"minimum": 0, "maximum": MAX_RANK},
+        "shape": {"type": "array", "items": {"anyOf": [name, size, {"const": REST}]}},
         "access": {"enum": list(Access)},
     }
     tensor = _mapping(dialect.tensor, field | {"type": _TENSORS}, "type")

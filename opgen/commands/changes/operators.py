@@ -14,6 +14,7 @@ from opgen.kernel.evaluate import holds
 from opgen.model.description import fingerprint, value_text
 from opgen.model.graph import PER_ELEMENT, unit_of
 from opgen.model.library import Library, Operator
+from opgen.model.shapes import REST, shape_text
 from opgen.model.signature import Bound, Field, Param, TensorField
 from opgen.targets.cpp import parameter_order
 from opgen.types.registry import Scalar
@@ -140,6 +141,11 @@ def _tensor(old_op: Operator, old: TensorField, new_op: Operator, new: TensorFie
             if new.rank is None
             else (BREAKING, f"must have rank {new.rank}")
         )
+    if _pattern(old_op, old) != (pattern := _pattern(new_op, new)):
+        if pattern is None:
+            yield COMPATIBLE, "no longer has a shape of its own"
+        else:
+            yield BREAKING, f"must have shape {shape_text(new_op.shape_of(new) or ())}"
     strided = new_op.has_kernel or new.strided  # A kernel takes any strides.
     if strided != (old_op.has_kernel or old.strided):
         yield (COMPATIBLE, "may be strided") if strided else (BREAKING, "must be contiguous")
@@ -151,6 +157,14 @@ def _tensor(old_op: Operator, old: TensorField, new_op: Operator, new: TensorFie
     axes = new_op.axes(new)
     if axes is not None and old_op.has_kernel and old_op.axes(old) != axes:
         yield BREAKING, f"now holds one value per {unit_of(axes)}"
+
+
+def _pattern(op: Operator, tensor: TensorField) -> list[object] | None:
+    """The tensor's shape, whatever its axes are called: each is known by where it first occurs."""
+    places = [(it.name, at, axis) for it in op.tensors for at, axis in enumerate(it.shape or ())]
+    first = {axis: (name, at) for name, at, axis in reversed(places) if axis in op.axis_names}
+    shape = op.shape_of(tensor)
+    return None if shape is None else [it if it == REST else first.get(it, it) for it in shape]
 
 
 def _param(old: Param, new: Param) -> Found:

@@ -19,8 +19,10 @@ from opgen.kernel.order import CHUNK, LANES
 from opgen.model.graph import PER_ELEMENT, PER_ENTRY
 from opgen.model.library import Operator
 from opgen.model.naming import PYTHON_FIELDS
+from opgen.model.shapes import REST, names_in
 from opgen.runtime import blocks
 from opgen.runtime.rounding import Stochastic
+from opgen.runtime.shapes import Sizes, filled
 from opgen.targets.python import function_name, rounding_keyword
 from opgen.types.registry import BLOCK_DTYPES, Dtype, Family
 
@@ -58,24 +60,26 @@ def build(
 ) -> Arguments:
     """Arguments with one entry per shape or size; an operator without lists takes exactly one.
 
+    With named axes, a shape has a size for each, and a lone size is that of the last.
     With `mixed`, the entries take turns at every combination that may share a call with this one.
     A call that may have 8-bit blocks is `stochastic` in any case.
     """
     random = np.random.default_rng(seed)
     combination = combination or op.combinations[0]
     rows = mixable(op, combination) if mixed else [combination]
+    sizes = _axis_sizes(op, shapes)
     arguments: Arguments = {}
     for column, tensor in enumerate(op.tensors):
+        own = [filled(tensor.shape or op.kernel.shape, it) for it in sizes] if sizes else shapes
         if tensor.is_list:
             arguments[tensor.name] = [
                 array(random, shape, rows[entry % len(rows)][column], data)
-                for entry, shape in enumerate(shapes)
+                for entry, shape in enumerate(own[: len(shapes)])
             ]
         elif op.axes(tensor) == PER_ELEMENT:
-            (shape,) = shapes
-            arguments[tensor.name] = array(random, shape, combination[column], data)
+            arguments[tensor.name] = array(random, own[0], combination[column], data)
         else:
-            shape = len(shapes) if op.axes(tensor) == PER_ENTRY else ()
+            shape = len(shapes) if op.axes(tensor) == PER_ENTRY else filled(tensor.shape or (), {})
             arguments[tensor.name] = array(random, shape, combination[column])
     random = np.random.default_rng(seed).spawn(1)[0]  # The same choices for any sizes and data.
     arguments |= parameters.draw(op, len(shapes), random)
@@ -90,6 +94,27 @@ def build(
         step, own_seed = random.integers(2**64, size=2, dtype=np.uint64).tolist()
         arguments[ROUNDING] = Stochastic(step=step, seed=own_seed)
     return arguments
+
+
+def _axis_sizes(op: Operator, shapes: Sequence[Shape]) -> list[Sizes]:
+    """For each entry, and for one at least. Those of a tensor that all entries share are the first's."""
+    if not op.axis_names:
+        return []
+    shared = {name for it in op.tensors if not it.is_list for name in names_in(it.shape)}
+    found: list[Sizes] = []
+    for shape in shapes or [1]:
+        sizes = (2, 3, shape)[-len(op.axis_names) :] if isinstance(shape, int) else shape
+        own = {
+            name: _as_axes(size) if name == REST else (size,)
+            for name, size in zip(op.axis_names, sizes, strict=True)
+        }
+        found.append(own | {name: first[name] for first in found[:1] for name in shared})
+    return found
+
+
+def _as_axes(size: int) -> tuple[int, ...]:
+    """No axis, one or two, for `...` to stand for."""
+    return () if size == 1 else (size,) if size % 2 else (2, size // 2)
 
 
 def calls(

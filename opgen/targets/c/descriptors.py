@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 from opgen.model.description import fingerprint, signature_text, value_text
 from opgen.model.graph import Op, unit_of
 from opgen.model.library import Library, Operator
+from opgen.model.shapes import TensorShape, shape_text
 from opgen.model.signature import Param, TensorField
 from opgen.spec.implementations import c_function
 from opgen.targets.c import names, requirements
@@ -85,7 +86,16 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
     def tensor(field: TensorField) -> Iterator[str]:
         axes = op.axes(field)
         yield f".access = OG_{field.access.name}"
-        yield ".extent = OG_" + ("ANY_SHAPE" if axes is None else f"PER_{unit_of(axes).upper()}")
+        if op.has_axes and (along := op.kernel.along(field)):
+            yield f".extent = OG_ALONG_AXES, .along = {axis_bits(op, along)}"
+            if len(along) == len(op.axis_names) and field.is_list == op.has_lists:
+                yield ".is_full = true"
+        else:
+            yield ".extent = OG_" + (
+                "ANY_SHAPE" if axes is None else f"PER_{unit_of(axes).upper()}"
+            )
+        if (shape := op.shape_of(field)) is not None:
+            yield f".shape = {_shape(op, shape)}"
         if field.strided:
             yield ".strided = true"
         if field.rank is not None:
@@ -115,6 +125,11 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
     if op.tensors:
         initializers.append(f".combination_count = {len(op.accepted_combinations)}")
         initializers.append(f".combinations = og_dtypes_of_{op.name}")
+    if any(field.shape is not None for field in op.tensors):
+        initializers.append(".has_shapes = true")
+    if op.axis_names:
+        quoted = ", ".join(map(names.string, op.axis_names))
+        initializers.append(f".axis_names = (const char *const[]){{{quoted}}}")
     if op.requirements:
         initializers.append(f".requirement_count = {len(op.requirements)}")
         initializers.append(f".requirements = og_requirements_of_{op.name}")
@@ -143,6 +158,18 @@ def descriptor(library: Library, op: Operator) -> Descriptor:
     )
 
 
+def axis_bits(op: Operator, along: Container[str]) -> str:
+    return hex(sum(1 << at for at, name in enumerate(op.axis_names) if name in along))
+
+
+def _shape(op: Operator, shape: TensorShape) -> str:
+    items = [
+        f"OG_AXIS({op.axis_names.index(it)})" if isinstance(it, str) else str(it) for it in shape
+    ]
+    array = f"(const int64_t[]){{{', '.join(items)}}}" if items else "NULL"
+    return f'&(const og_shape){{"{shape_text(shape)}", {len(shape)}, {array}}}'
+
+
 def variant(library: Library, op: Operator) -> Descriptor:
     """That of `op.in_class`, which shares the operator's tables and has no entry point."""
     base = descriptor(library, op)
@@ -152,7 +179,7 @@ def variant(library: Library, op: Operator) -> Descriptor:
 
 
 def _kernel_initializer(op: Operator) -> str:
-    reads_numel = any(node.op is Op.NUMEL for node in op.kernel.nodes)
+    reads_numel = any(node.op in (Op.NUMEL, Op.SIZE) for node in op.kernel.nodes)
     return f".kernel = &OG_PRIVATE(kernel_of_{op.name})" + ", .reads_numel = true" * reads_numel
 
 

@@ -66,6 +66,8 @@ class Step:
 
 @once
 def source(op: Operator) -> str:
+    if op.has_axes:
+        raise NotImplementedError(f"{op.name}: no C back end for axes yet")
     constants = scheduled(op)
     plan = constants.schedule
     results = {constants.slots[index]: store for index, store in plan.result_slots.items()}

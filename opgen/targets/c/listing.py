@@ -72,6 +72,8 @@ class KernelListing(CListing):
                 return operands[0]
             case Op.BROADCAST:
                 return Code(f"(float){operands[0].at_least(Binding.ATOM)}", Binding.PREFIX)
+            case Op.SIZE:
+                return Code(f"og_size_of({self.use('entry')}, {self.constants.axes[node.axis]})")
             case Op.NUMEL:
                 return Code(f"og_numel({self.use('entry')})")
         field = f"{self.use('entry')}, {self.constants.field(node.field)}"

@@ -17,6 +17,7 @@ from typing import Self
 from opgen.kernel.primitives import PRIMITIVES, Binding, Primitive
 from opgen.model.graph import Kind, Node, Op, needed_for
 from opgen.model.naming import Locals, Reserved
+from opgen.model.shapes import REST
 
 _LONG_CODE = 56
 _LONG_NAME = 32
@@ -173,6 +174,8 @@ def _described(node: Node, names: Mapping[Node, str], depth: int) -> str | None:
         return _described(node.args[0], names, depth)
     if node.op is Op.CONSTANT:
         return _NUMBERS.get(node.value)
+    if node.op is Op.SIZE:
+        return "rest" if node.axis == REST else node.axis
     if node.op is Op.PARAM and node.field:
         return f"{node.field.each}_{node.value}"
     parts = [_described(arg, names, depth - 1) if depth else None for arg in node.args]

@@ -9,11 +9,12 @@ from opgen.kernel.schedule import Schedule, schedule
 from opgen.model.graph import Node
 from opgen.model.library import Operator
 from opgen.model.naming import Locals, Reserved
+from opgen.model.shapes import REST
 from opgen.model.signature import Field
 from opgen.targets.common.base import once
 from opgen.targets.common.listing import label
 
-CONSTANTS = r"(?:TENSOR|PARAM|SLOT)_\w*[^_]"
+CONSTANTS = r"(?:TENSOR|PARAM|SLOT|AXIS|ARRAY)_\w*[^_]"
 """The form of the constants' names."""
 
 
@@ -24,6 +25,7 @@ class Scheduled:
     params: Mapping[str, str]
     """Both by the field's name, in the spec's order."""
     slots: list[str]
+    axes: Mapping[str, str]
 
     def field(self, field: Field | None) -> str:
         assert field is not None
@@ -42,11 +44,13 @@ def scheduled(op: Operator) -> Scheduled:
     slots = [label(node, op.kernel.names) for node in (*plan.slots, *plan.kept)]
     slots += [f"{store.tensor.each}_result" for store in plan.results]
     tensors, params = ([field.name for field in fields] for fields in (op.tensors, op.params))
+    axes = ["rest" if name == REST else name for name in op.axis_names]
     return Scheduled(
         plan,
         dict(zip(tensors, _constants("TENSOR", tensors), strict=True)),
         dict(zip(params, _constants("PARAM", params), strict=True)),
         _constants("SLOT", slots),
+        dict(zip(op.axis_names, _constants("AXIS", axes), strict=True)),
     )
 
 

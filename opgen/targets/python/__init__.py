@@ -132,6 +132,7 @@ def _descriptors(library: Library) -> str:
         {
             "name": op.name,
             "has_kernel": op.has_kernel,
+            "has_axes": op.has_axes,
             "tensors": [_tensor_descriptor(op, tensor) for tensor in op.tensors],
             "params": [_param_descriptor(param) for param in op.params],
             "launcher": _launcher(library, op),
@@ -164,6 +165,8 @@ def _tensor_descriptor(op: Operator, tensor: TensorField) -> str:
     arguments += [literal("any" if axes is None else unit_of(axes))]
     arguments += ["is_list=True"] * tensor.is_list + ["optional=True"] * tensor.optional
     arguments += [f"model={op.tensors.index(model)}"] if model else []
+    if (shape := op.shape_of(tensor)) is not None:
+        arguments.append(f"shape=[{', '.join(map(literal, shape))}]")
     return f"TensorField({', '.join(arguments)})"
 
 

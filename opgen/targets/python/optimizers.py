@@ -215,10 +215,14 @@ def _reach(optimizer: Optimizer, operators: list[Operator]) -> list[str]:
     """The rule's arguments that say what a step may need beyond one shard of one weight."""
     kernels = [op.kernel for op in operators if op.has_kernel]
     used = {node.op for kernel in kernels for node in kernel.nodes}
-    arguments = ["sees_sizes=True"] * (len(kernels) < len(operators) or Op.NUMEL in used)
+    arguments = ["sees_sizes=True"] * (
+        len(kernels) < len(operators) or bool(used & {Op.NUMEL, Op.SIZE})
+    )
     if used & {Op.TOTAL, *REDUCTIONS}:
         conditions = [it.needed for k in kernels for it in schedule(k).steps if it.needed]
-        inputs = [node for node in needed_for(conditions) if node.field or node.op is Op.NUMEL]
+        inputs = [
+            node for node in needed_for(conditions) if node.field or node.op in (Op.NUMEL, Op.SIZE)
+        ]
         by_name = {option.name: option_key(option) for option in optimizer.options}
         # Whether a tensor is present follows from the switches, which the runtime adds.
         inputs = [it for it in inputs if it.op is not Op.PRESENT or isinstance(it.field, Param)]
