@@ -4,9 +4,12 @@ Each side gets a fresh process: in a used one, a temporary could hide in memory 
 already holds.
 """
 
+import multiprocessing
 import re
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,17 +31,25 @@ CLASSES: dict[str, dict[str, Any]] = {name: {} for name in optimops.torch.__all_
 
 
 def peak_growth(side: str, threads: int) -> int:
-    """Bytes, for AdamW, SGD and the norms on ResNet-50's shapes. `side` is optimops or torch.
-
-    It may also name one of the classes, for its first three steps, less the bytes of its state.
-    """
+    """Bytes, for AdamW, SGD and the norms on ResNet-50's shapes. `side` is optimops or torch."""
     command = [sys.executable, "-m", __name__, side, str(threads)]
     return int(subprocess.check_output(command))
 
 
+def growth_of_classes() -> list[int]:
+    """The same for each class's first three steps, less the bytes of its state.
+
+    Importing torch takes longer than that, so the processes are forks of one, and have one thread.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        return list(pool.map(partial(_measure, threads=1), CLASSES))
+
+
 def _call_all(side: str, lists: list[Tensors]) -> Tensors:
     """Returns any state that was made."""
-    weights, grads, exp_avgs, exp_avg_sqs = lists
+    weights, grads, *moments = lists
     if side in CLASSES:
         for weight, grad in zip(weights, grads, strict=True):
             weight.grad = grad
@@ -48,7 +59,7 @@ def _call_all(side: str, lists: list[Tensors]) -> Tensors:
         values = [value for state in optimizer.state.values() for value in state.values()]
         return list(filter(torch.is_tensor, values))
     if side == "optimops":
-        optimops.adamw(weights, grads, exp_avgs, exp_avg_sqs, **ADAMW_PARAMS)
+        optimops.adamw(weights, grads, moments[0], moments[1], **ADAMW_PARAMS)
         optimops.multi_sgd_update(weights, grads, **SGD_PARAMS)
         optimops.multi_sum_sq(weights)
     else:
@@ -66,7 +77,7 @@ def _peak() -> int:
 def _measure(side: str, threads: int) -> int:
     torch.set_num_threads(threads)
     optimops.set_num_threads(threads)
-    lists = workloads.tensor_lists(resnet50(), 4)
+    lists = workloads.tensor_lists(resnet50(), 2 if side in CLASSES else 4)
     # Loading code and starting threads is not the calls' memory. These tensors are enough work
     # for that, and each too small to leave the allocator room for a large temporary.
     warm_up = workloads.tensor_lists([(1 << 14,)] * 64, 4)

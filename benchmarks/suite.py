@@ -166,7 +166,7 @@ def optimizer_memory(work: str, run: Run) -> Iterator[Row]:
     if not memory.PEAK_RESET.exists():
         print("  left out: it needs Linux", file=sys.stderr)
         return
-    ours = max(memory.peak_growth(name, run.threads) for name in memory.CLASSES) / MIB
+    ours = max(memory.growth_of_classes()) / MIB
     yield Row(work, f"{ours:.2f} MiB", "", "", ratio="", target="under 2 MiB", met=ours < 2)
 
 
