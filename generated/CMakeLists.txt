@@ -32,6 +32,7 @@ set(sources
   src/runtime/overlap.c
   src/runtime/params.c
   src/runtime/plan.c
+  src/runtime/shapes.c
   src/runtime/stochastic.c
   src/runtime/sweep.c
   src/runtime/tensors.c

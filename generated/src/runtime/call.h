@@ -91,7 +91,8 @@ static inline int32_t og_leading_field(const og_op *op) {
   int32_t field = 0;
   for (; field < op->tensor_count; ++field) {
     const og_tensor_field *it = &op->tensors[field];
-    if (it->extent == OG_PER_ELEMENT && it->type->kind != OG_KIND_OPTIONAL) break;
+    const bool is_full = it->extent == OG_PER_ELEMENT || it->is_full;
+    if (is_full && it->type->kind != OG_KIND_OPTIONAL) break;
   }
   return field;
 }

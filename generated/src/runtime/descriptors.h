@@ -105,8 +105,19 @@ typedef struct {
 
 typedef enum { OG_IN, OG_INOUT, OG_OUT } og_access;
 
-/* What a tensor holds one value for. OG_ANY_SHAPE is for hand-written operators. */
-typedef enum { OG_PER_ELEMENT, OG_PER_ENTRY, OG_PER_CALL, OG_ANY_SHAPE } og_extent;
+/* What a tensor holds one value for. OG_ANY_SHAPE is for hand-written operators, and OG_ALONG_AXES
+ * for the elements of a kernel that broadcasts or reduces along named axes. */
+typedef enum { OG_PER_ELEMENT, OG_PER_ENTRY, OG_PER_CALL, OG_ANY_SHAPE, OG_ALONG_AXES } og_extent;
+
+/* Turns an axis's place in `axis_names` into an item of a shape, and back. Other items are sizes.
+ */
+#define OG_AXIS(axis) (-1 - (axis))
+
+typedef struct {
+  const char *text;
+  int32_t length;
+  const int64_t *items;
+} og_shape;
 
 typedef struct og_tensor_field {
   const char *name;
@@ -118,6 +129,9 @@ typedef struct og_tensor_field {
   int32_t rank;
   const struct og_tensor_field *like;
   const og_param_field *given_if; /* The tensor is given exactly when this is not zero. */
+  const og_shape *shape;
+  uint32_t along; /* With OG_ALONG_AXES, a bit for each axis that it has. */
+  bool is_full;   /* With OG_ALONG_AXES, whether it has them all, in every entry. */
 } og_tensor_field;
 
 typedef struct og_kernel og_kernel;
@@ -135,6 +149,8 @@ typedef struct {
   bool reads_numel; /* Whether the kernel's scalars may depend on an entry's size. */
   int32_t (*function)(const void *args); /* The hand-written one, if there is one. */
   size_t args_size;                      /* Of what that takes. */
+  const char *const *axis_names;
+  bool has_shapes;
 } og_op;
 
 #endif

@@ -32,6 +32,10 @@ static inline double og_numel(const og_entry *entry) {
   return (double)(whole ? whole[entry->index] : og_row(entry->plan, entry->index)[OG_SIZE]);
 }
 
+static inline double og_size_of(const og_entry *entry, int32_t axis) {
+  return (double)og_axis_size(entry->plan, entry->index, axis);
+}
+
 static inline bool og_has_tensor(const og_entry *entry, int32_t tensor) {
   return !og_is_absent(entry->plan, tensor);
 }

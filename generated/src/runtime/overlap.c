@@ -15,7 +15,8 @@ static uint32_t outputs_like(const og_plan *plan, int32_t field) {
   uint32_t outputs = 0;
   for (int32_t other = 0; other < op->tensor_count; ++other) {
     if (op->tensors[other].access == OG_OUT && !og_is_absent(plan, other) &&
-        op->tensors[other].extent == op->tensors[field].extent) {
+        op->tensors[other].extent == op->tensors[field].extent &&
+        op->tensors[other].along == op->tensors[field].along) {
       outputs |= 1u << other;
     }
   }

@@ -136,7 +136,8 @@ og_status og_plan_tensors(og_plan *plan, const og_op *op, const void *args) {
  */
 static bool looks_like_previous(const og_plan *plan, int64_t entry) {
   const int64_t *row = og_row(plan, entry), *previous = og_row(plan, entry - 1);
-  const bool has_same_numel = row[OG_SIZE] == previous[OG_SIZE] && !plan->whole_sizes;
+  const bool has_same_numel =
+      row[OG_SIZE] == previous[OG_SIZE] && !plan->whole_sizes && !plan->op->has_shapes;
   return row[OG_COMBINATION] == previous[OG_COMBINATION] &&
          (has_same_numel || !plan->op->reads_numel);
 }

@@ -16,5 +16,6 @@
 #include "machine.h"
 #include "overlap.h"
 #include "plan.h"
+#include "shapes.h"
 
 #endif

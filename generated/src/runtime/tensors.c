@@ -3,6 +3,7 @@
 
 #include "dtypes.h"
 #include "layout.h"
+#include "shapes.h"
 
 /* Each fails with a message whose first @ is the tensor at `field` and `entry`. */
 #define THIS og_tensor_name(plan, field, entry)
@@ -22,7 +23,7 @@ static og_status check_same_length(const og_plan *plan, int32_t field, int32_t m
 
 static og_status count_entries(og_plan *plan) {
   const og_op *op = plan->op;
-  int32_t first = -1;
+  int32_t first = -1, first_shaped = -1;
   plan->entries = 1;
   for (int32_t field = 0; field < op->tensor_count; ++field) {
     const og_tensors list = og_tensors_of(plan, field);
@@ -38,6 +39,9 @@ static og_status count_entries(og_plan *plan) {
     } else if (op->kernel) {
       OG_TRY(check_same_length(plan, field, first));
     }
+    if (!op->tensors[field].shape) continue;
+    if (first_shaped < 0) first_shaped = field;
+    OG_TRY(check_same_length(plan, field, first_shaped));
   }
   return OG_OK;
 }
@@ -199,6 +203,7 @@ static og_status check_shapes(og_plan *plan, int32_t field, int32_t leader) {
 og_status og_check_tensors(og_plan *plan) {
   OG_TRY(count_entries(plan));
   OG_TRY(check_each_alone(plan));
+  if (plan->op->has_shapes) OG_TRY(og_check_named_shapes(plan));
   const int32_t leader = og_leading_field(plan->op);
   for (int32_t field = 0; field < plan->op->tensor_count; ++field) {
     OG_TRY(check_shapes(plan, field, leader));

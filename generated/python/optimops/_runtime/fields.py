@@ -8,6 +8,7 @@ from keyword import iskeyword
 from typing import Literal, NamedTuple
 
 from .frameworks import framework_of
+from .shapes import Shape
 from .values import Converter
 from .views import Framework
 
@@ -34,6 +35,7 @@ class TensorField(Field):
     optional: bool = False
     model: int | None = None
     """The field after which it is allocated, unless it is passed."""
+    shape: Shape | None = None
 
 
 class Argument(NamedTuple):

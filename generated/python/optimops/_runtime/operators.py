@@ -34,6 +34,8 @@ class Operator:
     has_kernel: bool = True
     launcher: str | None = None
     """The module and name of a hand-written function for CUDA."""
+    has_axes: bool = False
+    """Whether its kernel broadcasts or reduces along named axes."""
 
     def __post_init__(self) -> None:
         extension()  # A native library that is missing or stale is refused on import.

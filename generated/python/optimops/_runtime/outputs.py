@@ -4,8 +4,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +16,7 @@ from .extension import Plan
 from .fields import TensorField
 from .for_numpy import numpy_dtype
 from .frameworks import framework_of
+from .shapes import filled, sizes_in
 from .tables import DTYPES
 
 if TYPE_CHECKING:
@@ -30,16 +32,41 @@ def allocate(op: Operator, column: int, plan: Plan) -> object:
         return None  # The caller had to pass it.
     models = plan.objects(field.model) or []
     dtypes = _dtypes(op, column, field.model, plan.dtypes())
+    if is_allocated_by_shape(op, field):
+        shapes = _shapes(op, field, plan)
+        if field.is_list:
+            rows = zip(models, shapes, dtypes, strict=False)
+            return [framework_of(it).empty(it, shape, dtype) for it, shape, dtype in rows]
+        if models:
+            return framework_of(models[0]).empty(models[0], next(shapes), dtypes[0])
     if field.is_list:
         return [_like(model, field, dtype) for model, dtype in zip(models, dtypes, strict=False)]
     if models and field.extent in ("element", "any"):
         return _like(models[0], field, dtypes[0])
 
-    shape = (len(models),) if field.extent == "entry" else ()
+    shape = (len(models),) if field.extent == "entry" else filled(field.shape or (), {})
     others = (tensor for index in range(len(op.tensors)) for tensor in plan.objects(index) or ())
     if (model := models[0] if models else next(others, None)) is None:
         return np.empty(shape, numpy_dtype(dtypes[0]))
     return framework_of(model).empty(model, shape, dtypes[0])
+
+
+def is_allocated_by_shape(op: Operator, field: TensorField) -> bool:
+    """Such an output is C-contiguous. In a kernel without axes, elements follow their model."""
+    return field.shape is not None and (op.has_axes or field.extent != "element")
+
+
+def _shapes(op: Operator, field: TensorField, plan: Plan) -> Iterator[tuple[int, ...]]:
+    """That of each entry's output. If the inputs' shapes are wrong, the checks in C will say so."""
+    inputs = [
+        (it, plan.objects(column) or [])
+        for column, it in enumerate(op.tensors)
+        if it.shape is not None and it.access != "out"
+    ]
+    for entry in count():
+        given = [(it, all_[entry : entry + 1] if it.is_list else all_) for it, all_ in inputs]
+        shapes = [(it.shape, framework_of(t).describe(t).shape) for it, own in given for t in own]
+        yield filled(field.shape or (), sizes_in(shapes))
 
 
 def twin_of(op: Operator, column: int) -> int | None:
@@ -47,6 +74,8 @@ def twin_of(op: Operator, column: int) -> int | None:
     field = op.tensors[column]
     model = field.model
     if model is None or field.extent != "element" or field.is_list or op.tensors[model].is_list:
+        return None
+    if op.has_axes:
         return None
     return model if all(row[column] == row[model] for row in op.combinations) else None
 
@@ -84,9 +113,9 @@ def _dtype_choices(
     op: Operator, column: int, model: int, given: Sequence[Sequence[str]]
 ) -> list[tuple[str, ...]]:
     """For each entry, the dtypes that the column may have, the spec's first choice first."""
-    count = max(1, len(given[model]))
+    length = max(1, len(given[model]))
     columns = [
-        [*(dtypes if field.is_list else [*dtypes] * count), *[None] * count][:count]
+        [*(dtypes if field.is_list else [*dtypes] * length), *[None] * length][:length]
         for field, dtypes in zip(op.tensors, given, strict=True)
     ]
     entries = list(zip(*columns, strict=True))

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "1875e4d807620932",
+    "(runtime)": "0ee72fe33e7ce33a",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "d6e4dddd76a4fd18",
     "adagrad": "a94360dbb01fe7de",
