@@ -45,6 +45,8 @@ set(sources
   src/kernels/adamw.c
   src/kernels/adamw_schedule_free.c
   src/kernels/asgd.c
+  src/kernels/decode_block8.c
+  src/kernels/encode_block8.c
   src/kernels/lamb.c
   src/kernels/lars.c
   src/kernels/lion.c

@@ -6,16 +6,17 @@ doc: |
   unless it is decoupled, which gives AdamW. The state has the weights' dtype, or is float32 under
   16-bit weights. Avoid float16 state: small second moments underflow in it, and the step explodes.
 dtypes:
-  - {T: [float32, float16, bfloat16], S: float32, M: float32}
-  - {T: float64, S: float64, M: float64}
-  - {T: float16, S: float16, M: float32}
-  - {T: bfloat16, S: bfloat16, M: float32}
+  - {T: [float32, float16, bfloat16], S: float32, V: float32, M: float32}
+  - {T: float64, S: float64, V: float64, M: float64}
+  - {T: float16, S: float16, V: float16, M: float32}
+  - {T: bfloat16, S: bfloat16, V: bfloat16, M: float32}
+  - {T: [float32, float16, bfloat16], S: block8, V: ublock8, M: float32}
 tensors:
   weights:         {type: list<tensor<T>>, access: inout, each: w, doc: Updated in place.}
   grads:           {type: list<tensor<T>>, each: g, doc: One gradient per weight.}
   exp_avgs:        {type: list<tensor<S>>, access: inout, each: exp_avg, doc: First moments. Start them at zero.}
-  exp_avg_sqs:     {type: list<tensor<S>>, access: inout, each: exp_avg_sq, doc: Second moments. Start them at zero.}
-  max_exp_avg_sqs: {type: optional<list<tensor<S>>>, access: inout, each: max_exp_avg_sq, doc: For amsgrad. Start them at zero.}
+  exp_avg_sqs:     {type: list<tensor<V>>, access: inout, each: exp_avg_sq, doc: Second moments. Start them at zero.}
+  max_exp_avg_sqs: {type: optional<list<tensor<V>>>, access: inout, each: max_exp_avg_sq, doc: For amsgrad. Start them at zero.}
   masters:         {type: optional<list<tensor<M>>>, access: inout, each: master, doc: For master_weights. Start them as the weights.}
 params:
   steps:                  {type: tuple<int64>, each: step, min: 1, doc: The number of this step for each weight.}

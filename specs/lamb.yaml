@@ -6,14 +6,15 @@ doc: |
   correction. Neither the gradients nor the weights' norms are clipped. The trust ratio is 1 for a
   weight whose own norm or whose update's is zero.
 dtypes:
-  - {T: [float32, float16, bfloat16], S: float32}
-  - {T: float64, S: float64}
-  - {T: bfloat16, S: bfloat16}
+  - {T: [float32, float16, bfloat16], S: float32, V: float32}
+  - {T: float64, S: float64, V: float64}
+  - {T: bfloat16, S: bfloat16, V: bfloat16}
+  - {T: [float32, float16, bfloat16], S: block8, V: ublock8}
 tensors:
   weights:     {type: list<tensor<T>>, access: inout, each: w, doc: Updated in place.}
   grads:       {type: list<tensor<T>>, each: g, doc: One gradient per weight.}
   exp_avgs:    {type: list<tensor<S>>, access: inout, each: exp_avg, doc: First moments. Start them at zero.}
-  exp_avg_sqs: {type: list<tensor<S>>, access: inout, each: exp_avg_sq, doc: Second moments. Start them at zero.}
+  exp_avg_sqs: {type: list<tensor<V>>, formerly: S, access: inout, each: exp_avg_sq, doc: Second moments. Start them at zero.}
 params:
   steps:     {type: tuple<int64>, each: step, min: 1, doc: The number of this step for each weight.}
   lrs:       {type: tuple<double>, each: lr, default: 1e-3, min: 0, doc: The learning rate.}

@@ -8,6 +8,7 @@ dtypes:
   - {T: [float32, float16, bfloat16], S: float32}
   - {T: float64, S: float64}
   - {T: bfloat16, S: bfloat16}
+  - {T: [float32, float16, bfloat16], S: block8}
 tensors:
   weights:  {type: list<tensor<T>>, access: inout, each: w, doc: Updated in place.}
   grads:    {type: list<tensor<T>>, each: g, doc: One gradient per weight.}

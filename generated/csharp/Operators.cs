@@ -190,10 +190,11 @@ public static class Operators
     /// </para>
     /// <para>
     /// Dtypes:<br/>
-    /// - T = float32|float16|bfloat16, S = float32, M = float32<br/>
-    /// - T = float64, S = float64, M = float64<br/>
-    /// - T = float16, S = float16, M = float32<br/>
-    /// - T = bfloat16, S = bfloat16, M = float32
+    /// - T = float32|float16|bfloat16, S = float32, V = float32, M = float32<br/>
+    /// - T = float64, S = float64, V = float64, M = float64<br/>
+    /// - T = float16, S = float16, V = float16, M = float32<br/>
+    /// - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br/>
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -202,7 +203,7 @@ public static class Operators
     /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
     /// </param>
     /// <param name="expAvgSqs">
-    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
     /// </param>
     /// <param name="steps">
     /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
@@ -236,7 +237,7 @@ public static class Operators
     /// (optional&lt;double&gt;, at least 0.0, default none)
     /// </param>
     /// <param name="maxExpAvgSqs">
-    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;V&gt;&gt;&gt;, inout)
     /// </param>
     /// <param name="masters">
     /// For master_weights. Start them as the weights. (optional&lt;list&lt;tensor&lt;M&gt;&gt;&gt;,
@@ -264,7 +265,7 @@ public static class Operators
         using var call = new Call("adam");
         var args = new AdamNativeArgs
         {
-            Fingerprint = 0xB2008232B98C18EB,
+            Fingerprint = 0xB54B21BB35D9C94A,
             weights = call.Field("weights").Sequence(weights, call.Written),
             grads = call.Field("grads").Sequence(grads, call.Read),
             expAvgs = call.Field("exp_avgs").Sequence(expAvgs, call.Written),
@@ -407,10 +408,11 @@ public static class Operators
     /// </para>
     /// <para>
     /// Dtypes:<br/>
-    /// - T = float32|float16|bfloat16, S = float32, M = float32<br/>
-    /// - T = float64, S = float64, M = float64<br/>
-    /// - T = float16, S = float16, M = float32<br/>
-    /// - T = bfloat16, S = bfloat16, M = float32
+    /// - T = float32|float16|bfloat16, S = float32, V = float32, M = float32<br/>
+    /// - T = float64, S = float64, V = float64, M = float64<br/>
+    /// - T = float16, S = float16, V = float16, M = float32<br/>
+    /// - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br/>
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -419,7 +421,7 @@ public static class Operators
     /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
     /// </param>
     /// <param name="expAvgSqs">
-    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
     /// </param>
     /// <param name="steps">
     /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
@@ -450,7 +452,7 @@ public static class Operators
     /// (optional&lt;double&gt;, at least 0.0, default none)
     /// </param>
     /// <param name="maxExpAvgSqs">
-    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;V&gt;&gt;&gt;, inout)
     /// </param>
     /// <param name="masters">
     /// For master_weights. Start them as the weights. (optional&lt;list&lt;tensor&lt;M&gt;&gt;&gt;,
@@ -744,6 +746,78 @@ public static class Operators
         [FieldOffset(224)] public NativeBool maximize;
     }
 
+    /// <summary>Gives the values of 8-bit blocks, such as an optimizer's state.</summary>
+    /// <remarks>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, B = block8|ublock8
+    /// </para>
+    /// </remarks>
+    /// <param name="values">
+    /// In the shape and layout of those that were coded. (tensor&lt;T&gt;, out)
+    /// </param>
+    /// <param name="blocks">int8 for block8, and uint8 for ublock8. (tensor&lt;B&gt;, in)</param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void DecodeBlock8(
+        Tensor values,
+        Tensor blocks)
+    {
+        using var call = new Call("decode_block8");
+        var args = new DecodeBlock8NativeArgs
+        {
+            Fingerprint = 0x5FEB38AF2FE6E818,
+            values = call.Field("values").Written(values),
+            blocks = call.Field("blocks").Read(blocks),
+        };
+        call.Run("optimops_decode_block8", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
+    private struct DecodeBlock8NativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeTensor values;
+        [FieldOffset(56)] public NativeTensor blocks;
+    }
+
+    /// <summary>Codes values as 8-bit blocks. The call must ask for stochastic rounding.</summary>
+    /// <remarks>
+    /// <para>
+    /// The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for
+    /// block8, and uint8 for ublock8, in which a negative value becomes NaN.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, B = block8|ublock8
+    /// </para>
+    /// </remarks>
+    /// <param name="values">
+    /// Taken in the order in which they lie in memory. (tensor&lt;T&gt;, in)
+    /// </param>
+    /// <param name="blocks">block8 unless it is passed. (tensor&lt;B&gt;, out)</param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void EncodeBlock8(
+        Tensor values,
+        Tensor blocks)
+    {
+        using var call = new Call("encode_block8");
+        var args = new EncodeBlock8NativeArgs
+        {
+            Fingerprint = 0x0EA75993F0719759,
+            values = call.Field("values").Read(values),
+            blocks = call.Field("blocks").Written(blocks),
+        };
+        call.Run("optimops_encode_block8", args);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
+    private struct EncodeBlock8NativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeTensor values;
+        [FieldOffset(56)] public NativeTensor blocks;
+    }
+
     /// <summary>One step of LAMB on several weights at once.</summary>
     /// <remarks>
     /// <para>
@@ -753,9 +827,10 @@ public static class Operators
     /// </para>
     /// <para>
     /// Dtypes:<br/>
-    /// - T = float32|float16|bfloat16, S = float32<br/>
-    /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = float32|float16|bfloat16, S = float32, V = float32<br/>
+    /// - T = float64, S = float64, V = float64<br/>
+    /// - T = bfloat16, S = bfloat16, V = bfloat16<br/>
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -764,7 +839,7 @@ public static class Operators
     /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
     /// </param>
     /// <param name="expAvgSqs">
-    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
     /// </param>
     /// <param name="steps">
     /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
@@ -842,7 +917,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - T = float32|float16|bfloat16, S = block8
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -925,7 +1001,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - T = float32|float16|bfloat16, S = block8
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1958,7 +2035,8 @@ public static class Operators
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
     /// - T = bfloat16, S = bfloat16<br/>
-    /// - T = float16, S = float16
+    /// - T = float16, S = float16<br/>
+    /// - T = float32|float16|bfloat16, S = block8
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>

@@ -311,9 +311,9 @@ typedef struct optimops_adam_args {
   optimops_tensor_list grads;
   /** First moments. Start them at zero. (`list<tensor<S>>`, inout) */
   optimops_tensor_list exp_avgs;
-  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  /** Second moments. Start them at zero. (`list<tensor<V>>`, inout) */
   optimops_tensor_list exp_avg_sqs;
-  /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`, inout) */
+  /** For amsgrad. Start them at zero. (`optional<list<tensor<V>>>`, inout) */
   optimops_optional_tensor_list max_exp_avg_sqs;
   /** For master_weights. Start them as the weights. (`optional<list<tensor<M>>>`, inout) */
   optimops_optional_tensor_list masters;
@@ -355,7 +355,7 @@ OPTIMOPS_UNUSED static const double optimops_adam_betas_default[] = {0.9, 0.999}
 
 /** The defaults. Always start from these. */
 #define OPTIMOPS_ADAM_ARGS_INIT { \
-  UINT64_C(0xb2008232b98c18eb), \
+  UINT64_C(0xb54b21bb35d9c94a), \
   /* weights */ {NULL, 0}, \
   /* grads */ {NULL, 0}, \
   /* exp_avgs */ {NULL, 0}, \
@@ -383,10 +383,11 @@ OPTIMOPS_UNUSED static const double optimops_adam_betas_default[] = {0.9, 0.999}
  * step explodes.
  *
  * Dtypes:
- * - T = float32|float16|bfloat16, S = float32, M = float32
- * - T = float64, S = float64, M = float64
- * - T = float16, S = float16, M = float32
- * - T = bfloat16, S = bfloat16, M = float32
+ * - T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+ * - T = float64, S = float64, V = float64, M = float64
+ * - T = float16, S = float16, V = float16, M = float32
+ * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+ * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -473,9 +474,9 @@ typedef struct optimops_adamw_args {
   optimops_tensor_list grads;
   /** First moments. Start them at zero. (`list<tensor<S>>`, inout) */
   optimops_tensor_list exp_avgs;
-  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  /** Second moments. Start them at zero. (`list<tensor<V>>`, inout) */
   optimops_tensor_list exp_avg_sqs;
-  /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`, inout) */
+  /** For amsgrad. Start them at zero. (`optional<list<tensor<V>>>`, inout) */
   optimops_optional_tensor_list max_exp_avg_sqs;
   /** For master_weights. Start them as the weights. (`optional<list<tensor<M>>>`, inout) */
   optimops_optional_tensor_list masters;
@@ -541,10 +542,11 @@ OPTIMOPS_UNUSED static const double optimops_adamw_betas_default[] = {0.9, 0.999
  * float16 state: small second moments underflow in it, and the step explodes.
  *
  * Dtypes:
- * - T = float32|float16|bfloat16, S = float32, M = float32
- * - T = float64, S = float64, M = float64
- * - T = float16, S = float16, M = float32
- * - T = bfloat16, S = bfloat16, M = float32
+ * - T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+ * - T = float64, S = float64, V = float64, M = float64
+ * - T = float16, S = float16, V = float16, M = float32
+ * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+ * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -718,6 +720,67 @@ OPTIMOPS_UNUSED static const double optimops_asgd_wds_default[] = {0.0};
 OPTIMOPS_API int32_t optimops_asgd(
     const optimops_asgd_args *args);
 
+/* ---- decode_block8 ---- */
+
+typedef struct optimops_decode_block8_args {
+  /** Set by OPTIMOPS_DECODE_BLOCK8_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** In the shape and layout of those that were coded. (`tensor<T>`, out) */
+  optimops_tensor values;
+  /** int8 for block8, and uint8 for ublock8. (`tensor<B>`, in) */
+  optimops_tensor blocks;
+} optimops_decode_block8_args;
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_DECODE_BLOCK8_ARGS_INIT { \
+  UINT64_C(0x5feb38af2fe6e818), \
+  /* values */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* blocks */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+}
+
+/**
+ * Gives the values of 8-bit blocks, such as an optimizer's state.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, B = block8|ublock8
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_decode_block8(
+    const optimops_decode_block8_args *args);
+
+/* ---- encode_block8 ---- */
+
+typedef struct optimops_encode_block8_args {
+  /** Set by OPTIMOPS_ENCODE_BLOCK8_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Taken in the order in which they lie in memory. (`tensor<T>`, in) */
+  optimops_tensor values;
+  /** block8 unless it is passed. (`tensor<B>`, out) */
+  optimops_tensor blocks;
+} optimops_encode_block8_args;
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ENCODE_BLOCK8_ARGS_INIT { \
+  UINT64_C(0x0ea75993f0719759), \
+  /* values */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+  /* blocks */ {NULL, {0, 0}, 0, {0, 0, 0}, NULL, NULL, 0}, \
+}
+
+/**
+ * Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+ *
+ * The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8, and
+ * uint8 for ublock8, in which a negative value becomes NaN.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, B = block8|ublock8
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_encode_block8(
+    const optimops_encode_block8_args *args);
+
 /* ---- lamb ---- */
 
 typedef struct optimops_lamb_args {
@@ -729,7 +792,7 @@ typedef struct optimops_lamb_args {
   optimops_tensor_list grads;
   /** First moments. Start them at zero. (`list<tensor<S>>`, inout) */
   optimops_tensor_list exp_avgs;
-  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  /** Second moments. Start them at zero. (`list<tensor<V>>`, inout) */
   optimops_tensor_list exp_avg_sqs;
   /**
    * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
@@ -781,9 +844,10 @@ OPTIMOPS_UNUSED static const int32_t optimops_lamb_adaptives_default[] = {1};
  * weight whose own norm or whose update's is zero.
  *
  * Dtypes:
- * - T = float32|float16|bfloat16, S = float32
- * - T = float64, S = float64
- * - T = bfloat16, S = bfloat16
+ * - T = float32|float16|bfloat16, S = float32, V = float32
+ * - T = float64, S = float64, V = float64
+ * - T = bfloat16, S = bfloat16, V = bfloat16
+ * - T = float32|float16|bfloat16, S = block8, V = ublock8
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -850,6 +914,7 @@ OPTIMOPS_UNUSED static const int32_t optimops_lars_adaptives_default[] = {1};
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - T = float32|float16|bfloat16, S = block8
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -903,6 +968,7 @@ OPTIMOPS_UNUSED static const double optimops_lion_betas_default[] = {0.9, 0.99};
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - T = float32|float16|bfloat16, S = block8
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -1704,6 +1770,7 @@ OPTIMOPS_UNUSED static const double optimops_sgd_wds_default[] = {0.0};
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
  * - T = float16, S = float16
+ * - T = float32|float16|bfloat16, S = block8
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */

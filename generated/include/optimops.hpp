@@ -422,7 +422,7 @@ inline void adagrad(
 
 /** The optional tensors of adam. */
 struct adam_tensors {
-  /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`) */
+  /** For amsgrad. Start them at zero. (`optional<list<tensor<V>>>`) */
   std::optional<span<tensor>> max_exp_avg_sqs = std::nullopt;
   /** For master_weights. Start them as the weights. (`optional<list<tensor<M>>>`) */
   std::optional<span<tensor>> masters = std::nullopt;
@@ -437,15 +437,16 @@ struct adam_tensors {
  * step explodes.
  *
  * Dtypes:
- * - T = float32|float16|bfloat16, S = float32, M = float32
- * - T = float64, S = float64, M = float64
- * - T = float16, S = float16, M = float32
- * - T = bfloat16, S = bfloat16, M = float32
+ * - T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+ * - T = float64, S = float64, V = float64, M = float64
+ * - T = float16, S = float16, V = float16, M = float32
+ * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+ * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
  * @param[in,out] exp_avgs First moments. Start them at zero. (`list<tensor<S>>`)
- * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<V>>`)
  * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
  * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
  * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
@@ -572,7 +573,7 @@ inline void adamax(
 
 /** The optional tensors of adamw. */
 struct adamw_tensors {
-  /** For amsgrad. Start them at zero. (`optional<list<tensor<S>>>`) */
+  /** For amsgrad. Start them at zero. (`optional<list<tensor<V>>>`) */
   std::optional<span<tensor>> max_exp_avg_sqs = std::nullopt;
   /** For master_weights. Start them as the weights. (`optional<list<tensor<M>>>`) */
   std::optional<span<tensor>> masters = std::nullopt;
@@ -586,15 +587,16 @@ struct adamw_tensors {
  * float16 state: small second moments underflow in it, and the step explodes.
  *
  * Dtypes:
- * - T = float32|float16|bfloat16, S = float32, M = float32
- * - T = float64, S = float64, M = float64
- * - T = float16, S = float16, M = float32
- * - T = bfloat16, S = bfloat16, M = float32
+ * - T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+ * - T = float64, S = float64, V = float64, M = float64
+ * - T = float16, S = float16, V = float16, M = float32
+ * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+ * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
  * @param[in,out] exp_avgs First moments. Start them at zero. (`list<tensor<S>>`)
- * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<V>>`)
  * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
  * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
  * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
@@ -797,6 +799,49 @@ inline void asgd(
 }
 
 /**
+ * Gives the values of 8-bit blocks, such as an optimizer's state.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, B = block8|ublock8
+ *
+ * @param[out] values In the shape and layout of those that were coded. (`tensor<T>`)
+ * @param blocks int8 for block8, and uint8 for ublock8. (`tensor<B>`)
+ * @throws error If the call is refused or fails.
+ */
+inline void decode_block8(
+    const tensor &values,
+    const tensor &blocks) {
+  ::optimops_decode_block8_args args = OPTIMOPS_DECODE_BLOCK8_ARGS_INIT;
+  detail::call call("decode_block8");
+  call.set(args.values, values, "values", /*written=*/true);
+  call.set(args.blocks, blocks, "blocks");
+  detail::check(::optimops_decode_block8(&args));
+}
+
+/**
+ * Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+ *
+ * The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8, and
+ * uint8 for ublock8, in which a negative value becomes NaN.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, B = block8|ublock8
+ *
+ * @param values Taken in the order in which they lie in memory. (`tensor<T>`)
+ * @param[out] blocks block8 unless it is passed. (`tensor<B>`)
+ * @throws error If the call is refused or fails.
+ */
+inline void encode_block8(
+    const tensor &values,
+    const tensor &blocks) {
+  ::optimops_encode_block8_args args = OPTIMOPS_ENCODE_BLOCK8_ARGS_INIT;
+  detail::call call("encode_block8");
+  call.set(args.values, values, "values");
+  call.set(args.blocks, blocks, "blocks", /*written=*/true);
+  detail::check(::optimops_encode_block8(&args));
+}
+
+/**
  * One step of LAMB on several weights at once.
  *
  * This is the form of You et al. (2020), "Large Batch Optimization for Deep Learning", with bias
@@ -804,14 +849,15 @@ inline void asgd(
  * weight whose own norm or whose update's is zero.
  *
  * Dtypes:
- * - T = float32|float16|bfloat16, S = float32
- * - T = float64, S = float64
- * - T = bfloat16, S = bfloat16
+ * - T = float32|float16|bfloat16, S = float32, V = float32
+ * - T = float64, S = float64, V = float64
+ * - T = bfloat16, S = bfloat16, V = bfloat16
+ * - T = float32|float16|bfloat16, S = block8, V = ublock8
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
  * @param[in,out] exp_avgs First moments. Start them at zero. (`list<tensor<S>>`)
- * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param[in,out] exp_avg_sqs Second moments. Start them at zero. (`list<tensor<V>>`)
  * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
  * @param lrs The learning rate. (`tuple<double>`, one per entry, at least 0.0)
  * @param wds The weight decay. (`tuple<double>`, one per entry, at least 0.0)
@@ -859,6 +905,7 @@ inline void lamb(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - T = float32|float16|bfloat16, S = block8
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -907,6 +954,7 @@ inline void lars(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - T = float32|float16|bfloat16, S = block8
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -1549,6 +1597,7 @@ struct sgd_tensors {
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
  * - T = float16, S = float16
+ * - T = float32|float16|bfloat16, S = block8
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)

@@ -177,6 +177,16 @@ AT(optimops_asgd_args, alpha, 208, 192, 160);
 AT(optimops_asgd_args, t0, 216, 200, 168);
 AT(optimops_asgd_args, maximize, 224, 208, 176);
 
+SIZE(optimops_decode_block8_args, 104, 88, 80);
+AT(optimops_decode_block8_args, fingerprint, 0, 0, 0);
+AT(optimops_decode_block8_args, values, 8, 8, 8);
+AT(optimops_decode_block8_args, blocks, 56, 48, 44);
+
+SIZE(optimops_encode_block8_args, 104, 88, 80);
+AT(optimops_encode_block8_args, fingerprint, 0, 0, 0);
+AT(optimops_encode_block8_args, values, 8, 8, 8);
+AT(optimops_encode_block8_args, blocks, 56, 48, 44);
+
 SIZE(optimops_lamb_args, 160, 160, 124);
 AT(optimops_lamb_args, fingerprint, 0, 0, 0);
 AT(optimops_lamb_args, weights, 8, 8, 8);

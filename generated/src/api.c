@@ -420,6 +420,9 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
@@ -438,6 +441,15 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adam);
@@ -449,8 +461,8 @@ static const og_op og_op_adam = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
-    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<V>>>,\n"
     "  inout masters: optional<list<tensor<M>>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
@@ -463,20 +475,21 @@ static const og_op og_op_adam = {
     "  master_weights: bool = false,\n"
     "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
-    "     or T = float64, S = float64, M = float64\n"
-    "     or T = float16, S = float16, M = float32\n"
-    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32, M = float32\n"
+    "     or T = float64, S = float64, V = float64, M = float64\n"
+    "     or T = float16, S = float16, V = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
     "  optimizer Adam(lr, betas, eps, weight_decay, amsgrad, *, maximize, decoupled_weight_decay, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
     "    state exp_avg_sq starts as 0.0\n"
     "    state max_exp_avg_sq starts as 0.0, when amsgrad\n"
     "    state master starts as the weight, when master_weights",
-  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .fingerprint = UINT64_C(0xb54b21bb35d9c94a),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam),
 };
@@ -741,6 +754,9 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
@@ -759,6 +775,15 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamw);
@@ -770,8 +795,8 @@ static const og_op og_op_adamw = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
-    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<V>>>,\n"
     "  inout masters: optional<list<tensor<M>>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
@@ -783,10 +808,11 @@ static const og_op og_op_adamw = {
     "  master_weights: bool = false,\n"
     "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
-    "     or T = float64, S = float64, M = float64\n"
-    "     or T = float16, S = float16, M = float32\n"
-    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32, M = float32\n"
+    "     or T = float64, S = float64, V = float64, M = float64\n"
+    "     or T = float16, S = float16, V = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
     "  optimizer AdamW(lr, betas, eps, weight_decay, amsgrad, *, maximize, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -796,7 +822,7 @@ static const og_op og_op_adamw = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw),
 };
@@ -1140,6 +1166,96 @@ int32_t optimops_asgd(const optimops_asgd_args *args) {
   return (int32_t)og_call(&og_op_asgd, args);
 }
 
+/* ---- decode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_decode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, values),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, blocks),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_decode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_decode_block8);
+
+static const og_op og_op_decode_block8 = {
+  .name = "decode_block8",
+  .signature =
+    "decode_block8(\n"
+    "  out values: tensor<T>,\n"
+    "  blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+  .fingerprint = UINT64_C(0x5feb38af2fe6e818),
+  .tensor_count = 2, .tensors = og_tensors_of_decode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_decode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_decode_block8),
+};
+
+int32_t optimops_decode_block8(const optimops_decode_block8_args *args) {
+  return (int32_t)og_call(&og_op_decode_block8, args);
+}
+
+/* ---- encode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_encode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, values),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, blocks),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_encode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_encode_block8);
+
+static const og_op og_op_encode_block8 = {
+  .name = "encode_block8",
+  .signature =
+    "encode_block8(\n"
+    "  values: tensor<T>,\n"
+    "  out blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+  .fingerprint = UINT64_C(0x0ea75993f0719759),
+  .tensor_count = 2, .tensors = og_tensors_of_encode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_encode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_encode_block8),
+};
+
+int32_t optimops_encode_block8(const optimops_encode_block8_args *args) {
+  return (int32_t)og_call(&og_op_encode_block8, args);
+}
+
 /* ---- lamb ---- */
 
 static const og_bound og_bounds_0_of_lamb[] = {
@@ -1228,6 +1344,9 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
@@ -1243,6 +1362,15 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lamb);
@@ -1254,7 +1382,7 @@ static const og_op og_op_lamb = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
     "  wds: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
@@ -1262,9 +1390,10 @@ static const og_op og_op_lamb = {
     "  eps: double = 1e-06,  # above 0.0\n"
     "  adaptives: tuple<bool> = true,  # one per entry\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32\n"
-    "     or T = float64, S = float64\n"
-    "     or T = bfloat16, S = bfloat16\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32\n"
+    "     or T = float64, S = float64, V = float64\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8\n"
     "  optimizer LAMB(lr, betas, eps, weight_decay, *, adaptive)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -1272,7 +1401,7 @@ static const og_op og_op_lamb = {
   .fingerprint = UINT64_C(0x14ddfdfc50fbb5a7),
   .param_count = 6, .params = og_params_of_lamb,
   .tensor_count = 4, .tensors = og_tensors_of_lamb,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lamb,
   .kernel = &OG_PRIVATE(kernel_of_lamb),
 };
@@ -1361,6 +1490,9 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -1376,6 +1508,15 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lars);
@@ -1397,13 +1538,14 @@ static const og_op og_op_lars = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer LARS(lr, momentum, *, weight_decay, trust_coefficient, eps, adaptive)\n"
     "    updates weights from grads\n"
     "    state momentum_buffer starts as 0.0",
   .fingerprint = UINT64_C(0xf83d7dfea0f35dbf),
   .param_count = 6, .params = og_params_of_lars,
   .tensor_count = 3, .tensors = og_tensors_of_lars,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lars,
   .kernel = &OG_PRIVATE(kernel_of_lars),
 };
@@ -1472,6 +1614,9 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -1487,6 +1632,15 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lion);
@@ -1505,13 +1659,14 @@ static const og_op og_op_lion = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer Lion(lr, betas, weight_decay)\n"
     "    updates weights from grads\n"
     "    state exp_avg starts as 0.0",
   .fingerprint = UINT64_C(0x69c9c172314710de),
   .param_count = 3, .params = og_params_of_lion,
   .tensor_count = 3, .tensors = og_tensors_of_lion,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lion,
   .kernel = &OG_PRIVATE(kernel_of_lion),
 };
@@ -2990,6 +3145,9 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -3008,6 +3166,15 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT16, OG_FLOAT32, OG_FLOAT16,
   OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16,
   OG_FLOAT16, OG_FLOAT64, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_sgd);
@@ -3031,13 +3198,14 @@ static const og_op og_op_sgd = {
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float16, S = float16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
     "  optimizer SGD(lr, momentum, dampening, weight_decay, nesterov, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state momentum_buffer starts as 0.0, when momentum",
   .fingerprint = UINT64_C(0xdfb098dee8d06535),
   .param_count = 7, .params = og_params_of_sgd,
   .tensor_count = 3, .tensors = og_tensors_of_sgd,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_sgd,
   .kernel = &OG_PRIVATE(kernel_of_sgd),
 };
@@ -3053,10 +3221,10 @@ extern const og_kernel OG_PRIVATE(kernel_of_adam_in_class);
 static const og_op og_op_adam_in_class = {
   .name = "adam_in_class",
   .signature = "that of optimops_adam",
-  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .fingerprint = UINT64_C(0xb54b21bb35d9c94a),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam_in_class),
 };
@@ -3071,7 +3239,7 @@ static const og_op og_op_adamw_in_class = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw_in_class),
 };
@@ -3086,6 +3254,8 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_adamw,
   &og_op_adamw_schedule_free,
   &og_op_asgd,
+  &og_op_decode_block8,
+  &og_op_encode_block8,
   &og_op_lamb,
   &og_op_lars,
   &og_op_lion,
@@ -3111,14 +3281,16 @@ const char *const OG_PRIVATE(digests)[] = {
   "(impl) e3b0c44298fc1c14",
   "adadelta d6e4dddd76a4fd18",
   "adagrad a94360dbb01fe7de",
-  "adam 04471cc285e758b1",
+  "adam e92d44feca7c5e90",
   "adamax 4a42c066cff977c0",
-  "adamw 9de5bd62c7b90527",
+  "adamw 7cf148e50456adcc",
   "adamw_schedule_free d83ed65ac54581be",
   "asgd c0717d2f48347c72",
-  "lamb fa811bd886538af7",
-  "lars c6031a9932f4b9a0",
-  "lion fe530f9ad7c02dac",
+  "decode_block8 e98c8efeee786f8b",
+  "encode_block8 e1fb5415b60fd88f",
+  "lamb b59e863d2e56e1e4",
+  "lars 5599fc84ccf66714",
+  "lion a2c05b7cddeb897f",
   "multi_lars f3798ac4d0fa6a88",
   "multi_sgd_mom_update 305edacfc2a207cf",
   "multi_sgd_update 3597f6ff1f31eadc",
@@ -3131,13 +3303,13 @@ const char *const OG_PRIVATE(digests)[] = {
   "rprop 1393c0a5b64b41b6",
   "schedule_free_eval 636167d9eaa83039",
   "schedule_free_train 5029507cd2fa2c78",
-  "sgd 447784bff109c0a7",
-  "adam_in_class 5e234326fa21a2ee",
-  "adamw_in_class 0818855340cb0155",
+  "sgd d9b6b286b9c3fa5a",
+  "adam_in_class 1fe6dd8f86a9f743",
+  "adamw_in_class 764399396a101b75",
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 23; }
+int32_t optimops_operator_count(void) { return 25; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();

@@ -30,6 +30,8 @@ __all__ = [
     "adamw_schedule_free",
     "asgd",
     "bind",
+    "decode_block8",
+    "encode_block8",
     "get_instruction_set",
     "get_num_threads",
     "lamb",
@@ -180,7 +182,7 @@ def adam(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -195,15 +197,16 @@ def adam(
             (bool)
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (optional<double>, at least 0.0)
-        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<V>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
         rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, M = float32
-        T = float64, S = float64, M = float64
-        T = float16, S = float16, M = float32
-        T = bfloat16, S = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+        T = float64, S = float64, V = float64, M = float64
+        T = float16, S = float16, V = float16, M = float32
+        T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
     """
     _OPERATORS["adam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -298,7 +301,7 @@ def adamw(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -311,15 +314,16 @@ def adamw(
             (bool)
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (optional<double>, at least 0.0)
-        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<V>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
         rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, M = float32
-        T = float64, S = float64, M = float64
-        T = float16, S = float16, M = float32
-        T = bfloat16, S = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+        T = float64, S = float64, V = float64, M = float64
+        T = float16, S = float16, V = float16, M = float32
+        T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
     """
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -452,6 +456,61 @@ def asgd(
     )
 
 
+def decode_block8(
+    values: Tensor,
+    blocks: Tensor,
+    *,
+    rounding: Stochastic | None = None,
+) -> NewTensor:
+    """Gives the values of 8-bit blocks, such as an optimizer's state.
+
+    Args:
+        values: In the shape and layout of those that were coded. (tensor<T>)
+        blocks: int8 for block8, and uint8 for ublock8. (tensor<B>)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, B = block8|ublock8
+
+    Returns:
+        values
+    """
+    return _OPERATORS["decode_block8"].call(
+        (values, blocks),
+        (),
+        rounding,
+    )
+
+
+def encode_block8(
+    values: Tensor,
+    *,
+    blocks: Tensor | None = None,
+    rounding: Stochastic | None = None,
+) -> NewTensor:
+    """Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+
+    The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8,
+    and uint8 for ublock8, in which a negative value becomes NaN.
+
+    Args:
+        values: Taken in the order in which they lie in memory. (tensor<T>)
+        blocks: block8 unless it is passed. (tensor<B>)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, B = block8|ublock8
+
+    Returns:
+        blocks
+    """
+    return _OPERATORS["encode_block8"].call(
+        (values, blocks),
+        (),
+        rounding,
+    )
+
+
 def lamb(
     weights: Sequence[Tensor],
     grads: Sequence[Tensor],
@@ -476,7 +535,7 @@ def lamb(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -488,9 +547,10 @@ def lamb(
         rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32
-        T = float64, S = float64
-        T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = float32, V = float32
+        T = float64, S = float64, V = float64
+        T = bfloat16, S = bfloat16, V = bfloat16
+        T = float32|float16|bfloat16, S = block8, V = ublock8
     """
     _OPERATORS["lamb"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
@@ -536,6 +596,7 @@ def lars(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["lars"].call(
         (weights, grads, momentum_buffers),
@@ -573,6 +634,7 @@ def lion(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["lion"].call(
         (weights, grads, exp_avgs),
@@ -1180,6 +1242,7 @@ def sgd(
         T = float64, S = float64
         T = bfloat16, S = bfloat16
         T = float16, S = float16
+        T = float32|float16|bfloat16, S = block8
     """
     _OPERATORS["sgd"].call(
         (weights, grads, momentum_buffers),

@@ -115,6 +115,9 @@ OPERATORS: dict[str, Operator] = {
             ("float64", "float64", "float64", "float64", "float64", "float64"),
             ("float16", "float16", "float16", "float16", "float16", "float32"),
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float32"),
+            ("float32", "float32", "int8", "uint8", "uint8", "float32"),
+            ("float16", "float16", "int8", "uint8", "uint8", "float32"),
+            ("bfloat16", "bfloat16", "int8", "uint8", "uint8", "float32"),
             ("float32", "float16", "float32", "float32", "float32", "float32"),
             ("float32", "bfloat16", "float32", "float32", "float32", "float32"),
             ("float32", "float64", "float32", "float32", "float32", "float32"),
@@ -133,6 +136,15 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16", "bfloat16", "bfloat16", "float32"),
             ("bfloat16", "float16", "bfloat16", "bfloat16", "bfloat16", "float32"),
             ("bfloat16", "float64", "bfloat16", "bfloat16", "bfloat16", "float32"),
+            ("float32", "float16", "int8", "uint8", "uint8", "float32"),
+            ("float32", "bfloat16", "int8", "uint8", "uint8", "float32"),
+            ("float32", "float64", "int8", "uint8", "uint8", "float32"),
+            ("float16", "float32", "int8", "uint8", "uint8", "float32"),
+            ("float16", "bfloat16", "int8", "uint8", "uint8", "float32"),
+            ("float16", "float64", "int8", "uint8", "uint8", "float32"),
+            ("bfloat16", "float32", "int8", "uint8", "uint8", "float32"),
+            ("bfloat16", "float16", "int8", "uint8", "uint8", "float32"),
+            ("bfloat16", "float64", "int8", "uint8", "uint8", "float32"),
         ],
     ),
     "adamax": Operator(
@@ -204,6 +216,9 @@ OPERATORS: dict[str, Operator] = {
             ("float64", "float64", "float64", "float64", "float64", "float64"),
             ("float16", "float16", "float16", "float16", "float16", "float32"),
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16", "bfloat16", "float32"),
+            ("float32", "float32", "int8", "uint8", "uint8", "float32"),
+            ("float16", "float16", "int8", "uint8", "uint8", "float32"),
+            ("bfloat16", "bfloat16", "int8", "uint8", "uint8", "float32"),
             ("float32", "float16", "float32", "float32", "float32", "float32"),
             ("float32", "bfloat16", "float32", "float32", "float32", "float32"),
             ("float32", "float64", "float32", "float32", "float32", "float32"),
@@ -222,6 +237,15 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16", "bfloat16", "bfloat16", "float32"),
             ("bfloat16", "float16", "bfloat16", "bfloat16", "bfloat16", "float32"),
             ("bfloat16", "float64", "bfloat16", "bfloat16", "bfloat16", "float32"),
+            ("float32", "float16", "int8", "uint8", "uint8", "float32"),
+            ("float32", "bfloat16", "int8", "uint8", "uint8", "float32"),
+            ("float32", "float64", "int8", "uint8", "uint8", "float32"),
+            ("float16", "float32", "int8", "uint8", "uint8", "float32"),
+            ("float16", "bfloat16", "int8", "uint8", "uint8", "float32"),
+            ("float16", "float64", "int8", "uint8", "uint8", "float32"),
+            ("bfloat16", "float32", "int8", "uint8", "uint8", "float32"),
+            ("bfloat16", "float16", "int8", "uint8", "uint8", "float32"),
+            ("bfloat16", "float64", "int8", "uint8", "uint8", "float32"),
         ],
     ),
     "adamw_schedule_free": Operator(
@@ -312,9 +336,45 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float64", "bfloat16", "float64", "float64"),
         ],
     ),
+    "decode_block8": Operator(
+        name="decode_block8",
+        index=7,
+        tensors=[
+            TensorField("values", "out", "element"),
+            TensorField("blocks", "in", "element"),
+        ],
+        params=[
+        ],
+        combinations=[
+            ("float32", "int8"),
+            ("float32", "uint8"),
+            ("float16", "int8"),
+            ("float16", "uint8"),
+            ("bfloat16", "int8"),
+            ("bfloat16", "uint8"),
+        ],
+    ),
+    "encode_block8": Operator(
+        name="encode_block8",
+        index=8,
+        tensors=[
+            TensorField("values", "in", "element"),
+            TensorField("blocks", "out", "element", model=0),
+        ],
+        params=[
+        ],
+        combinations=[
+            ("float32", "int8"),
+            ("float32", "uint8"),
+            ("float16", "int8"),
+            ("float16", "uint8"),
+            ("bfloat16", "int8"),
+            ("bfloat16", "uint8"),
+        ],
+    ),
     "lamb": Operator(
         name="lamb",
-        index=7,
+        index=9,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -335,6 +395,9 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "float32", "float32"),
             ("float64", "float64", "float64", "float64"),
             ("bfloat16", "bfloat16", "bfloat16", "bfloat16"),
+            ("float32", "float32", "int8", "uint8"),
+            ("float16", "float16", "int8", "uint8"),
+            ("bfloat16", "bfloat16", "int8", "uint8"),
             ("float32", "float16", "float32", "float32"),
             ("float32", "bfloat16", "float32", "float32"),
             ("float32", "float64", "float32", "float32"),
@@ -350,11 +413,20 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16", "bfloat16"),
             ("bfloat16", "float16", "bfloat16", "bfloat16"),
             ("bfloat16", "float64", "bfloat16", "bfloat16"),
+            ("float32", "float16", "int8", "uint8"),
+            ("float32", "bfloat16", "int8", "uint8"),
+            ("float32", "float64", "int8", "uint8"),
+            ("float16", "float32", "int8", "uint8"),
+            ("float16", "bfloat16", "int8", "uint8"),
+            ("float16", "float64", "int8", "uint8"),
+            ("bfloat16", "float32", "int8", "uint8"),
+            ("bfloat16", "float16", "int8", "uint8"),
+            ("bfloat16", "float64", "int8", "uint8"),
         ],
     ),
     "lars": Operator(
         name="lars",
-        index=8,
+        index=10,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -374,6 +446,9 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "float32"),
             ("float64", "float64", "float64"),
             ("bfloat16", "bfloat16", "bfloat16"),
+            ("float32", "float32", "int8"),
+            ("float16", "float16", "int8"),
+            ("bfloat16", "bfloat16", "int8"),
             ("float32", "float16", "float32"),
             ("float32", "bfloat16", "float32"),
             ("float32", "float64", "float32"),
@@ -389,11 +464,20 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16"),
             ("bfloat16", "float16", "bfloat16"),
             ("bfloat16", "float64", "bfloat16"),
+            ("float32", "float16", "int8"),
+            ("float32", "bfloat16", "int8"),
+            ("float32", "float64", "int8"),
+            ("float16", "float32", "int8"),
+            ("float16", "bfloat16", "int8"),
+            ("float16", "float64", "int8"),
+            ("bfloat16", "float32", "int8"),
+            ("bfloat16", "float16", "int8"),
+            ("bfloat16", "float64", "int8"),
         ],
     ),
     "lion": Operator(
         name="lion",
-        index=9,
+        index=11,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -410,6 +494,9 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "bfloat16", "float32"),
             ("float64", "float64", "float64"),
             ("bfloat16", "bfloat16", "bfloat16"),
+            ("float32", "float32", "int8"),
+            ("float16", "float16", "int8"),
+            ("bfloat16", "bfloat16", "int8"),
             ("float32", "float16", "float32"),
             ("float32", "bfloat16", "float32"),
             ("float32", "float64", "float32"),
@@ -425,11 +512,20 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float32", "bfloat16"),
             ("bfloat16", "float16", "bfloat16"),
             ("bfloat16", "float64", "bfloat16"),
+            ("float32", "float16", "int8"),
+            ("float32", "bfloat16", "int8"),
+            ("float32", "float64", "int8"),
+            ("float16", "float32", "int8"),
+            ("float16", "bfloat16", "int8"),
+            ("float16", "float64", "int8"),
+            ("bfloat16", "float32", "int8"),
+            ("bfloat16", "float16", "int8"),
+            ("bfloat16", "float64", "int8"),
         ],
     ),
     "multi_lars": Operator(
         name="multi_lars",
-        index=10,
+        index=12,
         tensors=[
             TensorField("lrs", "in", "element"),
             TensorField("weights_sum_sq", "in", "element"),
@@ -451,7 +547,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_mom_update": Operator(
         name="multi_sgd_mom_update",
-        index=11,
+        index=13,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -475,7 +571,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_update": Operator(
         name="multi_sgd_update",
-        index=12,
+        index=14,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -495,7 +591,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sum_sq": Operator(
         name="multi_sum_sq",
-        index=13,
+        index=15,
         tensors=[
             TensorField("tensors", "in", "element", is_list=True),
             TensorField("out", "out", "entry", model=0),
@@ -515,7 +611,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "nadam": Operator(
         name="nadam",
-        index=14,
+        index=16,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -558,7 +654,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "preloaded_multi_sgd_mom_update": Operator(
         name="preloaded_multi_sgd_mom_update",
-        index=15,
+        index=17,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -588,7 +684,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "prodigy": Operator(
         name="prodigy",
-        index=16,
+        index=18,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -643,7 +739,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "radam": Operator(
         name="radam",
-        index=17,
+        index=19,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -684,7 +780,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "rmsprop": Operator(
         name="rmsprop",
-        index=18,
+        index=20,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -727,7 +823,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "rprop": Operator(
         name="rprop",
-        index=19,
+        index=21,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -766,7 +862,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "schedule_free_eval": Operator(
         name="schedule_free_eval",
-        index=20,
+        index=22,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("zs", "in", "element", is_list=True),
@@ -785,7 +881,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "schedule_free_train": Operator(
         name="schedule_free_train",
-        index=21,
+        index=23,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("zs", "in", "element", is_list=True),
@@ -804,7 +900,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "sgd": Operator(
         name="sgd",
-        index=22,
+        index=24,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -826,6 +922,9 @@ OPERATORS: dict[str, Operator] = {
             ("float64", "float64", "float64"),
             ("bfloat16", "bfloat16", "bfloat16"),
             ("float16", "float16", "float16"),
+            ("float32", "float32", "int8"),
+            ("float16", "float16", "int8"),
+            ("bfloat16", "bfloat16", "int8"),
             ("float32", "float16", "float32"),
             ("float32", "bfloat16", "float32"),
             ("float32", "float64", "float32"),
@@ -844,6 +943,15 @@ OPERATORS: dict[str, Operator] = {
             ("float16", "float32", "float16"),
             ("float16", "bfloat16", "float16"),
             ("float16", "float64", "float16"),
+            ("float32", "float16", "int8"),
+            ("float32", "bfloat16", "int8"),
+            ("float32", "float64", "int8"),
+            ("float16", "float32", "int8"),
+            ("float16", "bfloat16", "int8"),
+            ("float16", "float64", "int8"),
+            ("bfloat16", "float32", "int8"),
+            ("bfloat16", "float16", "int8"),
+            ("bfloat16", "float64", "int8"),
         ],
     ),
 }

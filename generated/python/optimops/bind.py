@@ -252,6 +252,47 @@ class asgd:
         self._call((steps, lrs, wds, lambd, alpha, t0, maximize), rounding)
 
 
+class decode_block8:
+    """`decode_block8` with its tensors given once."""
+
+    def __init__(
+        self,
+        values: Tensor,
+        blocks: Tensor,
+    ) -> None:
+        self._call = _OPERATORS["decode_block8"].bind(
+            (values, blocks),
+        )
+
+    def __call__(
+        self,
+        *,
+        rounding: Stochastic | None = None,
+    ) -> NewTensor:
+        return self._call((), rounding)
+
+
+class encode_block8:
+    """`encode_block8` with its tensors given once."""
+
+    def __init__(
+        self,
+        values: Tensor,
+        *,
+        blocks: Tensor | None = None,
+    ) -> None:
+        self._call = _OPERATORS["encode_block8"].bind(
+            (values, blocks),
+        )
+
+    def __call__(
+        self,
+        *,
+        rounding: Stochastic | None = None,
+    ) -> NewTensor:
+        return self._call((), rounding)
+
+
 class lamb:
     """`lamb` with its tensors given once."""
 

@@ -149,7 +149,7 @@ public final class AdamOptions {
   }
 
   /**
-   * For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+   * For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;V&gt;&gt;&gt;, inout)
    *
    * @param maxExpAvgSqs The value.
    * @return These options.

@@ -137,7 +137,7 @@ public final class AdamwOptions {
   }
 
   /**
-   * For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+   * For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;V&gt;&gt;&gt;, inout)
    *
    * @param maxExpAvgSqs The value.
    * @return These options.

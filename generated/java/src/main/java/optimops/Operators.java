@@ -180,15 +180,16 @@ public final class Operators {
    * in it, and the step explodes.
    *
    * <p>Dtypes:<br>
-   * - T = float32|float16|bfloat16, S = float32, M = float32<br>
-   * - T = float64, S = float64, M = float64<br>
-   * - T = float16, S = float16, M = float32<br>
-   * - T = bfloat16, S = bfloat16, M = float32
+   * - T = float32|float16|bfloat16, S = float32, V = float32, M = float32<br>
+   * - T = float64, S = float64, V = float64, M = float64<br>
+   * - T = float16, S = float16, V = float16, M = float32<br>
+   * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br>
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @throws IllegalArgumentException If an argument is refused.
@@ -211,15 +212,16 @@ public final class Operators {
    * in it, and the step explodes.
    *
    * <p>Dtypes:<br>
-   * - T = float32|float16|bfloat16, S = float32, M = float32<br>
-   * - T = float64, S = float64, M = float64<br>
-   * - T = float16, S = float16, M = float32<br>
-   * - T = bfloat16, S = bfloat16, M = float32
+   * - T = float32|float16|bfloat16, S = float32, V = float32, M = float32<br>
+   * - T = float64, S = float64, V = float64, M = float64<br>
+   * - T = float16, S = float16, V = float16, M = float32<br>
+   * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br>
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @param options What may be left out: lrs, wds, betas, eps, maximize, amsgrad,
@@ -252,7 +254,7 @@ public final class Operators {
     final int masterWeightsOffset = 204;
     final int maxGradNormOffset = 208;
     try (var call = new Call("adam", 224)) {
-      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xB2008232B98C18EBL);
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0xB54B21BB35D9C94AL);
       call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
       call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
       call.set(expAvgsOffset, "exp_avgs", Codecs.SEQUENCE_OF_WRITTEN, expAvgs);
@@ -369,15 +371,16 @@ public final class Operators {
    * explodes.
    *
    * <p>Dtypes:<br>
-   * - T = float32|float16|bfloat16, S = float32, M = float32<br>
-   * - T = float64, S = float64, M = float64<br>
-   * - T = float16, S = float16, M = float32<br>
-   * - T = bfloat16, S = bfloat16, M = float32
+   * - T = float32|float16|bfloat16, S = float32, V = float32, M = float32<br>
+   * - T = float64, S = float64, V = float64, M = float64<br>
+   * - T = float16, S = float16, V = float16, M = float32<br>
+   * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br>
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @throws IllegalArgumentException If an argument is refused.
@@ -400,15 +403,16 @@ public final class Operators {
    * explodes.
    *
    * <p>Dtypes:<br>
-   * - T = float32|float16|bfloat16, S = float32, M = float32<br>
-   * - T = float64, S = float64, M = float64<br>
-   * - T = float16, S = float16, M = float32<br>
-   * - T = bfloat16, S = bfloat16, M = float32
+   * - T = float32|float16|bfloat16, S = float32, V = float32, M = float32<br>
+   * - T = float64, S = float64, V = float64, M = float64<br>
+   * - T = float16, S = float16, V = float16, M = float32<br>
+   * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br>
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @param options What may be left out: lrs, wds, betas, eps, maximize, amsgrad, masterWeights,
@@ -683,6 +687,57 @@ public final class Operators {
   }
 
   /**
+   * Gives the values of 8-bit blocks, such as an optimizer's state.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, B = block8|ublock8
+   *
+   * @param values In the shape and layout of those that were coded. (tensor&lt;T&gt;, out)
+   * @param blocks int8 for block8, and uint8 for ublock8. (tensor&lt;B&gt;, in)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void decodeBlock8(
+      Tensor values,
+      Tensor blocks) {
+    final int fingerprintOffset = 0;
+    final int valuesOffset = 8;
+    final int blocksOffset = 56;
+    try (var call = new Call("decode_block8", 104)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x5FEB38AF2FE6E818L);
+      call.set(valuesOffset, "values", Codecs.WRITTEN, values);
+      call.set(blocksOffset, "blocks", Codecs.READ, blocks);
+      call.run("optimops_decode_block8");
+    }
+  }
+
+  /**
+   * Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+   *
+   * <p>The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for
+   * block8, and uint8 for ublock8, in which a negative value becomes NaN.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, B = block8|ublock8
+   *
+   * @param values Taken in the order in which they lie in memory. (tensor&lt;T&gt;, in)
+   * @param blocks block8 unless it is passed. (tensor&lt;B&gt;, out)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void encodeBlock8(
+      Tensor values,
+      Tensor blocks) {
+    final int fingerprintOffset = 0;
+    final int valuesOffset = 8;
+    final int blocksOffset = 56;
+    try (var call = new Call("encode_block8", 104)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x0EA75993F0719759L);
+      call.set(valuesOffset, "values", Codecs.READ, values);
+      call.set(blocksOffset, "blocks", Codecs.WRITTEN, blocks);
+      call.run("optimops_encode_block8");
+    }
+  }
+
+  /**
    * One step of LAMB on several weights at once.
    *
    * <p>This is the form of You et al. (2020), "Large Batch Optimization for Deep Learning",
@@ -690,14 +745,15 @@ public final class Operators {
    * trust ratio is 1 for a weight whose own norm or whose update's is zero.
    *
    * <p>Dtypes:<br>
-   * - T = float32|float16|bfloat16, S = float32<br>
-   * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = float32|float16|bfloat16, S = float32, V = float32<br>
+   * - T = float64, S = float64, V = float64<br>
+   * - T = bfloat16, S = bfloat16, V = bfloat16<br>
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @throws IllegalArgumentException If an argument is refused.
@@ -719,14 +775,15 @@ public final class Operators {
    * trust ratio is 1 for a weight whose own norm or whose update's is zero.
    *
    * <p>Dtypes:<br>
-   * - T = float32|float16|bfloat16, S = float32<br>
-   * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = float32|float16|bfloat16, S = float32, V = float32<br>
+   * - T = float64, S = float64, V = float64<br>
+   * - T = bfloat16, S = bfloat16, V = bfloat16<br>
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param expAvgs First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @param options What may be left out: lrs, wds, betas, eps, adaptives.
@@ -777,7 +834,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - T = float32|float16|bfloat16, S = block8
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -801,7 +859,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - T = float32|float16|bfloat16, S = block8
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -851,7 +910,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - T = float32|float16|bfloat16, S = block8
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -874,7 +934,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - T = float32|float16|bfloat16, S = block8
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -1875,7 +1936,8 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16<br>
-   * - T = float16, S = float16
+   * - T = float16, S = float16<br>
+   * - T = float32|float16|bfloat16, S = block8
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -1899,7 +1961,8 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16<br>
-   * - T = float16, S = float16
+   * - T = float16, S = float16<br>
+   * - T = float32|float16|bfloat16, S = block8
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
