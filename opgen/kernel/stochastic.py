@@ -6,8 +6,6 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from opgen.runtime.blocks import BLOCK
-
 _MASK = 2**64 - 1
 _FIELDS = 32
 _STREAM = 2**32
@@ -27,14 +25,13 @@ def entry_key(seed: int, number: int, step: int) -> int:
 
 
 def noise(key: int, field: int, positions: NDArray[np.int64]) -> NDArray[np.uint16]:
-    """16 random bits for the element at each position. Two elements of a block share a word."""
+    """16 random bits for the element at each position. Two neighbours share a word."""
     streams, offsets = np.divmod(positions, _STREAM)
     count = int(streams.max(initial=0)) + 1
     keys = np.array([_scramble(key + n * _FIELDS + field) for n in range(count)], np.uint64)
     start, salt = ((keys >> np.uint64(by)).astype(np.uint32)[streams] for by in (0, 32))
-    block, place = np.divmod(offsets, BLOCK)
-    is_upper, word = np.divmod(place, BLOCK // 2)
-    x = start + (block * (BLOCK // 2) + word).astype(np.uint32)
+    word, is_upper = np.divmod(offsets, 2)
+    x = start + word.astype(np.uint32)
     x = (x ^ x >> 16) * np.uint32(0x21F0AAAD)
     x = (x ^ x >> 15 ^ salt) * np.uint32(0x735A2D97)
     x ^= x >> 15

@@ -173,10 +173,60 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const float rho = (float)entry->slots[SLOT_RHO];
+  const float one_minus_rho = (float)entry->slots[SLOT_ONE_MINUS_RHO];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const float lr = (float)entry->slots[SLOT_LR];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const square_avgs = data[TENSOR_SQUARE_AVGS];
+  uint32_t *const acc_deltas = data[TENSOR_ACC_DELTAS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise square_avg_noise = entry->noise[TENSOR_SQUARE_AVGS];
+  const og_noise acc_delta_noise = entry->noise[TENSOR_ACC_DELTAS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 4);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t square_avg_pair = 0;
+      uint32_t acc_delta_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float square_avg = og_unpack(square_avgs[i], upper);
+        const float acc_delta = og_unpack(acc_deltas[i], upper);
+        const float grad = g * value;
+        const float grad_2 = grad + weight_decay * w;
+        const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
+        const float square_avg_2 = rho * square_avg + one_minus_rho * grad_3 * grad_3;
+        const float delta = sqrtf(acc_delta + eps) / sqrtf(square_avg_2 + eps) * grad_3;
+        const float acc_delta_2 = rho * acc_delta + one_minus_rho * delta * delta;
+        const float w_2 = w - lr * delta;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        square_avg_pair |= og_pack_randomly(square_avg_2, upper, og_noise_in_memory(square_avg_noise, (uint32_t)i));
+        acc_delta_pair |= og_pack_randomly(acc_delta_2, upper, og_noise_in_memory(acc_delta_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      square_avgs[i] = square_avg_pair;
+      acc_deltas[i] = acc_delta_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_SQUARE_AVGS) |

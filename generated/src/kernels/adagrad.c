@@ -145,10 +145,50 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const float value_2 = (float)entry->slots[SLOT_QUOTIENT];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const sums = data[TENSOR_SUMS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise sum_noise = entry->noise[TENSOR_SUMS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 3);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t sum_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float sum = og_unpack(sums[i], upper);
+        const float grad = g * value;
+        const float grad_2 = grad + weight_decay * w;
+        const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
+        const float sum_2 = sum + grad_3 * grad_3;
+        const float w_2 = w - value_2 * grad_3 / (sqrtf(sum_2) + eps);
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        sum_pair |= og_pack_randomly(sum_2, upper, og_noise_in_memory(sum_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      sums[i] = sum_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_SUMS),

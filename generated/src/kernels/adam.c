@@ -326,6 +326,80 @@ OG_INLINE void pass_3_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
 }
 OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_3_stochastic_pairs(OG_LOOP_PARAMETERS, bool optionals) {
+  (void)lanes;
+  const double scale = entry->slots[SLOT_SCALE];
+  const bool has_max_grad_norm = entry->slots[SLOT_HAS_MAX_GRAD_NORM] != 0;
+  const double norm = sqrt(entry->slots[SLOT_TOTAL_SUM]);
+  const double max_grad_norm = entry->slots[SLOT_MAX_GRAD_NORM];
+  const double scale_2 = scale * og_min(max_grad_norm / (norm + 1e-06), 1.0);
+  const bool has_master = optionals && entry->slots[SLOT_HAS_MASTER] != 0;
+  const float scale_3 = (float)(has_max_grad_norm ? scale_2 : scale);
+  const bool value = entry->slots[SLOT_VALUE] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  const bool has_max_exp_avg_sq = optionals && entry->slots[SLOT_HAS_MAX_EXP_AVG_SQ] != 0;
+  const float correction = (float)entry->slots[SLOT_CORRECTION];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const float decay = (float)entry->slots[SLOT_DECAY];
+  const float step_size = (float)entry->slots[SLOT_STEP_SIZE];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const exp_avgs = data[TENSOR_EXP_AVGS];
+  uint32_t *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
+  uint32_t *const max_exp_avg_sqs = data[TENSOR_MAX_EXP_AVG_SQS];
+  uint32_t *const masters = data[TENSOR_MASTERS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise exp_avg_noise = entry->noise[TENSOR_EXP_AVGS];
+  const og_noise exp_avg_sq_noise = entry->noise[TENSOR_EXP_AVG_SQS];
+  const og_noise max_exp_avg_sq_noise = entry->noise[TENSOR_MAX_EXP_AVG_SQS];
+  const og_noise master_noise = entry->noise[TENSOR_MASTERS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, optionals ? 6 : 4);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t exp_avg_pair = 0;
+      uint32_t exp_avg_sq_pair = 0;
+      uint32_t max_exp_avg_sq_pair = 0;
+      uint32_t master_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float exp_avg = og_unpack(exp_avgs[i], upper);
+        const float exp_avg_sq = og_unpack(exp_avg_sqs[i], upper);
+        const float max_exp_avg_sq = optionals ? og_unpack(max_exp_avg_sqs[i], upper) : 0;
+        const float master = optionals ? og_unpack(masters[i], upper) : 0;
+        const float w_2 = has_master ? master : w;
+        const float grad = g * scale_3;
+        const float grad_2 = grad + weight_decay * w_2;
+        const float grad_3 = value ? grad_2 : grad;
+        const float exp_avg_2 = exp_avg + one_minus_beta1 * (grad_3 - exp_avg);
+        const float exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * grad_3 * grad_3;
+        const float variance = og_maxf(max_exp_avg_sq, exp_avg_sq_2);
+        const float variance_2 = has_max_exp_avg_sq ? variance : exp_avg_sq_2;
+        const float denom = sqrtf(variance_2) / correction + eps;
+        const float w_3 = w_2 * decay - step_size * exp_avg_2 / denom;
+        w_pair |= og_pack_randomly(w_3, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        exp_avg_pair |= og_pack_randomly(exp_avg_2, upper, og_noise_in_memory(exp_avg_noise, (uint32_t)i));
+        exp_avg_sq_pair |= og_pack_randomly(exp_avg_sq_2, upper, og_noise_in_memory(exp_avg_sq_noise, (uint32_t)i));
+        max_exp_avg_sq_pair |= og_pack_randomly(variance, upper, og_noise_in_memory(max_exp_avg_sq_noise, (uint32_t)i));
+        master_pair |= og_pack_randomly(w_3, upper, og_noise_in_memory(master_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      exp_avgs[i] = exp_avg_pair;
+      exp_avg_sqs[i] = exp_avg_sq_pair;
+      if (optionals) max_exp_avg_sqs[i] = max_exp_avg_sq_pair;
+      if (optionals) masters[i] = master_pair;
+    }
+  }
+}
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
@@ -339,9 +413,11 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_3_float32_with_optionals, avx2),
    .loops.float64 = OG_VARIANTS(pass_3_float64_with_optionals, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_with_optionals, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_3_stochastic_pairs_with_optionals, avx512),
    .without_optionals.float32 = OG_VARIANTS(pass_3_float32_without_optionals, avx2),
    .without_optionals.float64 = OG_VARIANTS(pass_3_float64_without_optionals, avx2),
    .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_without_optionals, avx512),
+   .without_optionals.stochastic_pairs = OG_VARIANTS(pass_3_stochastic_pairs_without_optionals, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_EXP_AVGS) |

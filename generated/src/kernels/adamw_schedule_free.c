@@ -217,6 +217,53 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  const float unbias = (float)entry->slots[SLOT_UNBIAS];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const float mix = (float)entry->slots[SLOT_MIX];
+  const float value = (float)entry->slots[SLOT_PRODUCT];
+  const float scheduled_lr = (float)entry->slots[SLOT_SCHEDULED_LR];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const zs = data[TENSOR_ZS];
+  uint32_t *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise z_noise = entry->noise[TENSOR_ZS];
+  const og_noise exp_avg_sq_noise = entry->noise[TENSOR_EXP_AVG_SQS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 4);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t z_pair = 0;
+      uint32_t exp_avg_sq_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float z = og_unpack(zs[i], upper);
+        const float exp_avg_sq = og_unpack(exp_avg_sqs[i], upper);
+        const float exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * g * g;
+        const float update = g / (sqrtf(exp_avg_sq_2) * unbias + eps) + weight_decay * w;
+        const float w_2 = w + (mix * (z - w) + value * update);
+        const float z_2 = z - scheduled_lr * update;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        z_pair |= og_pack_randomly(z_2, upper, og_noise_in_memory(z_noise, (uint32_t)i));
+        exp_avg_sq_pair |= og_pack_randomly(exp_avg_sq_2, upper, og_noise_in_memory(exp_avg_sq_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      zs[i] = z_pair;
+      exp_avg_sqs[i] = exp_avg_sq_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static void finish(const og_entry *entry) {
   const double k = og_value(entry, TENSOR_K);
   const double weight_sum = og_value(entry, TENSOR_WEIGHT_SUM);
@@ -247,6 +294,7 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_ZS) |

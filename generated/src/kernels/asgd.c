@@ -176,6 +176,47 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const float one_minus_lambd_times_eta = (float)entry->slots[SLOT_ONE_MINUS_LAMBD_TIMES_ETA];
+  const float eta = (float)entry->slots[SLOT_ETA_2];
+  const bool mu_is_one = entry->slots[SLOT_MU_IS_ONE] != 0;
+  const float mu = (float)entry->slots[SLOT_MU_2];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const axs = data[TENSOR_AXS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise ax_noise = entry->noise[TENSOR_AXS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 3);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t ax_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float ax = og_unpack(axs[i], upper);
+        const float grad = g * value;
+        const float grad_2 = grad + weight_decay * w;
+        const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
+        const float w_2 = w * one_minus_lambd_times_eta - eta * grad_3;
+        const float ax_2 = mu_is_one ? w_2 : ax + (w_2 - ax) * mu;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        ax_pair |= og_pack_randomly(ax_2, upper, og_noise_in_memory(ax_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      axs[i] = ax_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static void finish(const og_entry *entry) {
   const double eta = entry->slots[SLOT_ETA];
   const double mu = entry->slots[SLOT_MU];
@@ -192,6 +233,7 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_AXS),

@@ -210,6 +210,50 @@ OG_INLINE void pass_2_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_2_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_2_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const bool adaptive = entry->slots[SLOT_ADAPTIVE] != 0;
+  const double w_norm = sqrt(entry->slots[SLOT_SUM_W_TIMES_W]);
+  const double g_norm = sqrt(entry->slots[SLOT_SUM_G_TIMES_G]);
+  const double trust_coefficient = entry->slots[SLOT_TRUST_COEFFICIENT];
+  const double weight_decay = entry->slots[SLOT_WEIGHT_DECAY];
+  const double eps = entry->slots[SLOT_EPS];
+  const double trust = trust_coefficient * w_norm / (g_norm + weight_decay * w_norm + eps);
+  const double trust_2 = (w_norm > 0.0 && g_norm > 0.0) ? trust : 1.0;
+  const double trust_3 = adaptive ? trust_2 : 1.0;
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const double lr = entry->slots[SLOT_LR];
+  const float weight_decay_2 = (float)weight_decay;
+  const float lr_times_trust = (float)(lr * trust_3);
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise momentum_buffer_noise = entry->noise[TENSOR_MOMENTUM_BUFFERS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 3);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t momentum_buffer_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float momentum_buffer = og_unpack(momentum_buffers[i], upper);
+        const float momentum_buffer_2 = momentum * momentum_buffer + lr_times_trust * (g + weight_decay_2 * w);
+        const float w_2 = w - momentum_buffer_2;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        momentum_buffer_pair |= og_pack_randomly(momentum_buffer_2, upper, og_noise_in_memory(momentum_buffer_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      momentum_buffers[i] = momentum_buffer_pair;
+    }
+  }
+}
+OG_COMPILE(pass_2_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
@@ -221,6 +265,7 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_2_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_2_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_2_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_2_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_MOMENTUM_BUFFERS),

@@ -132,10 +132,46 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const float eta = (float)entry->slots[SLOT_ETA];
+  const float rescale_grad = (float)entry->slots[SLOT_RESCALE_GRAD];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const uint32_t *const lrs = data[TENSOR_LRS];
+  const uint32_t *const weights_sum_sq_data = data[TENSOR_WEIGHTS_SUM_SQ];
+  const uint32_t *const grads_sum_sq_data = data[TENSOR_GRADS_SUM_SQ];
+  const uint32_t *const wds = data[TENSOR_WDS];
+  uint32_t *const out_data = data[TENSOR_OUT];
+  const og_noise out_noise = entry->noise[TENSOR_OUT];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 5);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t out_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float lr = og_unpack(lrs[i], upper);
+        const float weights_sum_sq = og_unpack(weights_sum_sq_data[i], upper);
+        const float grads_sum_sq = og_unpack(grads_sum_sq_data[i], upper);
+        const float wd = og_unpack(wds[i], upper);
+        const float w_norm = sqrtf(weights_sum_sq);
+        const float g_norm = sqrtf(grads_sum_sq);
+        const float out = lr * eta * w_norm / (g_norm * rescale_grad + wd * w_norm + eps);
+        const float out_2 = (weights_sum_sq > 0.0f && grads_sum_sq > 0.0f) ? out : lr;
+        out_pair |= og_pack_randomly(out_2, upper, og_noise_in_memory(out_noise, (uint32_t)i));
+      }
+      out_data[i] = out_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_LRS) |
      OG_BIT(TENSOR_WEIGHTS_SUM_SQ) |
      OG_BIT(TENSOR_GRADS_SUM_SQ) |

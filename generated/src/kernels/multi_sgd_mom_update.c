@@ -161,10 +161,54 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const bool clip_gradient_at_least_zero = entry->slots[SLOT_CLIP_GRADIENT_AT_LEAST_ZERO] != 0;
+  const float rescale_grad = (float)entry->slots[SLOT_RESCALE_GRAD];
+  const float neg_clip_gradient = (float)entry->slots[SLOT_NEG_CLIP_GRADIENT];
+  const float clip_gradient = (float)entry->slots[SLOT_CLIP_GRADIENT];
+  const float lr = (float)entry->slots[SLOT_LR];
+  const float lr_times_rescale_grad = (float)entry->slots[SLOT_LR_TIMES_RESCALE_GRAD];
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const float lr_times_wd = (float)entry->slots[SLOT_LR_TIMES_WD];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const moms = data[TENSOR_MOMS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise mom_noise = entry->noise[TENSOR_MOMS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 3);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t mom_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float mom = og_unpack(moms[i], upper);
+        const float clip_rescale_grad_times_g = og_clipf(rescale_grad * g, neg_clip_gradient, clip_gradient);
+        const float step = lr * clip_rescale_grad_times_g;
+        const float step_2 = lr_times_rescale_grad * g;
+        const float step_3 = clip_gradient_at_least_zero ? step : step_2;
+        const float mom_2 = momentum * mom - lr_times_wd * w - step_3;
+        const float w_2 = w + mom_2;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        mom_pair |= og_pack_randomly(mom_2, upper, og_noise_in_memory(mom_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      moms[i] = mom_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_MOMS),

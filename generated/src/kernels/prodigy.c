@@ -444,6 +444,74 @@ OG_INLINE void pass_4_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_4_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_4_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const bool decouple = entry->slots[SLOT_DECOUPLE] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const bool lr_above_zero = entry->slots[SLOT_LR_ABOVE_ZERO] != 0;
+  const float beta1 = (float)entry->slots[SLOT_BETA1];
+  const float d_times_one_minus_beta1 = (float)entry->slots[SLOT_D_TIMES_ONE_MINUS_BETA1];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float d_times_d_times_one_minus_beta2 = (float)entry->slots[SLOT_D_TIMES_D_TIMES_ONE_MINUS_BETA2];
+  const float memory = (float)entry->slots[SLOT_MEMORY];
+  const float value = (float)entry->slots[SLOT_PRODUCT_2];
+  const bool denominator_is_not_zero = entry->slots[SLOT_DENOMINATOR_IS_NOT_ZERO] != 0;
+  const bool beta1_above_zero = entry->slots[SLOT_BETA1_ABOVE_ZERO] != 0;
+  const float d = (float)entry->slots[SLOT_D];
+  const float decay = (float)entry->slots[SLOT_DECAY];
+  const float step_size = (float)entry->slots[SLOT_STEP_SIZE];
+  const float d_times_eps = (float)entry->slots[SLOT_D_TIMES_EPS];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const exp_avgs = data[TENSOR_EXP_AVGS];
+  uint32_t *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
+  uint32_t *const sums = data[TENSOR_SUMS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise exp_avg_noise = entry->noise[TENSOR_EXP_AVGS];
+  const og_noise exp_avg_sq_noise = entry->noise[TENSOR_EXP_AVG_SQS];
+  const og_noise s_noise = entry->noise[TENSOR_SUMS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 5);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t exp_avg_pair = 0;
+      uint32_t exp_avg_sq_pair = 0;
+      uint32_t s_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float exp_avg = og_unpack(exp_avgs[i], upper);
+        const float exp_avg_sq = og_unpack(exp_avg_sqs[i], upper);
+        const float s = og_unpack(sums[i], upper);
+        const float grad = decouple ? g : g + weight_decay * w;
+        const float exp_avg_2 = beta1 * exp_avg + d_times_one_minus_beta1 * grad;
+        const float exp_avg_sq_2 = beta2 * exp_avg_sq + d_times_d_times_one_minus_beta2 * grad * grad;
+        const float s_2 = memory * s + value * grad;
+        const float exp_avg_3 = lr_above_zero ? exp_avg_2 : exp_avg;
+        const float exp_avg_sq_3 = lr_above_zero ? exp_avg_sq_2 : exp_avg_sq;
+        const float s_3 = lr_above_zero ? s_2 : s;
+        const float direction = beta1_above_zero ? exp_avg_3 : d * grad;
+        const float quotient = step_size * direction / (sqrtf(exp_avg_sq_3) + d_times_eps);
+        const float w_2 = w * decay - quotient;
+        const float w_3 = lr_above_zero ? w_2 : w;
+        const float w_4 = denominator_is_not_zero ? w_3 : w;
+        w_pair |= og_pack_randomly(w_4, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        exp_avg_pair |= og_pack_randomly(exp_avg_3, upper, og_noise_in_memory(exp_avg_noise, (uint32_t)i));
+        exp_avg_sq_pair |= og_pack_randomly(exp_avg_sq_3, upper, og_noise_in_memory(exp_avg_sq_noise, (uint32_t)i));
+        s_pair |= og_pack_randomly(s_3, upper, og_noise_in_memory(s_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      exp_avgs[i] = exp_avg_pair;
+      exp_avg_sqs[i] = exp_avg_sq_pair;
+      sums[i] = s_pair;
+    }
+  }
+}
+OG_COMPILE(pass_4_stochastic_pairs, avx512)
+
 static void finish(const og_entry *entry) {
   const double d = og_value(entry, TENSOR_D);
   const double d_max = og_value(entry, TENSOR_D_MAX);
@@ -503,6 +571,7 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_4_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_4_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_4_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_4_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_EXP_AVGS) |

@@ -225,10 +225,66 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const bool value_2 = entry->slots[SLOT_VALUE_2] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const float one_minus_beta1 = (float)entry->slots[SLOT_ONE_MINUS_BETA1];
+  const float beta2 = (float)entry->slots[SLOT_BETA2];
+  const float one_minus_beta2 = (float)entry->slots[SLOT_ONE_MINUS_BETA2];
+  const bool value_3 = entry->slots[SLOT_VALUE_3] != 0;
+  const float value_4 = (float)entry->slots[SLOT_PRODUCT];
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const float step_size = (float)entry->slots[SLOT_STEP_SIZE];
+  const float decay = (float)entry->slots[SLOT_DECAY];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const exp_avgs = data[TENSOR_EXP_AVGS];
+  uint32_t *const exp_avg_sqs = data[TENSOR_EXP_AVG_SQS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise exp_avg_noise = entry->noise[TENSOR_EXP_AVGS];
+  const og_noise exp_avg_sq_noise = entry->noise[TENSOR_EXP_AVG_SQS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 4);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t exp_avg_pair = 0;
+      uint32_t exp_avg_sq_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float exp_avg = og_unpack(exp_avgs[i], upper);
+        const float exp_avg_sq = og_unpack(exp_avg_sqs[i], upper);
+        const float grad = g * value;
+        const float grad_2 = grad + weight_decay * w;
+        const float grad_3 = value_2 ? grad_2 : grad;
+        const float exp_avg_2 = exp_avg + one_minus_beta1 * (grad_3 - exp_avg);
+        const float exp_avg_sq_2 = beta2 * exp_avg_sq + one_minus_beta2 * grad_3 * grad_3;
+        const float update = value_4 * exp_avg_2 / (sqrtf(exp_avg_sq_2) + eps);
+        const float update_2 = step_size * exp_avg_2;
+        const float update_3 = value_3 ? update : update_2;
+        const float w_2 = w * decay - update_3;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        exp_avg_pair |= og_pack_randomly(exp_avg_2, upper, og_noise_in_memory(exp_avg_noise, (uint32_t)i));
+        exp_avg_sq_pair |= og_pack_randomly(exp_avg_sq_2, upper, og_noise_in_memory(exp_avg_sq_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      exp_avgs[i] = exp_avg_pair;
+      exp_avg_sqs[i] = exp_avg_sq_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_EXP_AVGS) |

@@ -221,13 +221,77 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
 }
 OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS, bool optionals) {
+  (void)lanes;
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const float alpha = (float)entry->slots[SLOT_ALPHA];
+  const float one_minus_alpha = (float)entry->slots[SLOT_ONE_MINUS_ALPHA];
+  const bool has_grad_avg = optionals && entry->slots[SLOT_HAS_GRAD_AVG] != 0;
+  const float eps = (float)entry->slots[SLOT_EPS];
+  const bool has_momentum_buffer = optionals && entry->slots[SLOT_HAS_MOMENTUM_BUFFER] != 0;
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const float lr = (float)entry->slots[SLOT_LR];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const square_avgs = data[TENSOR_SQUARE_AVGS];
+  uint32_t *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
+  uint32_t *const grad_avgs = data[TENSOR_GRAD_AVGS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise square_avg_noise = entry->noise[TENSOR_SQUARE_AVGS];
+  const og_noise momentum_buffer_noise = entry->noise[TENSOR_MOMENTUM_BUFFERS];
+  const og_noise grad_avg_noise = entry->noise[TENSOR_GRAD_AVGS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, optionals ? 5 : 3);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t square_avg_pair = 0;
+      uint32_t momentum_buffer_pair = 0;
+      uint32_t grad_avg_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float square_avg = og_unpack(square_avgs[i], upper);
+        const float momentum_buffer = optionals ? og_unpack(momentum_buffers[i], upper) : 0;
+        const float grad_avg = optionals ? og_unpack(grad_avgs[i], upper) : 0;
+        const float grad = g * value;
+        const float grad_2 = grad + weight_decay * w;
+        const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
+        const float variance = alpha * square_avg + one_minus_alpha * grad_3 * grad_3;
+        const float grad_avg_2 = grad_avg + one_minus_alpha * (grad_3 - grad_avg);
+        const float variance_2 = variance - grad_avg_2 * grad_avg_2;
+        const float variance_3 = has_grad_avg ? variance_2 : variance;
+        const float update = grad_3 / (sqrtf(variance_3) + eps);
+        const float update_2 = momentum * momentum_buffer + update;
+        const float update_3 = has_momentum_buffer ? update_2 : update;
+        const float w_2 = w - lr * update_3;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        square_avg_pair |= og_pack_randomly(variance, upper, og_noise_in_memory(square_avg_noise, (uint32_t)i));
+        momentum_buffer_pair |= og_pack_randomly(update_2, upper, og_noise_in_memory(momentum_buffer_noise, (uint32_t)i));
+        grad_avg_pair |= og_pack_randomly(grad_avg_2, upper, og_noise_in_memory(grad_avg_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      square_avgs[i] = square_avg_pair;
+      if (optionals) momentum_buffers[i] = momentum_buffer_pair;
+      if (optionals) grad_avgs[i] = grad_avg_pair;
+    }
+  }
+}
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32_with_optionals, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64_with_optionals, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_with_optionals, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs_with_optionals, avx512),
    .without_optionals.float32 = OG_VARIANTS(pass_1_float32_without_optionals, avx2),
    .without_optionals.float64 = OG_VARIANTS(pass_1_float64_without_optionals, avx2),
    .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_without_optionals, avx512),
+   .without_optionals.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs_without_optionals, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_SQUARE_AVGS) |

@@ -166,10 +166,59 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const float shrink = (float)entry->slots[SLOT_SHRINK];
+  const float grow = (float)entry->slots[SLOT_GROW];
+  const float smallest = (float)entry->slots[SLOT_SMALLEST];
+  const float largest = (float)entry->slots[SLOT_LARGEST];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const prevs = data[TENSOR_PREVS];
+  uint32_t *const sizes = data[TENSOR_SIZES];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise prev_noise = entry->noise[TENSOR_PREVS];
+  const og_noise step_size_noise = entry->noise[TENSOR_SIZES];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 4);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t prev_pair = 0;
+      uint32_t step_size_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float prev = og_unpack(prevs[i], upper);
+        const float step_size = og_unpack(sizes[i], upper);
+        const float grad = g * value;
+        const float agreement = grad * prev;
+        const bool agreement_below_zero = agreement < 0.0f;
+        const float factor = agreement > 0.0f ? grow : (agreement_below_zero ? shrink : 1.0f);
+        const float step_size_2 = og_clipf(step_size * factor, smallest, largest);
+        const float prev_2 = agreement_below_zero ? 0.0f : grad;
+        const float value_2 = prev_2 > 0.0f ? step_size_2 : (prev_2 < 0.0f ? -step_size_2 : 0.0f);
+        const float w_2 = w - value_2;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        prev_pair |= og_pack_randomly(prev_2, upper, og_noise_in_memory(prev_noise, (uint32_t)i));
+        step_size_pair |= og_pack_randomly(step_size_2, upper, og_noise_in_memory(step_size_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      prevs[i] = prev_pair;
+      sizes[i] = step_size_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_PREVS) |

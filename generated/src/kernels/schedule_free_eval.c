@@ -103,6 +103,33 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS) {
 }
 OG_COMPILE(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
+  (void)lanes;
+  const bool train_mode = entry->slots[SLOT_TRAIN_MODE] != 0;
+  const float one_minus_one_over_betas_0 = (float)entry->slots[SLOT_ONE_MINUS_ONE_OVER_BETAS_0];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const zs = data[TENSOR_ZS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, 2);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float z = og_unpack(zs[i], upper);
+        const float w_2 = w + one_minus_one_over_betas_0 * (z - w);
+        const float w_3 = train_mode ? w_2 : w;
+        w_pair |= og_pack_randomly(w_3, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+    }
+  }
+}
+OG_COMPILE(pass_1_stochastic_pairs, avx512)
+
 static void finish(const og_entry *entry) {
   entry->slots[SLOT_TRAIN_MODE_RESULT] = entry->slots[SLOT_ZERO];
 }
@@ -115,6 +142,7 @@ static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_ZS),
    .writes = OG_BIT(TENSOR_WEIGHTS),

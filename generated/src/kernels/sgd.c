@@ -178,13 +178,61 @@ OG_INLINE void pass_1_bfloat16_pairs(OG_LOOP_PARAMETERS, bool optionals) {
 }
 OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_bfloat16_pairs, avx512)
 
+OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS, bool optionals) {
+  (void)lanes;
+  const float value = (float)entry->slots[SLOT_VALUE];
+  const bool weight_decay_is_not_zero = entry->slots[SLOT_WEIGHT_DECAY_IS_NOT_ZERO] != 0;
+  const float weight_decay = (float)entry->slots[SLOT_WEIGHT_DECAY];
+  const bool has_momentum_buffer = optionals && entry->slots[SLOT_HAS_MOMENTUM_BUFFER] != 0;
+  const bool step_is_one = entry->slots[SLOT_STEP_IS_ONE] != 0;
+  const float momentum = (float)entry->slots[SLOT_MOMENTUM];
+  const float one_minus_dampening = (float)entry->slots[SLOT_ONE_MINUS_DAMPENING];
+  const bool nesterov = entry->slots[SLOT_NESTEROV] != 0;
+  const float lr = (float)entry->slots[SLOT_LR];
+  uint32_t *const weights = data[TENSOR_WEIGHTS];
+  const uint32_t *const grads = data[TENSOR_GRADS];
+  uint32_t *const momentum_buffers = data[TENSOR_MOMENTUM_BUFFERS];
+  const og_noise w_noise = entry->noise[TENSOR_WEIGHTS];
+  const og_noise momentum_buffer_noise = entry->noise[TENSOR_MOMENTUM_BUFFERS];
+
+  for (int64_t start = 0, end; start < size; start = end) {
+    end = og_stretch(start, size, sizeof(uint32_t), ahead, optionals ? 3 : 2);
+    OG_INDEPENDENT
+    for (int64_t i = start; i < end; ++i) {
+      uint32_t w_pair = 0;
+      uint32_t momentum_buffer_pair = 0;
+      OG_UNROLLED
+      for (int upper = 0; upper < 2; ++upper) {
+        const float w = og_unpack(weights[i], upper);
+        const float g = og_unpack(grads[i], upper);
+        const float momentum_buffer = optionals ? og_unpack(momentum_buffers[i], upper) : 0;
+        const float grad = g * value;
+        const float grad_2 = grad + weight_decay * w;
+        const float grad_3 = weight_decay_is_not_zero ? grad_2 : grad;
+        const float sum = momentum * momentum_buffer + one_minus_dampening * grad_3;
+        const float momentum_buffer_2 = step_is_one ? grad_3 : sum;
+        const float grad_4 = nesterov ? grad_3 + momentum * momentum_buffer_2 : momentum_buffer_2;
+        const float grad_5 = has_momentum_buffer ? grad_4 : grad_3;
+        const float w_2 = w - lr * grad_5;
+        w_pair |= og_pack_randomly(w_2, upper, og_noise_in_memory(w_noise, (uint32_t)i));
+        momentum_buffer_pair |= og_pack_randomly(momentum_buffer_2, upper, og_noise_in_memory(momentum_buffer_noise, (uint32_t)i));
+      }
+      weights[i] = w_pair;
+      if (optionals) momentum_buffers[i] = momentum_buffer_pair;
+    }
+  }
+}
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_stochastic_pairs, avx512)
+
 static const og_step steps[] = {
   {.loops.float32 = OG_VARIANTS(pass_1_float32_with_optionals, avx2),
    .loops.float64 = OG_VARIANTS(pass_1_float64_with_optionals, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_with_optionals, avx512),
+   .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs_with_optionals, avx512),
    .without_optionals.float32 = OG_VARIANTS(pass_1_float32_without_optionals, avx2),
    .without_optionals.float64 = OG_VARIANTS(pass_1_float64_without_optionals, avx2),
    .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_without_optionals, avx512),
+   .without_optionals.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs_without_optionals, avx512),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_MOMENTUM_BUFFERS),

@@ -74,6 +74,17 @@ OG_INLINE uint32_t og_pack(float x, int upper) {
   return upper ? og_bfloat16_bits(x) & 0xFFFF0000u : og_bfloat16_bits(x) >> 16;
 }
 
+/* Like og_bfloat16_bits, but up or down as 16 random bits decide. See stochastic.c. */
+OG_INLINE uint32_t og_random_bfloat16_bits(float x, uint32_t random) {
+  const uint32_t sum = og_bitsf(x) + (fabsf(x) <= 0x1.FEp127f ? random : 0x8000u);
+  return x != x ? 0xFFFFFFFFu : sum;
+}
+
+OG_INLINE uint32_t og_pack_randomly(float x, int upper, uint32_t noise) {
+  return upper ? og_random_bfloat16_bits(x, noise >> 16) & 0xFFFF0000u
+               : og_random_bfloat16_bits(x, noise & 0xFFFFu) >> 16;
+}
+
 OG_INLINE float og_from_float16(uint16_t x) {
   const uint32_t size = x & 0x7FFFu, sign = (x & 0x8000u) << 16;
   const uint32_t normal = (size << 13) + (size >= 0x7C00u ? 224u << 23 : 112u << 23);

@@ -63,22 +63,12 @@ void og_load_tile(const og_pass_operand *it, const og_site *site, int64_t start,
   if (it->scaled) scale(it->tile, site, count);
 }
 
-/* Fills the tile's last block with zeros, and returns how many blocks it has. */
-static int64_t pad(const og_pass_operand *it, const og_site *site, int64_t count) {
-  const int64_t blocks = og_blocks_in(count), itemsize = site->precision == OG_FLOAT64 ? 8 : 4;
-  if (count % OG_BLOCK) {
-    memset((char *)it->tile + count * itemsize, 0,
-           (size_t)((blocks * OG_BLOCK - count) * itemsize));
-  }
-  return blocks;
-}
-
 static void store_blocks(const og_pass_operand *it, const og_site *site, int64_t start,
                          int64_t count) {
-  const int64_t blocks = pad(it, site, count);
-  if (it->narrow) it->narrow(site->spare_tile, it->tile, blocks * OG_BLOCK);
-  it->encode(codes_at(it, start), scales_at(it, site, start),
-             it->narrow ? site->spare_tile : it->tile, blocks,
+  float *const values = it->narrow ? site->spare_tile : it->tile;
+  if (it->narrow) it->narrow(values, it->tile, count);
+  for (; count % OG_BLOCK; ++count) values[count] = 0;
+  it->encode(codes_at(it, start), scales_at(it, site, start), values, count / OG_BLOCK,
              og_noise_at(site->storage.key, it->field, start));
 }
 
@@ -88,12 +78,11 @@ void og_store_tile(const og_pass_operand *it, const og_site *site, int64_t start
     return;
   }
   char *const memory = it->address + start * it->itemsize;
-  const bool would_overrun = it->narrow_stochastically && count % OG_BLOCK;
-  const bool is_direct = !it->scattered && !it->misaligned && !would_overrun;
+  const bool is_direct = !it->scattered && !it->misaligned;
   void *const packed = !it->narrow ? it->tile : is_direct ? memory : site->spare_tile;
   if (it->narrow_stochastically) {
-    const og_noise noise = og_noise_at(site->storage.key, it->field, start);
-    it->narrow_stochastically(packed, it->tile, pad(it, site, count), noise);
+    it->narrow_stochastically(packed, it->tile, count,
+                              og_noise_at(site->storage.key, it->field, start));
   } else if (it->narrow) {
     it->narrow(packed, it->tile, count);
   }

@@ -166,7 +166,7 @@ static og_status check_given_if(const og_plan *plan, int32_t field) {
   const og_name condition = og_param_name(plan, plan->op->tensors[field].given_if);
   const int64_t values = plan->op->params[condition.field].per_entry ? plan->entries : 1;
   bool wanted = false;
-  for (og_entry entry = {plan, 0, NULL}; entry.index < values && !wanted; ++entry.index) {
+  for (og_entry entry = {.plan = plan}; entry.index < values && !wanted; ++entry.index) {
     wanted = og_param(&entry, condition.field, 0) != 0;
   }
   if (plan->entries == 0 || wanted != og_is_absent(plan, field)) return OG_OK;
@@ -227,7 +227,7 @@ static og_status check_requirement(const og_plan *plan, const og_requirement *re
     }
     if (varies(plan, operand)) entries = plan->entries;
   }
-  for (og_entry entry = {plan, 0, NULL}; entry.index < entries; ++entry.index) {
+  for (og_entry entry = {.plan = plan}; entry.index < entries; ++entry.index) {
     if (requirement->holds(&entry)) continue;
     og_fail(OG_BAD_VALUE, plan->op->name, "requires %s", requirement->text);
     for (int32_t index = 0; index < count; ++index) {

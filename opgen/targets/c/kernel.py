@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 from opgen.kernel.functions import APPROXIMATIONS
 from opgen.kernel.primitives import Binding
@@ -17,6 +18,13 @@ from opgen.targets.common.base import once, render
 from opgen.targets.common.listing import Code
 from opgen.targets.common.scheduled import scheduled
 from opgen.types.registry import Dtype
+
+
+class Pairs(Enum):
+    """The loops over words of two bfloat16 values, by how they round."""
+
+    NEAREST = "bfloat16_pairs"
+    STOCHASTIC = "stochastic_pairs"
 
 
 @dataclass(frozen=True)
@@ -126,7 +134,7 @@ def _pass(op: Operator, step: Pass, name: str) -> Step:
     if fits_pairs and any(
         _is_bfloat16(op, step, row, optional) for row in op.accepted_combinations
     ):
-        loops["bfloat16_pairs"] = _loop(op, step, f"{name}_bfloat16_pairs", Kind.FLOAT32, True)
+        loops |= {it.value: _loop(op, step, f"{name}_{it.value}", Kind.FLOAT32, it) for it in Pairs}
 
     suffixes = {"loops": ""}
     if step.optionals:
@@ -185,8 +193,10 @@ class _LoopListing(KernelListing):
         return Code(element)
 
 
-def _loop(op: Operator, step: Pass, name: str, precision: Kind, in_pairs: bool = False) -> Loop:
-    listing, real = _LoopListing(op, step, precision, in_pairs), TYPES[precision]
+def _loop(
+    op: Operator, step: Pass, name: str, precision: Kind, in_pairs: Pairs | None = None
+) -> Loop:
+    listing, real = _LoopListing(op, step, precision, bool(in_pairs)), TYPES[precision]
     element, written = "uint32_t" if in_pairs else real, {tensor.name for tensor in step.writes}
     head = listing.compute(step.uniforms, name_roots=True)
     for tensor in sorted({*step.reads, *step.writes}, key=lambda it: op.positions[it.name]):
@@ -211,7 +221,14 @@ def _loop(op: Operator, step: Pass, name: str, precision: Kind, in_pairs: bool =
 
     body = listing.compute(step.outputs)
     values = [listing.code(store.value) for store in step.stores]
-    body += [f"{pair} |= og_pack({x}, upper);" for pair, x in zip(pairs, values, strict=False)]
+    for tensor, pair, value in zip(step.writes, pairs, values, strict=False):
+        packed = f"og_pack({value}, upper)"
+        if in_pairs is Pairs.STOCHASTIC:
+            noise = listing.locals.fresh(f"{tensor.each}_noise")
+            source = f"{listing.use('entry')}->noise[{listing.constants.field(tensor)}]"
+            head.append(f"const og_noise {noise} = {source};")
+            packed = f"og_pack_randomly({value}, upper, og_noise_in_memory({noise}, (uint32_t)i))"
+        body.append(f"{pair} |= {packed};")
     stores = [
         f"{'if (optionals) ' * tensor.optional}{listing.arrays[tensor.name]}[i] = {value};"
         for tensor, value in zip(step.writes, pairs or values, strict=True)

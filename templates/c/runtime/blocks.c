@@ -37,29 +37,32 @@ OG_INLINE int32_t size_of(float x, bool is_signed) {
 }
 
 /* `factor` takes a unit to 2**16, so that `random` lies just below the code's last place. */
-OG_INLINE uint8_t encode(float x, float factor, uint32_t random, bool is_signed) {
+OG_INLINE int32_t encode(float x, float factor, uint32_t random, bool is_signed) {
   const float scaled = og_from_bitsf((uint32_t)size_of(x, is_signed)) * factor;
   const int32_t normal = (int32_t)(og_bitsf(scaled) >> 4) - ((129 + 16) << 19);
   const int32_t small = (int32_t)(scaled < 0x1p19f ? scaled : 0x1p19f);
   int32_t code = ((normal > small ? normal : small) + (int32_t)random) >> 16;
   /* A second moment of zero, beside a first that is not, would make a huge step. */
-  if (!is_signed) code = x > 0 && code < 1 ? 1 : code;
+  if (!is_signed) code = code > (x > 0) ? code : x > 0;
   code = fabsf(x) == INFINITY ? nan_code(is_signed) - 1 : code;
   if (is_signed) code |= (int32_t)(og_bitsf(x) >> 31 << 7);
-  return (uint8_t)((is_signed ? x == x : x >= 0) ? code : nan_code(is_signed));
+  return (is_signed ? x == x : x >= 0) ? code : nan_code(is_signed);
 }
 
 OG_INLINE void decode_blocks(float *to, const uint8_t *codes, const uint8_t *scales, int64_t blocks,
                              bool is_signed) {
-  for (int64_t block = 0; block < blocks; ++block, to += OG_BLOCK, codes += OG_BLOCK) {
+  int32_t wide[OG_TILE_ELEMENTS];
+  for (int64_t i = 0; i < blocks * OG_BLOCK; ++i) wide[i] = codes[i];
+  for (int64_t block = 0, start = 0; block < blocks; ++block, start += OG_BLOCK) {
     const float unit = og_from_bitsf((uint32_t)scales[block] << 23);
-    OG_INDEPENDENT
-    for (int i = 0; i < OG_BLOCK; ++i) to[i] = decode(codes[i], unit, is_signed);
+    OG_ROLLED
+    for (int i = 0; i < OG_BLOCK; ++i) to[start + i] = decode(wide[start + i], unit, is_signed);
   }
 }
 
 OG_INLINE uint8_t scale_of(const float *block, bool is_signed) {
   int32_t largest = 0;
+  OG_ROLLED
   for (int i = 0; i < OG_BLOCK; ++i) {
     const int32_t size = size_of(block[i], is_signed);
     largest = size > largest ? size : largest;
@@ -74,17 +77,17 @@ OG_INLINE void encode_blocks(uint8_t *codes, uint8_t *scales, const float *from,
   for (int64_t block = 0; block < blocks; ++block) {
     scales[block] = scale_of(from + block * OG_BLOCK, is_signed);
   }
-  for (int64_t block = 0; block < blocks; ++block, from += OG_BLOCK, codes += OG_BLOCK) {
+  og_noise_tile random;
+  og_fill_noise(&random, noise, blocks * OG_BLOCK);
+  int32_t wide[OG_TILE_ELEMENTS];
+  for (int64_t block = 0, start = 0; block < blocks; ++block, start += OG_BLOCK) {
     const float factor = og_from_bitsf((uint32_t)(2 * 127 + 16 - scales[block]) << 23);
-    uint8_t *upper = codes + OG_WORDS_PER_BLOCK;
-    OG_INDEPENDENT
-    for (uint32_t i = 0; i < OG_WORDS_PER_BLOCK; ++i) {
-      const uint32_t word = og_noise_word(noise, i);
-      codes[i] = encode(from[i], factor, word & 0xFFFFu, is_signed);
-      upper[i] = encode(from[i + OG_WORDS_PER_BLOCK], factor, word >> 16, is_signed);
+    OG_ROLLED
+    for (int i = 0; i < OG_BLOCK; ++i) {
+      wide[start + i] = encode(from[start + i], factor, random.elements[start + i], is_signed);
     }
-    noise.counter += OG_WORDS_PER_BLOCK;
   }
+  for (int64_t i = 0; i < blocks * OG_BLOCK; ++i) codes[i] = (uint8_t)wide[i];
 }
 
 #define DECODER(name, variant, target, is_signed)                                          \

@@ -4,6 +4,7 @@
 #define OG_KERNEL_H
 
 #include "functions.h"
+#include "noise.h"
 #include "runtime.h"
 
 #define og_is_given OG_PRIVATE(is_given)
@@ -14,10 +15,12 @@ struct og_entry {
   const og_plan *plan;
   int64_t index;
   double *slots; /* Values handed from one step to the next. */
+  const og_noise
+      *noise; /* For a loop that rounds stochastically, that of each tensor's first pair. */
 };
 
 static inline og_entry og_entry_at(const og_plan *plan, int64_t index) {
-  return (og_entry){plan, index, plan->slots + index * plan->slot_count};
+  return (og_entry){plan, index, plan->slots + index * plan->slot_count, NULL};
 }
 
 /* Tensors and parameters are numbered in the order of the spec. */
@@ -107,7 +110,7 @@ typedef struct {
   og_loop *float32[OG_ISA_COUNT], *float64[OG_ISA_COUNT];
   /* The float32 loop for tensors that are all bfloat16, if that can be. Its `size` counts words of
    * two elements, which shifts and masks convert faster than a trip through tiles would. */
-  og_loop *bfloat16_pairs[OG_ISA_COUNT];
+  og_loop *bfloat16_pairs[OG_ISA_COUNT], *stochastic_pairs[OG_ISA_COUNT];
 } og_loops;
 
 /* A pass over the elements or, if it has a `term`, a total over the entries. */

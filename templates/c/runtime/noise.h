@@ -6,9 +6,6 @@
 
 #include "descriptors.h"
 
-/* Word j of a block gives its lower half to element j, and its upper half to element j + 16. */
-enum { OG_WORDS_PER_BLOCK = OG_BLOCK / 2 };
-
 /* Where the words for some elements start. */
 typedef struct {
   uint32_t counter, salt;
@@ -26,19 +23,39 @@ static inline uint64_t og_entry_key(uint64_t seed, uint64_t number, uint64_t ste
   return og_scramble(og_scramble(og_scramble(seed) + number) + step);
 }
 
-/* For the elements from `position`, which starts a block, up to the next multiple of 2**32. */
+/* For the elements from `position`, which is even, up to the next multiple of 2**32. */
 static inline og_noise og_noise_at(uint64_t entry_key, int32_t field, int64_t position) {
   const uint64_t stream = (uint64_t)(position >> 32) * OG_MAX_KERNEL_TENSORS + (uint64_t)field;
   const uint64_t key = og_scramble(entry_key + stream);
   return (og_noise){(uint32_t)key + (uint32_t)position / 2, (uint32_t)(key >> 32)};
 }
 
-/* The salt keeps two keys from giving the same words at an offset. */
+/* The word for a pair of elements: its lower half is the first one's. The salt keeps two keys from
+ * giving the same words at an offset. */
 OG_INLINE uint32_t og_noise_word(og_noise noise, uint32_t index) {
   uint32_t x = noise.counter + index;
   x = (x ^ x >> 16) * 0x21F0AAADu;
   x = (x ^ x >> 15 ^ noise.salt) * 0x735A2D97u;
   return x ^ x >> 15;
+}
+
+/* The same, with each half where a word in memory has its element. */
+OG_INLINE uint32_t og_noise_in_memory(og_noise noise, uint32_t index) {
+  const uint32_t word = og_noise_word(noise, index);
+  return OG_IS_BIG_ENDIAN ? word << 16 | word >> 16 : word;
+}
+
+/* The elements that are converted at a time, and the random bits for so many. */
+enum { OG_TILE_ELEMENTS = 256 };
+
+typedef union {
+  uint32_t pairs[OG_TILE_ELEMENTS / 2];
+  uint16_t elements[OG_TILE_ELEMENTS];
+} og_noise_tile;
+
+OG_INLINE void og_fill_noise(og_noise_tile *tile, og_noise noise, int64_t count) {
+  const uint32_t pairs = (uint32_t)(count + 1) / 2;
+  for (uint32_t i = 0; i < pairs; ++i) tile->pairs[i] = og_noise_in_memory(noise, i);
 }
 
 #endif

@@ -16,9 +16,6 @@
 #define og_pick_converters OG_PRIVATE(pick_converters)
 #define og_store_tile OG_PRIVATE(store_tile)
 
-/* The elements that are converted at a time. */
-enum { OG_TILE_ELEMENTS = 128 };
-
 /* A tensor that a pass reads or writes. */
 typedef struct {
   int32_t field;
@@ -50,7 +47,7 @@ typedef struct {
 void og_pick_converters(og_pass_operand *it, const og_plan *plan, og_dtype dtype,
                         og_dtype precision, og_isa isa);
 
-/* `start` is a multiple of OG_TILE_ELEMENTS, unless the tensor is rounded to nearest. */
+/* `start` is even and, if the tensor is in blocks, that of a block. */
 void og_load_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count);
 void og_store_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count);
 

@@ -40,6 +40,12 @@ _Static_assert(sizeof 0.1 == sizeof(double),
 #define OG_X86 1
 #endif
 
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define OG_IS_BIG_ENDIAN 1
+#else
+#define OG_IS_BIG_ENDIAN 0
+#endif
+
 enum { OG_CACHE_LINE = 64 };
 
 #if defined(__GNUC__) || defined(__clang__)
@@ -114,12 +120,15 @@ enum { OG_CACHE_LINE = 64 };
 #pragma clang diagnostic ignored "-Wpass-failed" /* Loops that call exp() stay scalar. */
 #define OG_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #define OG_UNROLLED _Pragma("unroll")
+#define OG_ROLLED
 #elif defined(__GNUC__)
 #define OG_INDEPENDENT _Pragma("GCC ivdep")
 #define OG_UNROLLED _Pragma("GCC unroll 2")
+#define OG_ROLLED _Pragma("GCC unroll 1") /* Unrolled first, a short loop is not vectorised. */
 #else
 #define OG_INDEPENDENT __pragma(loop(ivdep))
 #define OG_UNROLLED
+#define OG_ROLLED
 #endif
 
 #endif

@@ -29,6 +29,7 @@ typedef struct {
   /* These differ from entry to entry. */
   og_entry entry;
   og_site site;
+  og_noise noise[OG_MAX_KERNEL_TENSORS];
   bool uses_tiles, fits_pairs;
 } job;
 
@@ -67,7 +68,12 @@ static void take_combination(job *work, int64_t index) {
   const bool without_optionals = optional && !(optional & ~absent);
   const og_loops *loops = without_optionals ? &step->without_optionals : &step->loops;
   work->loop = (work->site.precision == OG_FLOAT64 ? loops->float64 : loops->float32)[isa];
-  work->pair_loop = work->site.precision == OG_FLOAT32 ? loops->bfloat16_pairs[isa] : NULL;
+  const uint32_t stored = step->writes & ~absent, stochastic = plan->storage.stochastic & stored;
+  const bool may_pair = work->site.precision == OG_FLOAT32 &&
+                        !(plan->storage.scaled & step->reads) &&
+                        (!stochastic || stochastic == stored);
+  work->pair_loop =
+      may_pair ? (stochastic ? loops->stochastic_pairs : loops->bfloat16_pairs)[isa] : NULL;
 
   work->operand_count = work->dummy_count = 0;
   for (int32_t field = 0; field < op->tensor_count; ++field) {
@@ -84,7 +90,7 @@ static void take_combination(job *work, int64_t index) {
     it->read = step->reads & OG_BIT(field);
     it->written = step->writes & OG_BIT(field);
     og_pick_converters(it, plan, dtype, work->site.precision, isa);
-    if (dtype != OG_BFLOAT16 || it->narrow_stochastically || it->scaled) work->pair_loop = NULL;
+    if (dtype != OG_BFLOAT16) work->pair_loop = NULL;
   }
 }
 
@@ -109,6 +115,7 @@ static void take_entry(job *work, int64_t index) {
     if (it->scattered || address % 4) fits_pairs = false;
   }
   work->entry = og_entry_at(plan, index);
+  work->entry.noise = work->noise;
   work->site.size = row[OG_SIZE];
   work->site.storage = *og_storage_slots_of(plan, index);
   work->uses_tiles = uses_tiles;
@@ -148,6 +155,11 @@ static void run(job *work, int64_t start, int64_t count, bool in_pairs) {
     if (tiled && it->tile && it->read) og_load_tile(it, &work->site, start, count);
   }
   if (in_pairs) {
+    for (int32_t field = 0;
+         work->pass->plan->storage.stochastic && field < work->pass->plan->op->tensor_count;
+         ++field) {
+      work->noise[field] = og_noise_at(work->site.storage.key, field, start);
+    }
     work->pair_loop(&work->entry, work->data, NULL, ahead, count / 2);
   } else {
     work->loop(&work->entry, work->data, work->tile_lanes, ahead, count);
@@ -160,7 +172,8 @@ static void run(job *work, int64_t start, int64_t count, bool in_pairs) {
 /* The most elements that one call of the loop may take. */
 static int64_t call_limit(const job *work, bool in_pairs) {
   if (work->dummy_count || (work->uses_tiles && !in_pairs)) return OG_TILE_ELEMENTS;
-  return work->pass->prefetches || work->pass->step->reduction_count ? OG_LANES : INT64_MAX;
+  if (work->pass->prefetches || work->pass->step->reduction_count) return OG_LANES;
+  return work->pass->plan->storage.stochastic ? OG_CHUNK : INT64_MAX; /* A chunk has one key. */
 }
 
 static void map_elements(job *work, int64_t start, int64_t end) {
