@@ -2280,7 +2280,7 @@ static const og_param_field og_params_of_prodigy[] = {
    .type = &og_type_double,
    .offset = offsetof(optimops_prodigy_args, d_coef)},
   {.name = "growth_rate",
-   .type = &og_type_double,
+   .type = &og_type_optional_double,
    .offset = offsetof(optimops_prodigy_args, growth_rate)},
   {.name = "fsdp_in_use",
    .type = &og_type_bool,
@@ -2431,7 +2431,7 @@ static const og_op og_op_prodigy = {
     "  safeguard_warmup: bool = false,\n"
     "  d0: double = 1e-06,  # above 0.0\n"
     "  d_coef: double = 1.0,\n"
-    "  growth_rate: double = inf,\n"
+    "  growth_rate: optional<double> = none,\n"
     "  fsdp_in_use: bool = false,\n"
     "  slice_p: int64 = 1,\n"
     ")\n"
@@ -2452,7 +2452,7 @@ static const og_op og_op_prodigy = {
     "    state d_numerator, one number for the optimizer, starts as 0.0\n"
     "    state d_denom, one number for the optimizer, starts as 0.0\n"
     "    state k, one number for the optimizer, starts as 0.0",
-  .fingerprint = UINT64_C(0xe262538552bee85f),
+  .fingerprint = UINT64_C(0x3f736a8426b52799),
   .param_count = 13, .params = og_params_of_prodigy,
   .tensor_count = 12, .tensors = og_tensors_of_prodigy,
   .combination_count = 20,
@@ -3277,7 +3277,11 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
+<<<<<<< HEAD
   "(runtime) d51a9efa7931e534",
+=======
+  "(runtime) 1875e4d807620932",
+>>>>>>> main
   "(impl) e3b0c44298fc1c14",
   "adadelta da5ad62cc069c56d",
   "adagrad 0b3352452019b035",
@@ -3295,6 +3299,7 @@ const char *const OG_PRIVATE(digests)[] = {
   "multi_sgd_mom_update 7348242210fe84ad",
   "multi_sgd_update 3c5d9bf272bdaedc",
   "multi_sum_sq 043279aed8120da3",
+<<<<<<< HEAD
   "nadam bfa38ae45435020d",
   "preloaded_multi_sgd_mom_update b396e05157088634",
   "prodigy 193374ba38c2dbf7",
@@ -3306,6 +3311,19 @@ const char *const OG_PRIVATE(digests)[] = {
   "sgd c2d29b4bb853867a",
   "adam_in_class 38b1b8a2e9437284",
   "adamw_in_class 7f96302660db75ca",
+=======
+  "nadam e3e1476ae559d399",
+  "preloaded_multi_sgd_mom_update ebdb3ff2dd1beff2",
+  "prodigy cc5d01cf5a538c92",
+  "radam a5b89003c428a2a8",
+  "rmsprop 22baf99ff7c9a7ed",
+  "rprop 1393c0a5b64b41b6",
+  "schedule_free_eval 636167d9eaa83039",
+  "schedule_free_train 5029507cd2fa2c78",
+  "sgd 447784bff109c0a7",
+  "adam_in_class 5e234326fa21a2ee",
+  "adamw_in_class 0818855340cb0155",
+>>>>>>> main
   NULL,
 };
 
