@@ -34,11 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-<<<<<<< HEAD
-    "(runtime)": "d51a9efa7931e534",
-=======
-    "(runtime)": "1875e4d807620932",
->>>>>>> main
+    "(runtime)": "5396a1d5019d7292",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "da5ad62cc069c56d",
     "adagrad": "0b3352452019b035",
@@ -56,10 +52,9 @@ DIGESTS = {
     "multi_sgd_mom_update": "7348242210fe84ad",
     "multi_sgd_update": "3c5d9bf272bdaedc",
     "multi_sum_sq": "043279aed8120da3",
-<<<<<<< HEAD
     "nadam": "bfa38ae45435020d",
     "preloaded_multi_sgd_mom_update": "b396e05157088634",
-    "prodigy": "193374ba38c2dbf7",
+    "prodigy": "9eeeae939b9d7385",
     "radam": "fe521775d9563577",
     "rmsprop": "683a258568484bdc",
     "rprop": "d407147cd7435f6e",
@@ -68,17 +63,4 @@ DIGESTS = {
     "sgd": "c2d29b4bb853867a",
     "adam_in_class": "38b1b8a2e9437284",
     "adamw_in_class": "7f96302660db75ca",
-=======
-    "nadam": "e3e1476ae559d399",
-    "preloaded_multi_sgd_mom_update": "ebdb3ff2dd1beff2",
-    "prodigy": "cc5d01cf5a538c92",
-    "radam": "a5b89003c428a2a8",
-    "rmsprop": "22baf99ff7c9a7ed",
-    "rprop": "1393c0a5b64b41b6",
-    "schedule_free_eval": "636167d9eaa83039",
-    "schedule_free_train": "5029507cd2fa2c78",
-    "sgd": "447784bff109c0a7",
-    "adam_in_class": "5e234326fa21a2ee",
-    "adamw_in_class": "0818855340cb0155",
->>>>>>> main
 }
