@@ -33,6 +33,7 @@ from .support import (
     fit,
     make,
     network,
+    noise,
     numbers,
     ours,
     torchs,
@@ -101,8 +102,8 @@ def partitioned_with_one_gradient():
     return [weight.detach() for weight in weights]
 
 
-def shard(*shape):
-    model = network()
+def shard(*shape, dtype=torch.float64):
+    model = network().to(dtype)
     for module in (model[0], model[2], model):
         fully_shard(module, mesh=mesh(*shape))
     return model
@@ -151,6 +152,42 @@ def flattened(case, use_orig_params, names_group=True):
     share(model, optimizer, range(6))
     with FullyShardedDataParallel.summon_full_params(model):
         return [weight.detach().clone() for weight in model.parameters()], numbers(optimizer)
+
+
+def in_blocks(model):
+    optimizer = ours("LAMB", model.parameters(), state_dtype="block8", stochastic_rounding=True)
+    return model, optimizer
+
+
+def fit_in(dtype, model, optimizer, steps):
+    for step in steps:
+        model.zero_grad()
+        model(noise(step + 9 * dist.get_rank(), [(4, 4)])[0].to(dtype)).square().mean().backward()
+        optimizer.step()
+    return [w.full_tensor() if isinstance(w, DTensor) else w.detach() for w in model.parameters()]
+
+
+def replicas_in_blocks():
+    return fit_in(
+        torch.bfloat16, *in_blocks(DistributedDataParallel(network().bfloat16())), range(6)
+    )
+
+
+def shards_in_blocks(source):
+    """Three processes save and go on. They, and then four, load that."""
+    model, optimizer = in_blocks(shard(dtype=torch.float32))
+    path = Path(sys.argv[3]).parent / "blocks"
+    if source == "run":
+        fit_in(torch.float32, model, optimizer, range(3))
+    saved = {"model": model.state_dict(), "optimizer": get_optimizer_state_dict(model, optimizer)}
+    if source == "run":
+        checkpoint.save(saved, checkpoint_id=path)
+    else:
+        checkpoint.load(saved, checkpoint_id=path)
+        set_optimizer_state_dict(model, optimizer, saved["optimizer"])
+    assert {it["exp_avg"].dtype for it in optimizer.state.values()} == {torch.int8}
+    moments = [it["exp_avg_sq"].full_tensor() for it in optimizer.state_dict()["state"].values()]
+    return fit_in(torch.float32, model, optimizer, range(3, 6)), moments
 
 
 def own_rows(tensors):
@@ -253,9 +290,13 @@ def on_three():
     yield ("pickle",), partial(copied, lambda it: pickle.loads(pickle.dumps(it)))
     for scenario in (shard_sizes, partial_gradient, partitioned_with_one_gradient):
         yield (scenario.__name__,), scenario
+    yield ("replicas in blocks",), replicas_in_blocks
+    for source in ("run", "files"):
+        yield ("shards in blocks", source), partial(shards_in_blocks, source)
 
 
 def on_four():
+    yield ("shards in blocks", "on four"), partial(shards_in_blocks, "files")
     for case in SPANNING:
         yield ("hybrid", case), partial(sharded, case, 2, 2)
         yield ("two axes", case), partial(by_hand, case, on_two_axes)

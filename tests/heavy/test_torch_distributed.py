@@ -199,3 +199,17 @@ def test_a_distributed_state_dict_resumes(results, name, how):
 def test_a_partial_gradient_of_a_replicated_weight_is_summed_first(results):
     # The trust ratio is 0.5 * 10 / 5.
     assert results("partial_gradient") == [([3, 4], True)] * 3
+
+
+def test_replicas_that_round_stochastically_stay_the_same(results):
+    first, *others = results("replicas in blocks")
+    assert_equal(others, [first] * 2)
+    assert not torch.equal(first[0], network().bfloat16()[0].weight)
+
+
+def test_a_distributed_checkpoint_of_blocks_resumes_on_any_number_of_processes(results):
+    ran = results("shards in blocks", "run")
+    assert_equal(results("shards in blocks", "files"), ran)
+    assert_equal(
+        [moments for _, moments in results("shards in blocks", "on four")], [ran[0][1]] * 4
+    )

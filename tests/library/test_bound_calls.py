@@ -36,7 +36,10 @@ def test_bound_calls_equal_plain_ones_as_the_parameters_change(library, op):
         drawn = cases.build(op, [0, 0] if op.has_lists else [0], seed=seed)
         params = {param.name: drawn[param.name] for param in op.params}
         params |= {switch.name: plain[switch.name] for switch in op.switches.values()}
-        bound(**{PYTHON_FIELDS.spell(name): value for name, value in params.items()})
+        keywords = {PYTHON_FIELDS.spell(name): value for name, value in params.items()}
+        if rounding := plain.get(cases.ROUNDING):
+            keywords["rounding"] = library.Stochastic(**vars(rounding))
+        bound(**keywords)
         cases.call(library, op, plain | params)
         cases.assert_same_tensors(op, actual, plain)
 

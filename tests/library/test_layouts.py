@@ -24,6 +24,8 @@ LAYOUTS = {
 
 def laid_out(values, order, steps):
     """A view that holds `values`, with its axes in memory in `order`. Its gaps hold 7."""
+    if values.itemsize == 1:  # 8-bit blocks have one layout.
+        return values
     lengths = [values.shape[axis] * abs(steps[axis]) for axis in order]
     buffer = np.full(lengths, 7, values.dtype)
     view = buffer.transpose(np.argsort(order))[(*(slice(None, None, s) for s in steps), ...)]
@@ -88,7 +90,7 @@ def test_strided_tensors_give_the_evaluators_bits(library, op, first):
 
     actual, expected = arguments(), arguments()
     cases.call(library, op, actual)
-    evaluate(op, expected)
+    evaluate(op, expected, expected.get(cases.ROUNDING))
     cases.assert_same_tensors(op, actual, expected)
 
 

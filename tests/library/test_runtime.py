@@ -15,7 +15,7 @@ MENTIONS = """\
 <exp_avgs[1]|tensor 2 1> is on cuda:0, but <weights[0]|tensor 0 0> is on cpu
 <exp_avg_sqs[10]|tensor 3 10> is written, but overlaps <grads[2]|tensor 1 2> in memory
 <weights[0]|tensor 0 0> has an unsupported dtype: DLPack code 2, 24 bits, 1 lanes
-<exp_avgs[4]|tensor 2 4> has dtype float16, but must have dtype float32 \
+<exp_avgs[4]|tensor 2 4> has dtype float16, but must have dtype float32 or int8 (block8) \
 when <weights[4]|tensor 0 4> has dtype float32
 <lrs[2]|param 1 2> is -1.0, but must be at least 0.0
 <lrs|param 1 -1> is NaN, but must be a number
