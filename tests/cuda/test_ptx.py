@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from optimops._runtime.cuda.operands import Operand
 
 from optimops._rules import RULES
 from optimops._runtime.cuda import compiler, language, sweep
@@ -86,11 +87,12 @@ def most_registers(name, program, absent):
     return float32 if "float32" in program.name else narrow
 
 
-def assert_keeps_the_rules(package, op, operator, combinations, absent, capability):
+def assert_keeps_the_rules(package, op, operator, combinations, absent, capability, storage=(0, 0)):
     runtime = f"{package}._runtime.cuda"
     programs = import_module(f"{runtime}.programs").programs_of(operator, absent)
     chosen = {programs.variant_of[op.combinations.index(row)] for row in combinations}
-    sweeps = [variants[i] for variants in programs.sweeps.values() for i in sorted(chosen)]
+    passes = [index for index, step in enumerate(programs.steps) if hasattr(step, "loop")]
+    sweeps = [programs.sweep(index, i, storage) for index in passes for i in sorted(chosen)]
     for program in filter(None, [*sweeps, *programs.folds.values(), programs.results]):
         binary = import_module(f"{runtime}.compiler").cached_binary(program, capability)
         assert binary.cubin.startswith(b"\x7fELF")
@@ -135,7 +137,7 @@ def test_the_classes_kernels_for_master_weights_keep_the_rules():
 
 def test_a_kernel_that_ptxas_would_spill_gets_more_registers():
     lamb = programs_of(RULES["LAMB"].op, frozenset())
-    (program,) = (program for program in lamb.sweeps[0] if "float64" in program.name)
+    program = lamb.sweep(0, lamb.variant_of[RULES["LAMB"].op.combinations.index(("float64",) * 4)])
     assert " 0 bytes spill stores" in compiler.cached_binary(program, SM_90).report
 
 
@@ -144,8 +146,9 @@ def probe(element):
         return language.device(lambda entry: ()), language.device(element)
 
     step = language.Pass(loop, reads=[0], writes=[0])
+    operands, entry_at = [Operand(0, "float32")] * 2, entry_finder(1, 0)
     return Program(
-        "probe", [], 128, lambda: sweep.sweep(step, ["float32"], np.float32, entry_finder(1, 0))
+        "probe", [], 128, lambda: sweep.sweep(step, operands, set(), np.float32, entry_at, 0)
     )
 
 
@@ -188,5 +191,5 @@ def test_the_check_finds_a_double_literal():
 
 
 def test_the_check_finds_narrow_accesses(monkeypatch):
-    monkeypatch.setattr(sweep, "group_width", lambda step, dtypes: 1)
+    monkeypatch.setattr(sweep, "group_width", lambda operands: 1)
     assert broken_rules(ptx_of(probe(careful)), float32=True, vectors=True) == {"no vectors"}

@@ -138,7 +138,7 @@ def _checksum(fields: list[str]) -> str:
 def _toolchain() -> str:
     """Everything but the generated files that has a say in the code."""
     here = Path(__file__).parent
-    sources = [here.parent / "tables.py", *sorted(here.glob("*.py"))]
+    sources = [here.parent / "tables.py", here.parent / "blocks.py", *sorted(here.glob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     try:
         libraries = nvvm.NVVM().get_version(), nvjitlink.version(), nvrtc.get_supported_ccs()

@@ -13,6 +13,7 @@ from ..stages import Reducer
 from ..tables import LANES
 from . import device, each, lowest
 from .aliases import Number, Numbers, Real
+from .interfaces import Item
 
 thread_index = lowest.thread_index
 
@@ -39,11 +40,13 @@ IDENTITY: dict[Reducer, float] = {"sum": 0.0, "amax": -inf}
 
 
 @cache
-def _halving(kind: Reducer, count: int) -> Callable[[Numbers], Number]:
+def halving(
+    combine: Callable[[Item, Item], Item], count: int
+) -> Callable[[tuple[Item, ...]], Item]:
     """`fold(values)` joins a tuple's upper half to its lower half until one value is left."""
     if count == 1:
         return device(lambda values: values[0])
-    combine, half, rest = COMBINE[kind], count // 2, _halving(kind, count // 2)
+    half, rest = count // 2, halving(combine, count // 2)
     halve = each([lambda i, values: combine(values[i], values[i + half])] * half)
     return device(lambda values: rest(halve(values)))
 
@@ -59,7 +62,7 @@ def lane_folder(kind: Reducer, real: Real, width: int) -> Callable[[Numbers], Nu
     put = each([lambda j, shared, first, lanes: _put(shared, first + j, lanes[j])] * width)
     column = each([lambda i, shared, thread: shared[thread + i * _WARP]] * depth)
     row = each([lambda i, shared: shared[i]] * _WARP)
-    fold_column, fold_row = _halving(kind, depth), _halving(kind, _WARP)
+    fold_column, fold_row = halving(COMBINE[kind], depth), halving(COMBINE[kind], _WARP)
 
     def fold(lanes: Numbers) -> Number:
         every_lane = cuda.shared.array(LANES, real)

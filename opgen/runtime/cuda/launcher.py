@@ -21,7 +21,7 @@ class Launcher:
         self._programs = programs_of(op, absent)
         self._layout: Layout | None = None
         self._source: object = None
-        """The GPU, the plan's version and the needed steps that the layout was made for."""
+        """The GPU, the plan's version and storage, and the needed steps that the layout is for."""
         self._slots = b""
 
     def run(self, plan: Plan, arguments: Sequence[Argument]) -> None:
@@ -44,7 +44,7 @@ class Launcher:
         """The plan's layout, with its workspace in use."""
         gpu, slots = site.gpu, plan.slots()
         steps = {index: self._programs.steps[index] for index in needed}
-        source = gpu, plan.version, list(steps)
+        source = gpu, plan.version, plan.storage, list(steps)
         with site.entered():
             # Forgotten meanwhile, so that an exception cannot leave a stale one behind.
             kept, self._layout = self._layout if source == self._source else None, None

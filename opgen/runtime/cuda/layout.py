@@ -65,7 +65,7 @@ def lay_out(
             return launch(programs.folds[index], 1, partials, plan.entries)
         launches, address = [], start + rows.nbytes
         for variant, blocks, jobs in groups:
-            sweep = programs.sweeps[index][variant]
+            sweep = programs.sweep(index, variant, plan.storage)
             launches += launch(sweep, blocks, partials, chunks, address, len(jobs))
             address += jobs.nbytes
         if step.reductions:

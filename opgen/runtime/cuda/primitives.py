@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -21,7 +21,8 @@ Definition: TypeAlias = tuple[types.Type, Callable[..., ir.Value]]
 """A result's type, and `emit(context, builder, *values)`, which computes it."""
 
 _GLOBAL_MEMORY = 1
-_I16, _I32 = ir.IntType(16), ir.IntType(32)
+_WHOLE_WARP = 0xFFFFFFFF
+_I32 = ir.IntType(32)
 
 sqrt = cast(Callable[[Number], Number], math.sqrt)
 """In a kernel, this keeps its argument's precision."""
@@ -101,10 +102,10 @@ def _access(
 ) -> tuple[ir.Value, int]:
     """A pointer for one access to `count` items, and how many of them share each of its members.
 
-    NVVM would split a vector of 16-bit values, so those travel in pairs.
+    NVVM would split a vector of 8-bit or 16-bit values, so those travel in words.
     """
-    packing = 2 if item.bitwidth == 16 and count > 1 else 1
-    member = _I32 if packing == 2 else context.get_value_type(item)
+    packing = min(max(32 // item.bitwidth, 1), count)
+    member = ir.IntType(item.bitwidth * packing) if packing > 1 else context.get_value_type(item)
     whole = ir.VectorType(member, count // packing) if count > packing else member
     return builder.inttoptr(address, whole.as_pointer(_GLOBAL_MEMORY)), packing
 
@@ -125,8 +126,11 @@ def _reader(item: types.Type, count: int) -> Callable[[Address], tuple[Item, ...
         items = [whole]
         if count > packing:
             items = [builder.extract_element(whole, _I32(i)) for i in range(count // packing)]
-        if packing == 2:
-            items = [builder.trunc(builder.lshr(x, _I32(s)), _I16) for x in items for s in (0, 16)]
+        if packing > 1:
+            narrow, shifts = ir.IntType(item.bitwidth), [i * item.bitwidth for i in range(packing)]
+            items = [
+                builder.trunc(builder.lshr(x, x.type(s)), narrow) for x in items for s in shifts
+            ]
         return context.make_tuple(builder, types.UniTuple(item, count), items)
 
     return _primitive(lambda address: (types.UniTuple(item, count), emit))
@@ -139,10 +143,13 @@ def _writer(item: types.Type, count: int) -> Callable[[Address, tuple[Item, ...]
     ) -> ir.Value:
         pointer, packing = _access(context, builder, address, item, count)
         items = cgutils.unpack_tuple(builder, values)
-        if packing == 2:
-            wide = [builder.zext(x, _I32) for x in items]
-            pairs = zip(wide[::2], wide[1::2], strict=True)
-            items = [builder.or_(low, builder.shl(high, _I32(16))) for low, high in pairs]
+        if packing > 1:
+            member = ir.IntType(item.bitwidth * packing)
+            parts = [
+                builder.shl(builder.zext(x, member), member(i % packing * item.bitwidth))
+                for i, x in enumerate(items)
+            ]
+            items = [reduce(builder.or_, parts[i : i + packing]) for i in range(0, count, packing)]
         whole = items[0]
         if count > packing:
             whole = pointer.type.pointee(ir.Undefined)
@@ -188,3 +195,17 @@ to_float16 = _instruction(types.uint16, types.float32, "cvt.rn.f16.f32", "=h,f")
 
 block_index = device(lambda: types.int64(cuda.blockIdx.x))
 thread_index = device(lambda: types.int64(cuda.threadIdx.x))
+
+
+@cache
+def team_maximum(threads: int) -> Callable[[np.int32], np.int32]:
+    if threads == 1:
+        return _ordered
+    half, rest = threads // 2, team_maximum(threads // 2)
+    return device(lambda x: rest(max(x, cuda.shfl_xor_sync(_WHOLE_WARP, x, half))))
+
+
+@device
+def _ordered(x: np.int32) -> np.int32:
+    cuda.syncwarp(_WHOLE_WARP)  # A shuffle does not order accesses to memory.
+    return x

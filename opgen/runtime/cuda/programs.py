@@ -13,9 +13,10 @@ from ..tables import LANES
 from . import between, sweep
 from .aliases import Main
 from .folding import FOLD_THREADS
-from .formats import CODES
+from .formats import CODES, itemsize
 from .interfaces import Program
 from .language import Kernel, Pass
+from .operands import Operand
 from .table import STORAGE_SLOTS, entry_finder
 
 
@@ -51,24 +52,28 @@ class Programs:
 
         without = [f"no{tensor}" for tensor in sorted(absent)]
 
-        self.sweeps: dict[int, list[Program]] = {}
-        """For each pass, a program for each variant."""
+        @cache
+        def sweep_of(index: int, variant: int, operands: tuple[Operand, ...]) -> Program:
+            step, dtypes = kernel.steps[index], variants[variant]
+            assert isinstance(step, Pass)
+            scaled = [f"scaled{it.tensor}" for it in operands if it.is_scaled]
+            random = [f"random{it.tensor}" for it in operands if it.is_stochastic]
+            name = "_".join(
+                [f"pass_{index + 1}", *filter(None, dtypes), *without, *scaled, *random]
+            )
+            make = partial(
+                sweep.sweep, step, operands, absent, reals[dtypes], entry_at, kernel.slot_count
+            )
+            return program(name, make, LANES // sweep.group_width(operands))
+
+        self._sweep_of, self._variants = sweep_of, list(reals.items())
         self.folds: dict[int, Program] = {}
         """What ends a pass that has reductions, or makes a total."""
         for index, step in enumerate(kernel.steps):
             if not isinstance(step, Pass):
                 make = partial(between.total, step, entry_at)
                 self.folds[index] = program(f"total_{index + 1}", make, FOLD_THREADS)
-                continue
-            self.sweeps[index] = [
-                program(
-                    "_".join([f"pass_{index + 1}", *filter(None, dtypes), *without]),
-                    partial(sweep.sweep, step, dtypes, reals[dtypes], entry_at),
-                    LANES // sweep.group_width(step, dtypes),
-                )
-                for dtypes in variants
-            ]
-            if step.reductions:
+            elif step.reductions:
                 make = partial(between.gather, step, entry_at)
                 self.folds[index] = program(f"gather_{index + 1}", make, FOLD_THREADS)
 
@@ -76,6 +81,19 @@ class Programs:
         per_call = [field.extent == "call" for field in op.tensors]
         make = partial(between.results, kernel, columns, per_call, entry_at)
         self.results = program("results", make, FOLD_THREADS) if kernel.results else None
+
+    def sweep(self, index: int, variant: int, storage: tuple[int, int] = (0, 0)) -> Program:
+        """A pass's program. `storage` is the plan's, and counts only where it has an effect."""
+        step, (dtypes, real) = self.steps[index], self._variants[variant]
+        assert isinstance(step, Pass)
+        stochastic, scaled = (
+            {i for i, dtype in enumerate(dtypes) if dtype and fields >> i & 1} for fields in storage
+        )
+        # Blocks round stochastically in any case.
+        stochastic = {i for i in stochastic if 1 < itemsize(str(dtypes[i])) < real(0).itemsize}
+        reads = [Operand(i, dtypes[i], is_scaled=i in scaled) for i in step.reads]
+        writes = [Operand(i, dtypes[i], is_stochastic=i in stochastic) for i in step.writes]
+        return self._sweep_of(index, variant, (*reads, *writes))
 
 
 programs_of = cache(Programs)

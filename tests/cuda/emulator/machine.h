@@ -61,6 +61,7 @@ static char fault[200];
 static const u64 *regions; /* Sorted pairs: a first address, and the one after the last. */
 static s64 region_count;
 static _Alignas(16) char shared[SHARED_BYTES + 1];
+static u32 offered[1024]; /* By each thread, to a shuffle. */
 
 #define FAULT(...) (snprintf(fault, sizeof fault, __VA_ARGS__), longjmp(on_fault, 1))
 

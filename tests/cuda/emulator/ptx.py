@@ -26,6 +26,8 @@ MODIFIERS = {
     "v2",
     "v4",
     "sync",
+    "warp",
+    "bfly",
 }
 
 
@@ -86,8 +88,9 @@ class Translation:
             case "bra":
                 return f"goto {operands[0]};"
             case "bar":
-                self.barriers += 1
-                return f"return {self.barriers}; after_{self.barriers}:;"
+                return self.barrier()
+            case "shfl":
+                return self.shuffle(*operands)
             case "ld" if "param" in flags:
                 index = int(operands[1].strip("[]").rpartition("_")[2])
                 return f"{self.bits(operands[0])} = params[{index}];"
@@ -98,6 +101,21 @@ class Translation:
         kind, value = self.value(name, flags, types, operands[1:])
         value = f"({value}) & 1" if suffixes[-1] == "pred" else value
         return f"{self.bits(operands[0])} = of_{kind}({value});"
+
+    def barrier(self):
+        """One for a warp is taken as one for the block, which kernels here reach together."""
+        self.barriers += 1
+        return f"return {self.barriers}; after_{self.barriers}:;"
+
+    def shuffle(self, targets, source, distance, clamp, mask):
+        target, _, in_range = targets.partition("|")
+        whole_warp = f"as_u32({self.bits(clamp)}) == 31 && as_s32({self.bits(mask)}) == -1"
+        return (
+            f'if (!({whole_warp})) FAULT("a shuffle of part of a warp"); '
+            f"offered[thread] = {self.bits(source)}; {self.barrier()} "
+            f"{self.bits(target)} = offered[thread ^ ({self.bits(distance)} & 31)]; "
+            f"{self.bits(in_range or 'unused')} = 1; {self.barrier()}"
+        )
 
     def members(self, operand):
         return [self.bits(member.strip()) for member in operand.strip("{}").split(",")]

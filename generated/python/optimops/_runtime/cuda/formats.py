@@ -23,12 +23,12 @@ def itemsize(dtype: str) -> int:
     return DTYPES[dtype][1] // 8
 
 
-def _stored_as(dtype: str) -> type[np.generic]:
+def stored_as(dtype: str) -> type[np.generic]:
     return np.dtype(_STORED_AS.get(dtype, dtype)).type
 
 
 @device
-def _odd_float(x: Number) -> float32:
+def odd_float(x: Number) -> float32:
     """x rounded to odd: rounding that again, to 16 bits, equals rounding x once."""
     nearest = float32(x)
     if nearest < x or nearest > x:
@@ -38,13 +38,13 @@ def _odd_float(x: Number) -> float32:
 
 @device
 def to_float16(x: Number) -> uint16:
-    return _to_float16(_odd_float(x))
+    return _to_float16(odd_float(x))
 
 
 @device
 def to_bfloat16(x: Number) -> uint16:
     # In integers, since the instruction for it is missing before sm_80.
-    bits = bits_of(_odd_float(x))
+    bits = bits_of(odd_float(x))
     return uint16(0x7FC0 if x != x else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
 
 
@@ -56,18 +56,21 @@ def from_bfloat16(bits: uint16) -> float32:
 @cache
 def loader(dtype: str, real: Real, count: int) -> Callable[[Address], Numbers]:
     """`load(address)` gives `count` values of `dtype`, each as a `real`."""
-    read = reader(_stored_as(dtype), count)
+    read = reader(stored_as(dtype), count)
     decode = {"float16": from_float16, "bfloat16": from_bfloat16}.get(dtype, real)
     widen = each([lambda index, stored: real(decode(stored[index]))] * count)
     return device(lambda address: widen(read(address)))
 
 
+def encoder(dtype: str) -> Callable[[Number], np.generic]:
+    """`encode(x)` gives what is stored for the nearest value of `dtype`."""
+    return {"float16": to_float16, "bfloat16": to_bfloat16}.get(dtype, stored_as(dtype))
+
+
 @cache
 def storer(dtype: str, count: int) -> Callable[[Address, Numbers], None]:
     """`store(address, values)` rounds `count` values to `dtype`."""
-    item = _stored_as(dtype)
-    write = writer(item, count)
-    encode = {"float16": to_float16, "bfloat16": to_bfloat16}.get(dtype, item)
+    write, encode = writer(stored_as(dtype), count), encoder(dtype)
     narrow = each([lambda index, values: encode(values[index])] * count)
     return device(lambda address, values: write(address, narrow(values)))
 

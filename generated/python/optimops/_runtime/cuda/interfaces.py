@@ -80,6 +80,13 @@ class Primitives(Protocol):
     def writer(self, item: type[Item], count: int) -> Callable[[Address, tuple[Item, ...]], None]:
         """`write(address, values)` is the reverse of `read`."""
 
+    def team_maximum(self, threads: int) -> Callable[[np.int32], np.int32]:
+        """`largest(x)` gives the largest x of a team: so many neighbouring threads of a warp.
+
+        All threads of the block call it together. What a team has loaded before it, no store of
+        theirs after it can change.
+        """
+
     def block_index(self) -> int: ...
 
     def thread_index(self) -> int: ...

@@ -5,6 +5,7 @@ import ctypes
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from queue import SimpleQueue
 
 import numpy as np
 from numba import cuda
@@ -81,6 +82,20 @@ def to_float16(x: np.float32) -> np.uint16:
 block_index = device(lambda: cuda.blockIdx.x)
 thread_index = device(lambda: cuda.threadIdx.x)
 
+_mail: dict[tuple[int, int], SimpleQueue[np.int32]] = {}
+"""From one thread of the running block to another."""
+
+
+def team_maximum(threads: int) -> Callable[[np.int32], np.int32]:
+    def largest(x: np.int32) -> np.int32:
+        thread = thread_index()
+        team = range(thread & -threads, (thread & -threads) + threads)
+        for other in team:
+            _mail.setdefault((thread, other), SimpleQueue()).put(x)
+        return max(_mail.setdefault((other, thread), SimpleQueue()).get() for other in team)
+
+    return largest
+
 
 class Workspace:
     def __init__(self, size: int) -> None:
@@ -120,4 +135,9 @@ class Gpu:
 
         function = device(function)
         simulated = cuda.jit(kernel)
-        return lambda blocks, arguments: simulated[blocks, program.threads](*arguments)
+
+        def launch(blocks: int, arguments: Sequence[int]) -> None:
+            _mail.clear()  # A launch that was interrupted leaves some.
+            simulated[blocks, program.threads](*arguments)
+
+        return launch

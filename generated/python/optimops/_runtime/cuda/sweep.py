@@ -5,50 +5,60 @@ A thread takes a *group* of neighbouring elements at a time, 128 bits of the wid
 block takes LANES. So a thread meets exactly the elements of its own lanes of a reduction.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from functools import cache
 from typing import TypeAlias
 
 from ..stages import Reducer
 from ..tables import CHUNK, LANES
 from . import device, each, lowest
-from .aliases import Address, Entry, EntryFinder, Main, Number, Numbers, Real, Values
+from .aliases import Address, EntryFinder, Main, Number, Numbers, Real, Values
 from .folding import COMBINE, IDENTITY, lane_folder
-from .formats import itemsize, loader, storer
 from .language import Pass
-from .table import FIRST_CHUNK, SIZE, address_of, set_double, word
+from .operands import Load, Operand, Place, Store, loader, locator, storer
+from .table import FIRST_CHUNK, SIZE, set_double, word
 
 block_index, thread_index = lowest.block_index, lowest.thread_index
 
-Dtypes: TypeAlias = Sequence[str | None]
-"""Each per-element tensor's dtype; None for absent tensors and the others."""
-Operands: TypeAlias = Sequence[tuple[int, str | None]]
-"""The number and dtype of each tensor that a pass reads, then of each that it writes."""
-Addresses: TypeAlias = tuple[Address, ...]
-"""Where the block's chunk of each operand starts."""
+Operands: TypeAlias = Sequence[Operand]
+"""The tensors that a pass reads, then those that it writes."""
+Places: TypeAlias = tuple[Place, ...]
+"""Where the block's chunk of each operand is."""
 Lanes: TypeAlias = tuple[Numbers, ...]
 """For each reduction, the thread's lanes."""
 Outputs: TypeAlias = tuple[Values, ...]
 """For each element of a group, what is stored and then the reductions' terms."""
 Element: TypeAlias = Callable[[Values, Values], Values]
-Group: TypeAlias = Callable[[Values, Addresses, int, int, Lanes], Lanes]
-Rest: TypeAlias = Callable[[Values, Addresses, int, int, int, Lanes], Lanes]
+Group: TypeAlias = Callable[[Values, Places, int, int, Lanes], Lanes]
+Rest: TypeAlias = Callable[[Values, Places, int, int, int, Lanes], Lanes]
 
 
-def group_width(step: Pass, dtypes: Dtypes) -> int:
-    used = [dtypes[tensor] for tensor in (*step.reads, *step.writes)]
-    return 16 // max((itemsize(dtype) for dtype in used if dtype), default=4)
+def group_width(operands: Operands) -> int:
+    """Sixteen codes to a thread would take too many registers."""
+    return 16 // max((max(it.itemsize, 2) for it in operands if it.dtype), default=4)
 
 
-def sweep(step: Pass, dtypes: Dtypes, real: Real, entry_at: EntryFinder) -> Main:
-    width = group_width(step, dtypes)
-    uniforms, element = step.loop(real, *(dtypes[tensor] is not None for tensor in step.guards))
-    operands = [(tensor, dtypes[tensor]) for tensor in (*step.reads, *step.writes)]
+def sweep(
+    step: Pass,
+    operands: Operands,
+    absent: Set[int],
+    real: Real,
+    entry_at: EntryFinder,
+    key_slot: int,
+) -> Main:
+    width = group_width(operands)
+    uniforms, element = step.loop(real, *(tensor not in absent for tensor in step.guards))
+    # Threads that share scales must take every round of LANES together, the last one too.
+    in_step = any(it.in_blocks for it in operands[len(step.reads) :])
+    grain = LANES if in_step else width
 
-    locate = each([_locator(tensor, dtype) for tensor, dtype in operands])
-    is_aligned = _alignment_test(tuple(dtype for _, dtype in operands), width)
+    locate = each([locator(it, real, key_slot) for it in operands])
+    is_aligned = _alignment_test(tuple(it.itemsize * width for it in operands))
     whole_group = _group(step, operands, element, real, width, whole=True)
-    rest = (_masked_rest if step.reductions else _single_rest)(step, operands, element, real, width)
+    if step.reductions or in_step:
+        rest = _masked_rest(_group(step, operands, element, real, width, whole=False), in_step)
+    else:
+        rest = _single_rest(_group(step, operands, element, real, 1, whole=True), LANES // width)
     clear = each([_clearer(kind, real, width) for kind, _ in step.reductions])
     reduce = each([_reducer(kind, real, width) for kind, _ in step.reductions])
 
@@ -58,46 +68,45 @@ def sweep(step: Pass, dtypes: Dtypes, real: Real, entry_at: EntryFinder) -> Main
         index, chunk = _find_job(jobs, count, block_index())
         entry = entry_at(table, slots, index)
         size = min(word(entry[0], SIZE) - chunk * CHUNK, CHUNK)
-        addresses = locate(entry, chunk * CHUNK)
+        places = locate(entry, chunk * CHUNK)
         uniform = uniforms(entry)
 
         lanes = clear()
-        grouped = size & -width if is_aligned(addresses) else 0
+        grouped = size & -grain if is_aligned(places) else 0
         offset = thread_index() * width
         while offset < grouped:
-            lanes = whole_group(uniform, addresses, offset, width, lanes)
+            lanes = whole_group(uniform, places, offset, width, lanes)
             offset += LANES
-        lanes = rest(uniform, addresses, offset, grouped, size, lanes)
+        lanes = rest(uniform, places, offset, grouped, size, lanes)
         reduce(lanes, partials, word(entry[0], FIRST_CHUNK) + chunk, chunks)
 
     return kernel
 
 
-def _single_rest(step: Pass, operands: Operands, element: Element, real: Real, width: int) -> Rest:
+def _single_rest(single: Group, threads: int) -> Rest:
     """What whole groups leave, an element to a thread. That takes the fewest registers."""
-    single, threads = _group(step, operands, element, real, 1, whole=True), LANES // width
 
     def rest(
-        uniform: Values, addresses: Addresses, _: int, grouped: int, size: int, lanes: Lanes
+        uniform: Values, places: Places, _: int, grouped: int, size: int, lanes: Lanes
     ) -> Lanes:
         offset = grouped + thread_index()
         while offset < size:
-            single(uniform, addresses, offset, 1, lanes)
+            single(uniform, places, offset, 1, lanes)
             offset += threads
         return lanes
 
     return device(rest)
 
 
-def _masked_rest(step: Pass, operands: Operands, element: Element, real: Real, width: int) -> Rest:
-    """The same for a pass with reductions, whose elements must stay with their lanes' thread."""
-    group = _group(step, operands, element, real, width, whole=False)
+def _masked_rest(group: Group, in_step: bool) -> Rest:
+    """The same where reductions or scales need elements to stay with their lanes' thread."""
+    mask = -LANES if in_step else -1
 
     def rest(
-        uniform: Values, addresses: Addresses, offset: int, _: int, size: int, lanes: Lanes
+        uniform: Values, places: Places, offset: int, _: int, size: int, lanes: Lanes
     ) -> Lanes:
-        while offset < size:
-            lanes = group(uniform, addresses, offset, size - offset, lanes)
+        while offset & mask < size:
+            lanes = group(uniform, places, offset, size - offset, lanes)
             offset += LANES
         return lanes
 
@@ -118,20 +127,14 @@ def _find_job(jobs: Address, count: int, block: int) -> tuple[int, int]:
 
 
 @cache
-def _locator(tensor: int, dtype: str | None) -> Callable[[int, Entry, int], Address]:
-    size = itemsize(dtype) if dtype else 0
-    return lambda _, entry, start: address_of(entry, tensor) + start * size
-
-
-@cache
-def _alignment_test(dtypes: tuple[str | None, ...], width: int) -> Callable[[Addresses], bool]:
-    if not dtypes:
-        return device(lambda addresses: True)
-    others = _alignment_test(dtypes[:-1], width)
-    if dtypes[-1] is None:
+def _alignment_test(sizes: tuple[int, ...]) -> Callable[[Places], bool]:
+    """`sizes` has the bytes of a group of each operand."""
+    if not sizes:
+        return device(lambda places: True)
+    others, last, mask = _alignment_test(sizes[:-1]), len(sizes) - 1, sizes[-1] - 1
+    if not sizes[-1]:
         return others
-    last, mask = len(dtypes) - 1, itemsize(dtypes[-1]) * width - 1
-    return device(lambda addresses: (addresses[last] & mask == 0) & others(addresses))
+    return device(lambda places: (places[last][0] & mask == 0) & others(places))
 
 
 def _group(
@@ -139,17 +142,17 @@ def _group(
 ) -> Group:
     """One group from loads to stores. Unless it is `whole`, only `count` elements of it exist."""
     reads, writes = len(step.reads), len(step.writes)
-    load = each([_loader(dtype, real, width, whole) for _, dtype in operands[:reads]])
+    loaders = [loader(it.dtype, it.is_scaled, real, width, whole) for it in operands[:reads]]
+    storers = [storer(it.dtype, it.is_stochastic, real, width, whole) for it in operands[reads:]]
+    load = each([_loading(it, i) for i, it in enumerate(loaders)])
     inputs = each([_transposed] * reads)
     compute = each([lambda j, uniform, loaded: element(uniform, inputs(loaded, j))] * width)
-    store = each([_storer(dtype, reads, width, whole) for _, dtype in operands[reads:]])
+    store = each([_storing(it, i, width) for i, it in enumerate(storers, reads)])
     add = each([_adder(kind, writes, width) for kind, _ in step.reductions])
 
-    def group(
-        uniform: Values, addresses: Addresses, offset: int, count: int, lanes: Lanes
-    ) -> Lanes:
-        outputs = compute(uniform, load(addresses, offset, count))
-        store(addresses, offset, count, outputs)
+    def group(uniform: Values, places: Places, offset: int, count: int, lanes: Lanes) -> Lanes:
+        outputs = compute(uniform, load(places, offset, count))
+        store(places, offset, count, outputs)
         return add(lanes, count, outputs)
 
     return device(group)
@@ -160,39 +163,18 @@ def _transposed(row: int, rows: Sequence[Numbers], column: int) -> Number:
 
 
 @cache
-def _loader(
-    dtype: str | None, real: Real, width: int, whole: bool
-) -> Callable[[int, Addresses, int, int], Numbers]:
-    if dtype is None:
-        unused = (real(0),) * width
-        return lambda i, addresses, offset, count: unused
-    size, load = itemsize(dtype), loader(dtype, real, width if whole else 1)
-    if whole:
-        return lambda i, addresses, offset, count: load(addresses[i] + offset * size)
-    singly = each([lambda j, at, count: load(at + j * size)[0] if j < count else real(1)] * width)
-    return lambda i, addresses, offset, count: singly(addresses[i] + offset * size, count)
+def _loading(load: Load, operand: int) -> Callable[[int, Places, int, int], Numbers]:
+    """Places differ in type, so Numba needs a constant to pick one."""
+    return lambda _, places, offset, count: load(places[operand], offset, count)
 
 
 @cache
-def _storer(
-    dtype: str | None, reads: int, width: int, whole: bool
-) -> Callable[[int, Addresses, int, int, Outputs], object]:
-    if dtype is None:
-        return lambda i, addresses, offset, count, outputs: None
-    size, store = itemsize(dtype), storer(dtype, width if whole else 1)
+def _storing(
+    store: Store, operand: int, width: int
+) -> Callable[[int, Places, int, int, Outputs], object]:
     column = each([_transposed] * width)
-
-    def store_one(j: int, at: Address, count: int, values: Numbers) -> None:
-        if j < count:
-            store(at + j * size, (values[j],))
-
-    singly = each([store_one] * width)
-    if whole:
-        return lambda i, addresses, offset, count, outputs: store(
-            addresses[reads + i] + offset * size, column(outputs, i)
-        )
-    return lambda i, addresses, offset, count, outputs: singly(
-        addresses[reads + i] + offset * size, count, column(outputs, i)
+    return lambda i, places, offset, count, outputs: store(
+        places[operand], offset, count, column(outputs, i)
     )
 
 

@@ -16,7 +16,7 @@ from .aliases import Address, Condition, Entry, EntryFinder, Number
 from .formats import value_loader
 
 _read_word, _read_slot = lowest.reader(np.int64, 1), lowest.reader(np.float64, 1)
-_write_slot = lowest.writer(np.float64, 1)
+_read_key, _write_slot = lowest.reader(np.uint64, 1), lowest.writer(np.float64, 1)
 
 SIZE, FIRST_CHUNK, _TENSORS = range(3)
 STORAGE_SLOTS = 2
@@ -65,6 +65,11 @@ def set_double(address: Address, index: int, value: Number | Condition) -> None:
 @device
 def slot(entry: Entry, index: int) -> Number:
     return double(entry[1], index)
+
+
+@device
+def key_in(entry: Entry, index: int) -> np.uint64:
+    return _read_key(entry[1] + 8 * index)[0]
 
 
 @device
