@@ -46,7 +46,8 @@ def stages(options: argparse.Namespace, site: Path) -> list[Stage]:
         build.append(["nvidia-smi"])
     parallel = [*pytest, "--numprocesses=logical", "--maxprocesses=16", "--dist=loadgroup"]
     bits, hardware = "tests/cuda/test_bits.py", "tests/cuda/test_hardware.py"
-    sample = [bits, "tests/cuda/test_hand_written.py", "tests/cuda/test_optimizers.py"]
+    others = ("hand_written", "low_precision", "optimizers")
+    sample = [bits, *(f"tests/cuda/test_{name}.py" for name in others)]
     if options.quick:
         few = [*pytest, bits, "-k", "every_dtype and lars and not multi"]
         return [Stage("build", 0.5, build), Stage("tests", 1, [few])]

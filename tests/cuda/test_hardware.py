@@ -39,6 +39,19 @@ def test_torch_tensors_get_the_cpus_bits(dtype):
         assert all(a.is_cuda and torch.equal(a.cpu(), b) for a, b in zip(ours, theirs, strict=True))
 
 
+@pytest.mark.parametrize("state_dtype", [torch.bfloat16, "block8"])
+def test_training_in_low_precision_gives_the_cpus_bits(state_dtype):
+    torch.manual_seed(0)
+    start, *grads = torch.randn(4, 100_003).bfloat16()
+    weights = [start.clone(), start.cuda()]
+    for weight in weights:
+        adamw = optimops.torch.AdamW([weight], stochastic_rounding=True, state_dtype=state_dtype)
+        for grad in grads:
+            weight.grad = grad.to(weight.device)
+            adamw.step()
+    assert torch.equal(weights[0], weights[1].cpu())
+
+
 def test_numba_arrays_get_a_numba_output():
     out = optimops.multi_sum_sq([cuda.to_device(np.full(5000, 2, np.float32))])
     assert out.copy_to_host().tolist() == [20000]
@@ -127,7 +140,8 @@ def test_a_call_during_graph_capture_is_refused():
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="it is not installed")
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_compute_sanitizer_finds_nothing(tool):
-    tests = ["tests/cuda/test_bits.py", "-k", "misaligned and (adamw or sum_sq)"]
+    files = ["tests/cuda/test_bits.py", "tests/cuda/test_low_precision.py"]
+    tests = [*files, "-k", "misaligned and (adamw or sum_sq or blocks)"]
     options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
     subprocess.run(
         ["compute-sanitizer", *options, sys.executable, "-m", "pytest", *tests], check=True

@@ -6,14 +6,17 @@ from itertools import product
 
 import numpy as np
 import pytest
-from optimops._runtime.cuda.operands import Operand
 
+from optimops._library import OPERATORS
 from optimops._rules import RULES
 from optimops._runtime.cuda import compiler, language, sweep
 from optimops._runtime.cuda.interfaces import Program
+from optimops._runtime.cuda.operands import Operand
 from optimops._runtime.cuda.programs import programs_of
 from optimops._runtime.cuda.table import entry_finder
+from optimops._runtime.rounding import EVERY_FIELD
 from tests import cases
+from tests.low_precision_calls import LAMB_ROW, SGD_ROWS, combination
 
 from . import sample
 from .emulator.ptx import instructions
@@ -38,6 +41,7 @@ REGISTERS = {
     "preloaded_multi_sgd_mom_update": (48, 48, 64),
     "sgd": (40, 40, 40),
 }
+LOW_PRECISION = 96  # With stochastic stores or blocks, unless there is float64.
 BETWEEN_PASSES = 72
 WITH_POWERS = {"prodigy_results": 80}  # It has two float64 calls of pow, and runs once per step.
 ANY_OTHER = 128  # Other operators and architectures, which then have room for 16 warps.
@@ -81,6 +85,12 @@ def broken_rules(ptx, *, float32=False, vectors=False):
 
 def most_registers(name, program, absent):
     """For a pass of the operator `name`."""
+    if re.search("random|int8", program.name):
+        return (
+            ANY_OTHER
+            if "float64" in program.name or (not absent and name.startswith("adam"))
+            else LOW_PRECISION
+        )
     with_optionals = None if absent else REGISTERS.get(f"{name} with optional tensors")
     float32, narrow, float64 = with_optionals or REGISTERS.get(name, [ANY_OTHER] * 3)
     if "float64" in program.name:
@@ -91,7 +101,7 @@ def most_registers(name, program, absent):
 def assert_keeps_the_rules(package, op, operator, combinations, absent, capability, storage=(0, 0)):
     runtime = f"{package}._runtime.cuda"
     programs = import_module(f"{runtime}.programs").programs_of(operator, absent)
-    chosen = {programs.variant_of[op.combinations.index(row)] for row in combinations}
+    chosen = {programs.variant_of[op.accepted_combinations.index(row)] for row in combinations}
     passes = [index for index, step in enumerate(programs.steps) if hasattr(step, "loop")]
     sweeps = [programs.sweep(index, i, storage) for index in passes for i in sorted(chosen)]
     for program in filter(None, [*sweeps, *programs.folds.values(), programs.results]):
@@ -135,6 +145,30 @@ def test_float32_adamw_takes_64_registers():
 def test_the_classes_kernels_for_master_weights_keep_the_rules():
     op, operator = cases.operators(cases.BUNDLED)["adamw"], RULES["AdamW"].op_with_masters
     assert_keeps_the_rules("optimops", op, operator, sample.combinations(op), frozenset(), SM_90)
+
+
+@pytest.mark.xdist_group("low precision")
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        *(("sgd", label) for label in SGD_ROWS),
+        ("lamb", LAMB_ROW),
+        ("adamw", "bfloat16-bfloat16-bfloat16"),
+        ("adamw", "bfloat16-bfloat16-block8"),
+    ],
+)
+def test_kernels_that_round_stochastically_keep_the_rules(name, label):
+    op = cases.operators(cases.BUNDLED)[name]
+    absent = optional_tensors(op) if name == "adamw" else frozenset()
+    rows, storage = [combination(op, label)], (EVERY_FIELD, 0)
+    assert_keeps_the_rules("optimops", op, OPERATORS[name], rows, absent, SM_90, storage)
+
+
+def test_only_storage_that_has_an_effect_takes_another_kernel():
+    programs = programs_of(OPERATORS["lion"])
+    assert programs.sweep(0, 0, (EVERY_FIELD, 0)) is programs.sweep(0, 0)  # All is float32.
+    assert programs.sweep(0, 1, (EVERY_FIELD, 0)).name != programs.sweep(0, 1).name
+    assert programs.sweep(0, 0, (0, 2)).name != programs.sweep(0, 0).name
 
 
 def test_a_kernel_that_ptxas_would_spill_gets_more_registers():

@@ -32,6 +32,20 @@ def test_a_checkpoint_moves_between_devices_and_the_bits_stay_the_same(name, tmp
     assert snapshot(device) == snapshot(host)
 
 
+@pytest.mark.parametrize("state_dtype", ["bfloat16", "block8"])
+def test_training_in_low_precision_gives_the_cpus_bits(state_dtype):
+    snapshots = []
+    for move in (np.copy, cuda.to_device):
+        weights, *steps = (
+            [move(it) for it in arrays(seed, "bfloat16", [(7, 5), (0,), (3,)])] for seed in range(3)
+        )
+        optimizer = optim.AdamW(weights, stochastic_rounding=True, seed=5, state_dtype=state_dtype)
+        for grads in steps:
+            optimizer.step(grads)
+        snapshots.append(snapshot(optimizer))
+    assert snapshots[0] == snapshots[1]
+
+
 def test_state_starts_in_any_order_of_axes():
     values = np.arange(24, dtype="float32").reshape(2, 3, 4)
     weight, grad = (cuda.to_device(values).transpose((1, 2, 0)) for _ in range(2))

@@ -10,7 +10,6 @@ from typing import TypeAlias
 import numpy as np
 from numpy import float32, int32, int64, uint16, uint32, uint64
 
-from ..blocks import BLOCK
 from . import device, each, lowest
 from .aliases import Number, Real
 from .formats import encoder
@@ -21,7 +20,6 @@ Noise: TypeAlias = tuple[uint32, uint32]
 """The counter of a chunk's first word, and the salt."""
 
 _FIELDS = 32
-_WORDS_PER_BLOCK = BLOCK // 2
 _HALF = 0x8000
 _FORMATS = {"float16": (10, 15), "bfloat16": (7, 127), "float32": (23, 127)}
 """Each dtype's bits of mantissa, and its greatest exponent."""
@@ -37,20 +35,24 @@ def noise_at(entry_key: uint64, field: int, position: int) -> Noise:
     return uint32(x + uint64((position & 0xFFFFFFFF) >> 1)), uint32(x >> uint64(32))
 
 
-def _random(j: int, noise: Noise, offset: int) -> int32:
+@device
+def _word(noise: Noise, index: int) -> uint32:
     counter, salt = noise
-    word = (offset & -BLOCK) // 2 + (offset & _WORDS_PER_BLOCK - 1)
-    x = uint32(counter + uint32(word) + uint32(j))
+    x = uint32(counter + uint32(index))
     x = uint32(uint32(x ^ x >> 16) * uint32(0x21F0AAAD))
     x = uint32(uint32(x ^ x >> 15 ^ salt) * uint32(0x735A2D97))
-    x = uint32(x ^ x >> 15)
-    return int32(uint16(x >> 16) if offset & _WORDS_PER_BLOCK else uint16(x))
+    return uint32(x ^ x >> 15)
 
 
 @cache
 def randoms(width: int) -> Callable[[Noise, int], tuple[int32, ...]]:
-    """`draw(noise, offset)` gives 16 bits for each element of a group, which is in half a block."""
-    return each([_random] * width)
+    """`draw(noise, offset)` gives 16 bits for each element of a group. A pair shares a word."""
+
+    def random(j: int, noise: Noise, offset: int) -> int32:
+        word, is_upper = _word(noise, offset // 2 + j // 2), (j if width > 1 else offset) & 1
+        return int32(uint16(word >> 16) if is_upper else uint16(word))
+
+    return each([random] * width)
 
 
 @device
