@@ -83,9 +83,13 @@ lint: build $(VENV)/.heavy ## Run ruff, import-linter, mypy and clang-format
 	$(BIN)/mypy examples
 	$(BIN)/clang-format --dry-run --Werror $$(find templates -name '*.[ch]')
 
-bench: build $(VENV)/.heavy $(VENV)-mxnet/.ready $(TOOLCHAINS)/bin/javac ## Measure speed and memory, and update the docs; ONLY=WORD shows some rows
+bench: build $(VENV)/.peers $(VENV)-mxnet/.ready $(TOOLCHAINS)/bin/javac ## Measure speed and memory, and update the docs; ONLY=WORD shows some rows
 	$(BIN)/python -m benchmarks --mxnet-python $(MXNET_PYTHON) --toolchains $(TOOLCHAINS) \
 	  $(if $(ONLY),--only $(ONLY),--write docs)
+
+.PHONY: bench-training
+bench-training: build $(VENV)/.heavy ## Train in low precision, and update the table of recipes
+	$(BIN)/python -m benchmarks.training docs
 
 clean: ## Remove the environments and all build output
 	rm -rf $(VENV) $(VENV)-* build dist
@@ -111,6 +115,9 @@ $(VENV)/.test: $(VENV)/.base
 
 $(VENV)/.heavy: $(VENV)/.test
 	$(call install,$(VENV),test cuda heavy)
+
+$(VENV)/.peers: $(VENV)/.heavy
+	$(call install,$(VENV),peers)
 
 $(VENV)-mxnet/.ready: pyproject.toml
 	$(call install,$(VENV)-mxnet,mxnet)

@@ -21,6 +21,7 @@ from . import (
     mxnet_peer,
     optimizers,
     plain,
+    recipes,
     workloads,
     wrappers,
 )
@@ -227,6 +228,8 @@ BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
         f"{name}.step, 24 of 1,024 by 1,024": partial(optimizers.against_authors, name=name)
         for name in optimizers.PACKAGES
     },
+    "AdamW.step, stochastic bfloat16, 25 M weights": recipes.stochastic,
+    "AdamW.step, 8-bit state, 25 M weights": recipes.blocks,
     "Lion.step, ResNet-50": optimizers.lion,
     "LAMB.step, ResNet-50": optimizers.lamb,
     "LARS.step, ResNet-50": optimizers.lars,

@@ -213,7 +213,7 @@ def test_bad_options_are_refused():
         (
             {"stochastic_rounding": "no"},
             TypeError,
-            "stochastic_rounding has type str, but must be a bool",
+            "stochastic_rounding has type str, but must be True or False",
         ),
         ({"state_dtype": "int8"}, ValueError, "state_dtype is int8, which is not supported"),
     ]:

@@ -1,0 +1,111 @@
+"""The ways to run AdamW in low precision, and their speed and memory against the peers'."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+
+import optimops.torch
+
+from . import workloads
+from .report import Row, faster
+from .timing import interleave
+
+SHAPES = [(1024, 1024)] * 24
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    advice: str
+    dtype: torch.dtype = torch.bfloat16
+    state_dtype: str | None = None
+    master_weights: bool = False
+    stochastic_rounding: bool = False
+
+    def optimizer(self, weights: Iterable[torch.Tensor], lr: float = 1e-3) -> optimops.torch.AdamW:
+        return optimops.torch.AdamW(
+            weights,
+            lr,
+            state_dtype=self.state_dtype,
+            master_weights=self.master_weights,
+            stochastic_rounding=self.stochastic_rounding,
+        )
+
+
+FLOAT32 = Recipe("float32", "Memory is no concern", torch.float32)
+STOCHASTIC = Recipe(
+    "Stochastic, bfloat16 state",
+    "The usual choice: the fastest",
+    state_dtype="bfloat16",
+    stochastic_rounding=True,
+)
+BLOCKS = Recipe(
+    "Stochastic, 8-bit state", "Memory is short", state_dtype="block8", stochastic_rounding=True
+)
+RECIPES = (
+    FLOAT32,
+    Recipe("Master weights", "You want no randomness", master_weights=True),
+    STOCHASTIC,
+    BLOCKS,
+    Recipe("Nearest, float32 state", "Never, though it is the default"),
+    Recipe("Nearest, bfloat16 state", "Never", state_dtype="bfloat16"),
+)
+
+
+def weights_with_gradients(dtype: torch.dtype) -> workloads.Tensors:
+    weights, grads = workloads.tensor_lists(SHAPES, 2, dtype)
+    for weight, grad in zip(weights, grads, strict=True):
+        weight.grad = grad
+    return weights
+
+
+def state_bytes(optimizer: torch.optim.Optimizer) -> float:
+    """For each weight, after a step."""
+    values = [value for state in optimizer.state.values() for value in state.values()]
+    size = sum(weight.numel() for weight in optimizer.state)
+    return float(sum(it.nbytes for it in values if torch.is_tensor(it)) / size)
+
+
+def torchs_fused() -> torch.optim.Optimizer:
+    return torch.optim.AdamW(weights_with_gradients(torch.float32), fused=True)
+
+
+def stochastic(work: str, _: object) -> Iterator[Row]:
+    import optimi
+
+    peer = optimi.AdamW(weights_with_gradients(torch.bfloat16), lr=1e-3)
+    yield from _rows(work, STOCHASTIC, 4, 1.3, ("torch-optimi", peer, 3))
+
+
+def blocks(work: str, _: object) -> Iterator[Row]:
+    import bitsandbytes
+
+    peer = bitsandbytes.optim.AdamW8bit(weights_with_gradients(torch.bfloat16))
+    yield from _rows(work, BLOCKS, 2.15, 1, ("bitsandbytes AdamW8bit", peer, 15))
+
+
+def _rows(
+    work: str,
+    recipe: Recipe,
+    most_bytes: float,
+    lead_over_torch: float,
+    peer: tuple[str, torch.optim.Optimizer, float],
+) -> Iterator[Row]:
+    name, theirs, lead = peer
+    ours = recipe.optimizer(weights_with_gradients(recipe.dtype))
+    steps = {"ours": ours.step, "torch": torchs_fused().step, name: theirs.step}
+    times = interleave(steps, seconds=4)
+    fused = "torch's fused float32 step"
+    yield faster(work, times["ours"], fused, times["torch"], by=lead_over_torch)
+    yield faster(work, times["ours"], name, times[name], by=lead)
+    size, peers_size = state_bytes(ours), state_bytes(theirs)
+    yield Row(
+        f"{work}, state per weight",
+        f"{size:.2f} bytes",
+        name,
+        f"{peers_size:.2f} bytes",
+        ratio="",
+        target=f"at most {most_bytes:g}",
+        met=size <= most_bytes,
+    )
