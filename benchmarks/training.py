@@ -1,6 +1,6 @@
 """Train with each recipe for low precision, and compare the losses with float32's.
 
-The text is Python's own language reference. All recipes share their first weights and their batches.
+The text is Python's own language reference. The runs share their first weights and their batches.
 """
 
 import argparse
