@@ -66,11 +66,34 @@ def dtype_lines(op: Operator) -> list[str]:
     ]
 
 
+def _gradient_dtypes(op: Operator) -> dict[str, list[str]]:
+    """The gradients' name with their dtypes, if those are more than the spec's variable says."""
+    if not (op.optimizer and op.other_gradients):
+        return {}
+    return {op.optimizer.grads.name: list(map(str, op.dtypes_of(op.optimizer.weights)))}
+
+
+def dtype_remarks(op: Operator) -> list[str]:
+    """What a reader of `dtype_lines` would not guess."""
+    remarks = [
+        f"{name} may have another dtype than the weights: {'|'.join(dtypes)}"
+        for name, dtypes in _gradient_dtypes(op).items()
+    ]
+    coded = {it: it.carrier for row in op.combinations for it in row if it and it.carrier}
+    remarks += [
+        f"{dtype} is a flat {carrier} tensor, with 33 bytes for each 32 elements or part of 32"
+        for dtype, carrier in coded.items()
+    ]
+    if any(op.may_be_in_blocks(it) for it in op.tensors if it.access is not Access.IN):
+        remarks.append("a call that writes such blocks must ask for stochastic rounding")
+    return remarks
+
+
 def notes(op: Operator) -> list[str]:
     """The paragraphs that describe an operator in a doc comment."""
     paragraphs = [op.doc or f"The {op.name} operator."]
-    if op.dtypes:
-        paragraphs.append("\n".join(["Dtypes:", *(f"- {line}" for line in dtype_lines(op))]))
+    if lines := dtype_lines(op) + dtype_remarks(op):
+        paragraphs.append("\n".join(["Dtypes:", *(f"- {line}" for line in lines)]))
     return paragraphs + requirement_notes(op)
 
 
@@ -91,6 +114,7 @@ def signature_text(op: Operator) -> str:
         lines.append(f"  {text}," + (f"  # {', '.join(notes)}" if notes else ""))
     lines.append(")")
     lines += [f"  {'   or' if n else 'where'} {line}" for n, line in enumerate(dtype_lines(op))]
+    lines += [f"  # {remark}" for remark in dtype_remarks(op)]
     lines += [f"  requires {requirement.text}" for requirement in op.requirements]
     lines += [f"  {line}" for line in _optimizer_lines(op.optimizer)] if op.optimizer else []
     return "\n".join(lines)
@@ -123,12 +147,13 @@ def _optimizer_lines(optimizer: Optimizer) -> list[str]:
 
 def fingerprint(op: Operator) -> int:
     """Changes with all that a caller's compiled struct depends on, and with nothing else."""
-    facts = [f"{t.access} {t.name}: {_former_type(t)} {t.per_entry}" for t in op.tensors]
+    facts = [f"{t.access} {t.name}: {former_type(t)} {t.per_entry}" for t in op.tensors]
     facts += [f"{p.name}: {p.type} {p.per_entry} {p.length}" for p in op.params]
     return int(digest([op.name, *facts]), 16)
 
 
-def _former_type(tensor: TensorField) -> str:
+def former_type(tensor: TensorField) -> str:
+    """Its type as the fingerprint has it."""
     present = str(innermost(tensor.type))
     return str(tensor.type).replace(present, str(Tensor(tensor.formerly or tensor.dtype)))
 
@@ -158,6 +183,7 @@ def signatures_json(library: Library, operators: Iterable[Operator]) -> str:
             "fingerprint": f"{fingerprint(op):016x}",
         }
         | ({"require": [it.text for it in op.requirements]} if op.requirements else {})
+        | ({"also_takes": others} if (others := _gradient_dtypes(op)) else {})
         | ({"order": op.foreign.order} if op.foreign.order else {})
         for op in operators
     ]

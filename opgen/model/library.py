@@ -78,6 +78,11 @@ class Operator(Signature):
         return tuple(dict.fromkeys([*rows, *others]))
 
     @property
+    def other_gradients(self) -> tuple[tuple[Dtype | None, ...], ...]:
+        """The accepted combinations that the spec does not list."""
+        return self.accepted_combinations[len(self.combinations) :]
+
+    @property
     def by_position(self) -> tuple[Field, ...]:
         """The fields as a function would list them, with those that have defaults last."""
         named = {field.name: field for field in self.fields}
@@ -102,10 +107,13 @@ class Operator(Signature):
     @cached_property
     def can_round_stochastically(self) -> bool:
         """Whether a kernel stores elements, in some dtype that is narrower than its arithmetic."""
+        return any(map(self.narrows, self.accepted_combinations))
+
+    def narrows(self, dtypes: Sequence[Dtype | None]) -> bool:
+        """The same for one combination."""
         stored = [it.tensor for it in self.kernel.stores] if self.has_kernel else []
         columns = [self.positions[it.name] for it in stored if self.axes(it) == PER_ELEMENT]
-        rows = self.accepted_combinations
-        return any(str(row[at]) != self.precision(row).value for row in rows for at in columns)
+        return any(str(dtypes[at]) != self.precision(dtypes).value for at in columns)
 
     def widening(self, dtypes: Sequence[Dtype | None]) -> list[TensorField]:
         """The tensors of which any one, if given, has an entry computed in float64.

@@ -8,7 +8,7 @@ from functools import partial
 
 from opgen.model.description import constraints, notes
 from opgen.model.library import Library, Operator
-from opgen.model.naming import Claim, Locals
+from opgen.model.naming import Claim, Locals, Reserved
 from opgen.model.signature import Access, Field, Param, TensorField, Value
 from opgen.targets.c import header, names
 from opgen.targets.common.base import WIDTH, File, Target, once, render, sentences, wrap
@@ -40,20 +40,27 @@ _NAMESPACES = names.FIELDS.plus(
 
 @dataclass(frozen=True)
 class Optionals:
-    """The struct of an operator's optional tensors, and the overload that goes without it."""
+    """The struct of an operator's optional tensors."""
 
     struct: str
     members: list[tuple[str, str]]
     """Each one's doc comment and declaration."""
-    short_signature: str
-    forwarding: str
+
+
+@dataclass(frozen=True)
+class Overload:
+    doc: str
+    signature: str
+    rounding: str | None
+    """Its parameter that asks for stochastic rounding."""
+    forwarding: str | None = None
+    """Its body, if that only calls another overload."""
 
 
 @dataclass(frozen=True)
 class OperatorView:
     c: header.OperatorView
-    doc: str
-    signature: str
+    functions: list[Overload]
     enums: dict[str, list[str]]
     optionals: Optionals | None
     settings: list[str]
@@ -73,8 +80,15 @@ def _header(library: Library) -> str:
         namespace=_NAMESPACES.spell(library.name),
         doc=names.doc_comment(f"{title}\n\n{names.plain_prose(library.doc)}".strip()),
         dtypes=DTYPES.values(),
+        stochastic=_stochastic_type(library),
         operators=[operator_view(library, op) for op in library.operators],
     )
+
+
+@once
+def _stochastic_type(library: Library) -> str:
+    """It gives way to an operator of its name, so that the operator's callers keep working."""
+    return Reserved(frozenset(op.name for op in library.operators)).spell("stochastic")
 
 
 def parameter_order(op: Operator) -> list[Field]:
@@ -108,10 +122,28 @@ def operator_view(library: Library, op: Operator) -> OperatorView:
     lines.append("@throws error If the call is refused or fails.")
 
     parameters = [f"\n    {_parameter(library, op, f, name)}" for f, name in spelled.items()]
+    at, passed = len(op.tensors) - len(extra), list(spelled.values())
+
+    def overloads(doc: str, rounding: str | None = None) -> Iterator[Overload]:
+        first = [f"\n    {_stochastic_type(library)} {rounding}"] if rounding else []
+        more = [f"\n    const {struct} &more"] if extra else []
+        full = ",".join([*first, *parameters[:at], *more, *parameters[at:]])
+        yield Overload(doc, f"void {function}({full})", rounding)
+        if extra:
+            arguments = filter(None, [rounding, *passed[:at], f"{struct}{{}}", *passed[at:]])
+            yield Overload(
+                "/** The same, without any optional tensor. */",
+                f"void {function}({','.join([*first, *parameters])})",
+                rounding,
+                f"{function}({', '.join(arguments)})",
+            )
+
+    functions = list(overloads(names.comment_of(lines)))
+    if op.can_round_stochastically:
+        doc = f"/** {function}, with its elements rounded stochastically, not to nearest. */"
+        functions += overloads(doc, scope.fresh("rounding"))
     optionals = None
     if extra:
-        at, passed = len(op.tensors) - len(extra), list(spelled.values())
-        passed.insert(at, f"{struct}{{}}")
         declared = [
             (
                 names.doc_comment(_description(t), indent=2),
@@ -119,15 +151,12 @@ def operator_view(library: Library, op: Operator) -> OperatorView:
             )
             for t in extra
         ]
-        short = f"void {function}({','.join(parameters)})"
-        optionals = Optionals(struct, declared, short, f"{function}({', '.join(passed)})")
-        parameters.insert(at, f"\n    const {struct} &more")
+        optionals = Optionals(struct, declared)
         spelled |= {tensor: f"more.{members.spell(tensor.name)}" for tensor in extra}
     return OperatorView(
         optionals=optionals,
         c=header.operator_view(library, op),
-        doc=names.comment_of(lines),
-        signature=f"void {function}({','.join(parameters)})",
+        functions=functions,
         enums=enums,
         settings=[
             f'args.{names.member(field)}, {spelled[field]}, "{field.name}"'
@@ -217,7 +246,10 @@ def _claims(library: Library) -> Iterator[Claim]:
 
 def _signature(library: Library, op: Operator) -> str:
     view = operator_view(library, op)
-    return f"{render('cpp/types.hpp', op=view)}\n{view.signature};".lstrip()
+    text = f"{render('cpp/types.hpp', op=view)}\n{view.functions[0].signature};".lstrip()
+    if rounding := view.functions[-1].rounding:
+        text += f"\n// An overload takes `{_stochastic_type(library)} {rounding}` first."
+    return text
 
 
 TARGET = Target("cpp", "C++", ("c",), _files, _claims, _signature)

@@ -100,6 +100,7 @@ class OperatorView:
     struct: str
     call: str
     args: str
+    rounding: str | None
     members: list[Member]
     enums: list[EnumView]
 
@@ -163,6 +164,8 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
     doc = _summary("\n\n".join(notes(op)))
     for field in _parameter_order(op):
         doc += _element("param", managed.description(field), f' name="{dialect.name(field)}"')
+    if rounding := dialect.rounding():
+        doc += _element("param", managed.ROUNDING_DOC, f' name="{rounding}"')
     doc += _element("exception", "An argument is refused.", ' cref="ArgumentException"')
     return OperatorView(
         name=op.name,
@@ -172,6 +175,7 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
         struct=dialect.helper(),
         call=call,
         args=args,
+        rounding=rounding,
         members=[
             Member(
                 dialect.name(field),
@@ -206,9 +210,11 @@ def _parameter_order(op: Operator) -> list[Field]:
 @once
 def _signature(library: Library, op: Operator) -> str:
     dialect = CSharp(op)
-    parameters = (
+    parameters = [
         f"\n    {_parameter(dialect, f, managed.is_omittable(f))}" for f in _parameter_order(op)
-    )
+    ]
+    if rounding := dialect.rounding():
+        parameters.append(f"\n    Stochastic? {rounding} = null")
     return f"public static void {dialect.method()}({','.join(parameters)})"
 
 

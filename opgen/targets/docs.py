@@ -6,7 +6,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from opgen.model.description import constraints_in, init_text, signature_text, value_text
+from opgen.model.description import (
+    constraints_in,
+    dtype_remarks,
+    init_text,
+    signature_text,
+    value_text,
+)
 from opgen.model.library import Library, Operator
 from opgen.model.naming import file_stems
 from opgen.model.signature import Field, Optimizer, Param
@@ -97,6 +103,7 @@ def _page(languages: Sequence[Target], library: Library, op: Operator) -> str:
             [", ".join(map(str, dict(group)[variable])) for variable, _ in op.dtypes[0]]
             for group in op.dtypes
         ],
+        dtype_remarks=[prose(it.replace("|", ", ")) for it in dtype_remarks(op)],
         optimizer=op.optimizer and _optimizer(library, op, op.optimizer),
         signatures=signatures,
     )

@@ -36,7 +36,7 @@ _PACKAGES = _KEYWORDS.plus("java javax jdk sun")
 # and those of java.lang that it uses. What it imports by name cannot be.
 _TYPES = "AutoCloseable DType HeapCopies PerEntry SuppressWarnings ThreadLocal"
 _FROM_TABLES = ("Codecs", "DType", "Names", "PerEntry", "Status", "Structs", "Tensor")
-_RUNTIME = ("Call", "Codec", "Guard", "HeapCopies", "Layout", "Library", "Operators")
+_RUNTIME = ("Call", "Codec", "Guard", "HeapCopies", "Layout", "Library", "Operators", "Stochastic")
 _MOST_WORDS = 255
 
 
@@ -51,7 +51,12 @@ class Java(managed.Dialect):
         return _METHODS.spell(re.sub(r"^[A-Z](?![A-Z])", lambda first: first[0].lower(), name))
 
     def helper(self) -> str | None:
-        return f"{pascal_case(self.op.name)}Options" if managed.omittable_fields(self.op) else None
+        name = f"{pascal_case(self.op.name)}Options"
+        if managed.omittable_fields(self.op):
+            return name
+        # Rounding alone is no reason to take the name from one of the operator's enums.
+        enums = Reserved(frozenset(self.enum(field) for field, _ in managed.enums(self.op)))
+        return enums.spell(name) if self.rounding() else None
 
     def member(self, name: str) -> str:
         return _KEYWORDS.spell("_" * name[0].isdigit() + name.upper())
@@ -87,6 +92,8 @@ class OperatorView:
     """Where each field lies in the C struct."""
     method: Method
     """Its body is what goes between the start and the end of the call."""
+    rounding: str | None
+    """The expression that says how the call rounds."""
     null_check: str | None
     short: Method | None
     """The overload without options."""
@@ -140,7 +147,7 @@ def _operators(library: Library) -> str:
         package=package(library),
         doc=_comment(_prose(library.doc or f"The {library.name} operators."), 0),
         uses_lists=any(isinstance(t.type, List) for op in library.operators for t in op.tensors),
-        uses_options=any(managed.omittable_fields(op) for op in library.operators),
+        uses_options=any(Java(op).helper() for op in library.operators),
         operators=[_operator_view(library, op) for op in library.operators],
     )
 
@@ -148,7 +155,8 @@ def _operators(library: Library) -> str:
 @once
 def _operator_view(library: Library, op: Operator) -> OperatorView:
     dialect, entry = Java(op), managed.entry_point(library, op)
-    fields, omittable = managed.required_fields(op), managed.omittable_fields(op)
+    fields, rounding = managed.required_fields(op), dialect.rounding()
+    omittable = [*map(dialect.name, managed.omittable_fields(op)), *filter(None, [rounding])]
     call, options = map(dialect.scope().fresh, ("call", "options"))
 
     prose = _prose("\n\n".join(notes(op)))
@@ -157,7 +165,7 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
     def method(body: list[str], with_options: bool) -> Method:
         parameters = list(required_parameters)
         if with_options:
-            listed = ", ".join(map(dialect.name, omittable))
+            listed = ", ".join(omittable)
             parameters.append((str(dialect.helper()), options, f"What may be left out: {listed}."))
         doc = [*prose, ""]
         for _, name, text in parameters:
@@ -189,6 +197,7 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
         call=call,
         offsets=offsets,
         method=method(settings, with_options=bool(omittable)),
+        rounding=rounding and f"{options}.{rounding}",
         null_check=f'Objects.requireNonNull({options}, "{op.name}: {options} is null");'
         if omittable
         else None,
@@ -198,13 +207,16 @@ def _operator_view(library: Library, op: Operator) -> OperatorView:
 
 def _options(library: Library, op: Operator) -> str:
     dialect, fields = Java(op), managed.omittable_fields(op)
+    declared = [f"{_type(dialect, f)} {dialect.name(f)}{_initial(dialect, f)}" for f in fields]
+    if rounding := dialect.rounding():
+        declared.append(f"Stochastic {rounding}")
     return render(
         "java/options.java",
         package=package(library),
         name=dialect.helper(),
         method=dialect.method(),
         uses_lists=any(isinstance(required(field.type), List) for field in fields),
-        fields=[f"{_type(dialect, f)} {dialect.name(f)}{_initial(dialect, f)}" for f in fields],
+        fields=declared,
         setters=_all_setters(op),
     )
 
@@ -220,7 +232,12 @@ def _initial(dialect: Java, field: Field) -> str:
 
 @once
 def _all_setters(op: Operator) -> list[Method]:
-    return [it for field in managed.omittable_fields(op) for it in _setters(Java(op), field)]
+    dialect = Java(op)
+    setters = [it for field in managed.omittable_fields(op) for it in _setters(dialect, field)]
+    if name := dialect.rounding():
+        form = "Stochastic", name, "The step and the seed."
+        setters.append(_setter(dialect, name, managed.ROUNDING_DOC, *form))
+    return setters
 
 
 def _setters(dialect: Java, field: Field) -> Iterator[Method]:
@@ -236,15 +253,16 @@ def _setters(dialect: Java, field: Field) -> Iterator[Method]:
             required(inner.item), Tuple | Shape
         )
         forms = [(f"{type_.removesuffix('[]')}..." if is_flat else type_, name, "The value.")]
-    prose = _prose(_description(field))
-    for declared, value, text in forms:
-        doc = [*prose, "", *_tag(f"@param {name}", text)]
-        yield Method(
-            _comment([*doc, "@return These options."], 2),
-            f"public {dialect.helper()} {name}",
-            [f"{declared} {name}"],
-            [f"this.{name} = {value};", "return this;"],
-        )
+    return (_setter(dialect, name, _description(field), *form) for form in forms)
+
+
+def _setter(dialect: Java, name: str, doc: str, type_: str, value: str, about: str) -> Method:
+    return Method(
+        _comment([*_prose(doc), "", *_tag(f"@param {name}", about), "@return These options."], 2),
+        f"public {dialect.helper()} {name}",
+        [f"{type_} {name}"],
+        [f"this.{name} = {value};", "return this;"],
+    )
 
 
 def _type(dialect: Java, field: Field) -> str:

@@ -15,6 +15,18 @@ from opgen.commands.pipeline import read_specs
 ROOT = Path(__file__).parents[2]
 MARK = "▸"
 
+WITH_BLOCKS = """\
+op: f
+dtypes: {T: [float32, bfloat16], S: [float32, block8]}
+tensors:
+  ws: {type: list<tensor<T>>, access: inout, each: w}
+  gs: {type: list<tensor<T>>, each: g}
+  ms: {type: list<tensor<S>>, access: inout, each: m}
+kernel: |
+  m = m / 2 + g
+  w -= m
+optimizer: {name: F, weights: ws, grads: gs, state: {ms: {}}}
+"""
 TENSOR = "op: f\ntensors:\n  x: {type: tensor<float32>, access: inout}\n"
 SCALE = """\
 op: scale

@@ -2,7 +2,7 @@
 
 import pytest
 
-from .support import SCALE, outcome, write
+from .support import SCALE, WITH_BLOCKS, outcome, write
 
 BREAKING, RECOMPILE, COMPATIBLE = "breaking    f: ", "recompile   f: ", "compatible  f: "
 
@@ -193,6 +193,48 @@ def test_a_new_parameter_must_default_to_the_old_results(default, expected):
         f"{RECOMPILE}'k' is added, and may be left out",
         expected,
     ]
+
+
+def test_blocks_may_be_added_but_not_taken_away():
+    plain = WITH_BLOCKS.replace(", block8", "")
+    rows = [f"takes ws = {it}, gs = {it}, ms = block8" for it in ("float32", "bfloat16")]
+    assert diff(plain, WITH_BLOCKS) == [f"{COMPATIBLE}also {row}" for row in rows]
+    assert diff(WITH_BLOCKS, plain) == [f"{BREAKING}no longer {row}" for row in rows]
+
+
+@pytest.mark.parametrize(("code", "expected"), [("m * 0.5", SAME), ("m / 3", OTHER)])
+def test_kernels_on_blocks_are_compared(code, expected):
+    old = WITH_BLOCKS.replace("[float32, block8]", "block8")
+    assert diff(old, old.replace("m / 2", code)) == [expected]
+
+
+def test_a_renamed_dtype_variable_needs_formerly():
+    renamed = WITH_BLOCKS.replace("S", "V")
+    text = "'ms' changes type from list<tensor<S>> to list<tensor<V>>"
+    hint = "give it 'formerly: S' to keep compiled callers working"
+    assert diff(WITH_BLOCKS, renamed) == [f"{RECOMPILE}{text}; {hint}"]
+    kept = renamed.replace("each: m", "each: m, formerly: S")
+    assert diff(WITH_BLOCKS, kept) == [COMPATIBLE + text]
+    assert diff(kept, renamed) == [f"{RECOMPILE}the C struct's fingerprint changes"]
+
+
+def test_gradients_keep_their_other_dtypes():
+    old = WITH_BLOCKS.replace(", block8", "")
+    rows = "[{T: float32, G: float32, S: float32}, {T: bfloat16, G: bfloat16, S: float32}]"
+    new = old.replace("{T: [float32, bfloat16], S: [float32]}", rows)
+    assert diff(old, new.replace("<T>>, each: g", "<G>>, formerly: T, each: g"))[1:] == [
+        f"{BREAKING}no longer takes ws = float32, gs = bfloat16, ms = float32",
+        f"{BREAKING}no longer takes ws = bfloat16, gs = float32, ms = float32",
+    ]
+
+
+def test_callers_keep_their_way_to_ask_for_stochastic_rounding():
+    old = tensors("x: {type: tensor<float16>, access: inout, strided: true}")
+    kernel = old.replace(", strided: true", "") + "kernel: x += 1\n"
+    assert diff(kernel, old)[0] == f"{BREAKING}can no longer round stochastically"
+    assert diff(kernel, kernel + "params: {rounding: optional<int>}")[1] == (
+        f"{BREAKING}stochastic rounding is asked for with 'rounding_', where it was 'rounding'"
+    )
 
 
 def test_a_changed_doc_is_compatible():

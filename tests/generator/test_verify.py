@@ -12,10 +12,11 @@ from tqdm import tqdm
 import opgen
 from opgen.commands.verification import backends, run
 from opgen.commands.verification.backends import Backend
+from opgen.commands.verification.cases import ROUNDING
 from opgen.commands.verification.comparison import evaluated
 from opgen.kernel.order import CHUNK
 
-from .support import TENSOR, outcome, python, read, write
+from .support import TENSOR, WITH_BLOCKS, outcome, python, read, write
 
 LISTS = """\
 op: f
@@ -40,6 +41,10 @@ tensors:
   scale: tensor<float64>
   norms: {type: tensor<float32>, access: out, each: norm}
 kernel: norm = scale * sqrt(sum(x * x))
+---
+op: pack
+tensors: {x: tensor<float32>, y: {type: tensor<block8>, access: out}}
+kernel: y = x
 """
 
 
@@ -73,6 +78,7 @@ def test_a_right_library_passes_on_every_back_end():
         "grow: ok, 1 dtype combination",
         "mine: hand-written, so not compared",
         "norm: ok, 1 dtype combination",
+        "pack: ok, 1 dtype combination",
     ]
 
 
@@ -131,6 +137,35 @@ def test_a_fault_in_one_dtype_and_the_sign_of_zero_is_found():
     assert str(failure).startswith(
         "f on mock: ws[0][0] is 0.0, but should be -0.0, with\n  ws = [bfloat16[-0.0]]\n"
     )
+
+
+def test_a_fault_in_stochastic_rounding_is_found_and_shown_with_its_seed():
+    (op,) = read(LISTS).operators
+
+    def round_to_nearest(arguments, result):
+        result |= evaluated(op, arguments | {ROUNDING: None})
+
+    (failure,) = verify(LISTS, round_to_nearest)
+    assert [w.size for w in failure.arguments["ws"]][-1] <= 3
+    assert str(failure).splitlines()[-1].startswith("  rounding = Stochastic(step=")
+
+
+def test_a_fault_in_blocks_shrinks_to_a_valid_call():
+    def spoil_the_second_scale(_, result):
+        for m in result["ms"]:
+            m[-1:] += m.dtype == np.int8 and m.size > 33
+
+    (failure,) = verify(WITH_BLOCKS, spoil_the_second_scale)
+    assert [it.size for name in ("ws", "ms") for it in failure.arguments[name]] == [33, 66]
+    assert str(failure).startswith("f on mock: ms[0][65] is ")
+
+
+def test_gradients_of_another_dtype_are_tried():
+    def mind_them(arguments, _):
+        assert arguments["ws"][0].dtype == arguments["gs"][0].dtype
+
+    (failure,) = verify(WITH_BLOCKS, mind_them)
+    assert {failure.arguments[it][0].dtype.name for it in ("ws", "gs")} == {"float32", "bfloat16"}
 
 
 def test_a_write_to_an_input_is_found():

@@ -2,11 +2,22 @@
 
 import subprocess
 
+import numpy as np
 import pytest
 import yaml
 
+from opgen.runtime import blocks
+from opgen.runtime.rounding import Stochastic
 from tests import cases
 from tests.library.support import PROBE, PROGRAMS, build_with_cmake, generate, run
+
+
+def through_blocks(values, rounding):
+    arguments = {"values": np.float32(values), "blocks": np.zeros(33, np.int8)}
+    op = cases.operators(cases.BUNDLED)["encode_block8"]
+    coded = cases.evaluated(op, arguments | {cases.ROUNDING: rounding})["blocks"]
+    return " ".join(f"{it:g}" for it in blocks.decode(coded, len(values)))
+
 
 CXX = ["c++", "-std=c++17", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wpedantic", "-Werror"]
 SAME = "1 1 1 1"
@@ -30,6 +41,8 @@ EXPECTED = {
         "when weights[0] has dtype float64",
     ),
     "bad strides": (SAME, "1 tensor: shape and strides differ in length"),
+    "stochastic": (through_blocks([1.03, 2.1, -3.1, 4.2], Stochastic(step=7, seed=9)), ""),
+    "stochastic with defaults": ("0.5 0 -0.5 -1", ""),
     "default": ("0.30000000000000004 1 1 1", ""),
     "optional": ("7.5 1 1 1", ""),
     "nested": (SAME, "1 unwritten: pads[1][1] is -2, but must be at least 0"),

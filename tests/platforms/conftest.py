@@ -9,7 +9,7 @@ PROBE = cases.KERNELS.parent / "library/probe"
 HAND_WRITTEN = toolchains.HERE / "specs"
 # Between them, these have every operation, dtype, reduction and kind of tensor.
 SAMPLE = {
-    *("adamw", "multi_sgd_update"),
+    *("adamw", "multi_sgd_update", "encode_block8", "decode_block8"),
     *("functions", "powers", "convert", "transcendental", "real_power", "statistics", "optionals"),
     *("echo", "unwritten", "divide"),
 }

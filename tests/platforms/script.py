@@ -12,6 +12,7 @@ import numpy as np
 from opgen.targets.c import names
 from opgen.types.registry import DTYPES, SCALARS, Family, Scalar
 from opgen.types.tree import Enum, List, Optional, Shape, Tensor, Tuple, spell, tag
+from tests.cases import ROUNDING
 
 _FORMATS = {
     "bool": "i",
@@ -39,7 +40,7 @@ def calls_header(library):
             f"static int32_t call_{op.name}(void) {{",
             f"  {names.struct(library, op)} args = {names.macro(library, op.name, 'args_init')};",
             *(f"  if (word()) read_{tag(f.type)}(&args.{names.member(f)});" for f in op.fields),
-            f"  return {names.function(library, op)}(&args);",
+            f"  return word() ? call_stochastically(&args) : {names.function(library, op)}(&args);",
             "}",
         ]
     table = ", ".join(f"call_{op.name}" for op in library.operators)
@@ -72,6 +73,10 @@ class Script:
                 self._words(field.name in arguments)
                 if field.name in arguments:
                     self._value(field.type, arguments[field.name])
+            self._words(ROUNDING in arguments)
+            if rounding := arguments.get(ROUNDING):
+                self._value(SCALARS["uint64"], rounding.seed)
+                self._value(SCALARS["uint64"], rounding.step)
 
     def write(self, folder):
         (folder / "script").write_bytes(self._script)

@@ -64,12 +64,17 @@ class Source:
 
     @cached_property
     def small_calls(self):
-        """Every dtype combination and kind of data; mixed dtypes; strides; absent tensors."""
+        """Every dtype combination and kind of data and rounding; mixed dtypes; strides; absences."""
 
         def calls_of(op):
             for row, combination in enumerate(op.combinations):
                 for kind, data in enumerate(cases.DATA):
                     yield from cases.calls(op, SIZES, combination, seed=3 * row + kind, data=data)
+                    if op.can_round_stochastically:
+                        options = {"seed": row, "data": data, "stochastic": True}
+                        yield from cases.calls(op, [7, 129, LANES + 1], combination, **options)
+            for combination in op.other_gradients:
+                yield from cases.calls(op, [33], combination, stochastic=True)
             yield from cases.calls(op, range(30, 46), mixed=True)
             for arguments in cases.calls(op, [(5, 7), (67, 65)]):
                 yield {name: _strided(value) for name, value in arguments.items()}
@@ -86,6 +91,8 @@ class Source:
         def calls_of(op):
             for combination in sample(op.combinations, 2, seed=op.name):
                 yield cases.build(op, _threaded_sizes(op), combination)
+            if op.can_round_stochastically:  # Blocks come last.
+                yield cases.build(op, _threaded_sizes(op), op.combinations[-1], stochastic=True)
 
         return self._batch(calls_of)
 

@@ -1,6 +1,7 @@
 """A release's specs are accepted, and keep their signatures and their bits."""
 
 import importlib.util
+import re
 import sys
 
 import pytest
@@ -54,6 +55,8 @@ def test_the_specs_have_the_same_signatures(release, library):
     dump = opgen("dump", "--specs", release / LIBRARIES[library])
     # Every kernel is bit-exact, so none has the label that some had in the first release.
     label = "  not bit-exact: uses the platform's maths library\n"
+    # Optimizers take more dtypes of gradients than they did, and say so.
+    dump = re.sub(r"  # \w+ may have another dtype than the weights: .*\n", "", dump)
     assert dump == read(release / library / "dump.txt").replace(label, "")
 
 

@@ -48,11 +48,20 @@ def _operators():
     widest = {f"p{n}": "double" for n in range(127)} | {"z": "optional<int>"}  # 255 words in Java.
     yield {"op": "widest", "params": widest}
     yield _per_entry()
+    yield from _rounding()
     by_operator = {name.lower(): {} for name in names}
     for op, field in _runtime_names():
         by_operator.setdefault(op, {})[field] = "enum<a>"
     taken = {"lambda", "int", "version", "tensor", "text", "tensors", "fields"}
     yield from ({"op": op, "params": it} for op, it in by_operator.items() if op not in taken)
+
+
+def _rounding():
+    """Kernels whose names are those by which a caller asks for stochastic rounding."""
+    kernel = {"tensors": {"x": {"type": "tensor<bfloat16>", "access": "inout"}}, "kernel": "x += 1"}
+    names = dict.fromkeys(["rounding", "Stochastic"], "optional<int>")
+    yield {"op": "stochastic", "params": names, **kernel}
+    yield {"op": "rounded", "params": {"options": "enum<a>"}, **kernel}
 
 
 def _per_entry():

@@ -21,7 +21,10 @@ class Case:
 
 
 class Calls:
-    """Each dtype combination once in native memory and once in the language's own arrays."""
+    """Each dtype combination once in native memory and once in the language's own arrays.
+
+    One of the two rounds stochastically. The last call has gradients of another dtype, if any may.
+    """
 
     def __init__(self, library):
         self.library = library
@@ -29,9 +32,12 @@ class Calls:
         for op in library.operators:
             for number, row in enumerate(op.combinations):
                 for on_heap, data in [(False, "ordinary"), (True, "special")]:
-                    calls = cases.calls(op, SHAPES, row, seed=(number, on_heap), data=data)
+                    options = {"data": data, "stochastic": on_heap == number % 2}
+                    calls = cases.calls(op, SHAPES, row, seed=(number, on_heap), **options)
                     self.cases += [Case(op, arguments, on_heap) for arguments in calls]
             self.cases += [Case(op, it, False) for it in cases.calls(op, LARGE, mixed=True)]
+            for row in op.other_gradients[-1:]:
+                self.cases += [Case(op, it, False) for it in cases.calls(op, SHAPES, row)]
         self.memory, self._offsets = bytearray(), {}
         for case in self.cases:
             cases.with_tensors(case.op, case.arguments, self._place)
@@ -73,6 +79,8 @@ class Calls:
                 elif field.is_list:
                     value = f"[{', '.join(value)}]"
                 arguments.append(f"{dialect.name(field)}: {value}")
+            if it := case.arguments.get(cases.ROUNDING):
+                arguments.append(f"{dialect.rounding()}: new(Step: {it.step}, Seed: {it.seed})")
             return f"    memory => Operators.{dialect.method()}({', '.join(arguments)}),\n"
 
         return f"""using System;
@@ -105,6 +113,8 @@ internal static class SameBits_{self.library.name}
                     arguments.append(
                         f"PerEntry.of({value})" if managed.entry_type(field) else value
                     )
+            if it := case.arguments.get(cases.ROUNDING):
+                setters += f".{dialect.rounding()}(new Stochastic({it.step:#x}L, {it.seed:#x}L))"
             arguments += [f"new {dialect.helper()}(){setters}"] if setters else []
             return f"    memory -> Operators.{dialect.method()}({', '.join(arguments)})"
 

@@ -41,6 +41,9 @@ IN_BOTH = {
     "bound": f"{{bad}}: {SGD}: lrs is -0.5, but must be at least 0.0",
     "dtype": f"{{bad}}: {SGD}: weights[0] has dtype int32, but must have dtype float16, "
     "bfloat16, float32 or float64",
+    "block bytes": "0 33 33 66",
+    "blocks to nearest": "{bad}: encode_block8: blocks is in 8-bit blocks, so the call must ask for "
+    "stochastic rounding",
     "after refusals": "[0.0, 0.0, 0.0, 0.0, 0.0]",
     "reversed": "[-4.0, 0.0, -3.0, 0.0, -2.0]",
     "one buffer": "[-2.0, 2.0, -3.0, 0.0, -2.0]",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opgen.commands.changes.effects import BREAKING, COMPATIBLE, RECOMPILE, Effect, Found
@@ -11,11 +11,12 @@ from opgen.commands.changes.optimizers import optimizer_changes
 from opgen.commands.verification import cases
 from opgen.commands.verification.comparison import difference, evaluated
 from opgen.kernel.evaluate import holds
-from opgen.model.description import fingerprint, value_text
+from opgen.model.description import fingerprint, former_type, value_text
 from opgen.model.graph import PER_ELEMENT, unit_of
 from opgen.model.library import Library, Operator
 from opgen.model.signature import Bound, Field, Param, TensorField
 from opgen.targets.cpp import parameter_order
+from opgen.targets.python import rounding_keyword
 from opgen.types.registry import Scalar
 from opgen.types.tree import Type, innermost, layers
 
@@ -60,6 +61,8 @@ def _operator(old: Operator, new: Operator, has_struct: bool) -> Found:
     if has_struct and worst is COMPATIBLE and fingerprint(old) != fingerprint(new):
         found.append((RECOMPILE, "the C struct's fingerprint changes"))
     yield from found
+    if worst is not BREAKING:
+        yield from _rounding(old, new)
     yield from optimizer_changes(old, new)
     if old.doc != new.doc:
         yield COMPATIBLE, "the doc changes"
@@ -112,9 +115,11 @@ def _field(old_op: Operator, old: Field, new_op: Operator, new: Field) -> Found:
         forms = {_form(field.type) for field in (old, new)}
         was, now = (getattr(innermost(field.type), "members", ()) for field in (old, new))
         fits = len(forms) == 1 and set(was) <= set(now)
-        yield RECOMPILE if fits else BREAKING, f"changes type from {old.type} to {new.type}"
+        text = f"changes type from {old.type} to {new.type}"
         if not fits:
+            yield BREAKING, text
             return
+        yield _retyped(old, new, text)
     if old.per_entry != new.per_entry:
         yield BREAKING, f"{'now' if new.per_entry else 'no longer'} has one value per entry"
     if isinstance(old, TensorField) and isinstance(new, TensorField):
@@ -123,6 +128,17 @@ def _field(old_op: Operator, old: Field, new_op: Operator, new: Field) -> Found:
         yield from _param(old, new)
     if old.doc != new.doc:
         yield COMPATIBLE, "has another doc"
+
+
+def _retyped(old: Field, new: Field, text: str) -> tuple[Effect, str]:
+    """For a change of type that callers' source does not feel."""
+    if isinstance(old, TensorField) and isinstance(new, TensorField):
+        if former_type(old) == former_type(new):
+            return COMPATIBLE, text
+        if isinstance(old.dtype, str) and isinstance(new.dtype, str):
+            key = f"formerly: {old.formerly or old.dtype}"
+            return RECOMPILE, f"{text}; give it '{key}' to keep compiled callers working"
+    return RECOMPILE, text
 
 
 def _form(type_: Type) -> tuple[object, ...]:
@@ -236,11 +252,9 @@ def _order(old: Operator, new: Operator) -> Found:
 def _dtypes(old: Operator, new: Operator) -> Found:
     shared = [t.name for t in old.tensors if t.name in {tensor.name for tensor in new.tensors}]
 
-    def rows(op: Operator) -> list[tuple[str, ...]]:
-        columns = [[tensor.name for tensor in op.tensors].index(name) for name in shared]
-        return list(
-            dict.fromkeys(tuple(str(row[c] or "any") for c in columns) for row in op.combinations)
-        )
+    def rows(op: Operator, its: Sequence[cases.Combination]) -> list[tuple[str, ...]]:
+        columns = [op.positions[name] for name in shared]
+        return list(dict.fromkeys(tuple(str(row[c] or "any") for c in columns) for row in its))
 
     def uncovered(some: list[tuple[str, ...]], by: list[tuple[str, ...]]) -> Iterator[str]:
         for row in some:
@@ -251,8 +265,22 @@ def _dtypes(old: Operator, new: Operator) -> Found:
                     f"{name} = {dtype}" for name, dtype in zip(shared, row, strict=True)
                 )
 
-    yield from ((BREAKING, f"no longer takes {text}") for text in uncovered(rows(old), rows(new)))
-    yield from ((COMPATIBLE, f"also takes {text}") for text in uncovered(rows(new), rows(old)))
+    def only_in(op: Operator, other: Operator) -> list[str]:
+        """Gradients' further dtypes come and go with a listed row, which then speaks for them."""
+        accepted = rows(other, other.accepted_combinations)
+        listed = list(uncovered(rows(op, op.combinations), accepted))
+        return listed or list(uncovered(rows(op, op.other_gradients), accepted))
+
+    yield from ((BREAKING, f"no longer takes {text}") for text in only_in(old, new))
+    yield from ((COMPATIBLE, f"also takes {text}") for text in only_in(new, old))
+
+
+def _rounding(old: Operator, new: Operator) -> Found:
+    was, now = rounding_keyword(old), rounding_keyword(new)
+    if was and not now:
+        yield BREAKING, "can no longer round stochastically"
+    elif was and was != now:
+        yield BREAKING, f"stochastic rounding is asked for with '{now}', where it was '{was}'"
 
 
 def _computation(op: Operator) -> object:

@@ -9,17 +9,20 @@ import numpy as np
 
 from opgen.commands.verification import cases
 from opgen.commands.verification.backends import Backend
-from opgen.commands.verification.cases import Arguments, Combination
+from opgen.commands.verification.cases import ROUNDING, Arguments, Combination
 from opgen.commands.verification.comparison import Difference, difference, evaluated
 from opgen.diagnostics.progress import progress
+from opgen.kernel.evaluate import Array
 from opgen.kernel.order import CHUNK, LANES
 from opgen.model.graph import PER_ELEMENT, REDUCTIONS
 from opgen.model.library import Operator
+from opgen.runtime import blocks
 
 _SIZES = (0, *range(1, 18), 31, 32, 33, 127, 128, 129, *cases.BOUNDARY_SIZES)
 _THREADED_SIZE = 20 * CHUNK + 1
 _SHOWN = 8
-_ROUNDS = 3  # For each kind of data, with other parameters each time.
+_ROUNDS = 3  # For each kind of data, with other parameters each time. The last is stochastic.
+_SAMPLED = 3  # Of the combinations that have gradients of another dtype.
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Failure:
         else:
             what, position = f"the call raises {it!r}", 0
         lines = [f"  {f.name} = {_shown(self.arguments[f.name], position)}" for f in self.op.fields]
+        if rounding := self.arguments.get(ROUNDING):
+            lines.append(f"  rounding = {rounding}")
         return "\n".join([f"{self.op.name} on {self.backend.name}: {what}, with", *lines])
 
 
@@ -58,7 +63,9 @@ def _shown(value: object, position: int) -> str:
 def verify(op: Operator, backends: Sequence[Backend], seed: int) -> list[Failure]:
     """The smallest failure found for each back end."""
     failures: dict[str, Failure] = {}
-    for combination in progress(op.combinations, f"Verifying {op.name}"):
+    order = np.random.default_rng(seed).permutation(len(op.other_gradients))
+    rows = [*op.combinations, *(op.other_gradients[at] for at in order[:_SAMPLED])]
+    for combination in progress(rows, f"Verifying {op.name}"):
         for slow in (False, True):
             chosen = [backend for backend in backends if backend.is_slow == slow]
             for arguments in _calls(op, combination, seed, slow) if chosen else ():
@@ -83,20 +90,33 @@ def _attempt(
 
 
 def _calls(op: Operator, combination: Combination, seed: int, slow: bool) -> Iterator[Arguments]:
-    seeds = seed, op.combinations.index(tuple(combination))
+    row = op.accepted_combinations.index(tuple(combination))
+    seeds = seed, row
+    if row >= len(op.combinations):  # Only one tensor's loads are new.
+        some = [3] if slow else _SIZES
+        yield from cases.calls(op, some, combination, seed=seeds, stochastic=bool(row % 2))
+        return
     if slow:  # In the simulator a block takes up to a second.
         reduces = any(node.op in REDUCTIONS for node in op.kernel.nodes)
         data = "ordinary" if reduces else "special"
-        crosses_a_chunk = tuple(combination) == op.combinations[0]
-        sizes = [0, CHUNK + 1] if crosses_a_chunk else [LANES + 11]
+        sizes = [LANES + 11] if row else [0, CHUNK + 1]
         yield from cases.calls(op, sizes, combination, seed=seeds, data=data)
+        if _rounds(op, combination):
+            yield cases.build(op, [35], combination, seed=seeds, data=data, stochastic=True)
         return
     for number, data in enumerate(cases.DATA * _ROUNDS):
-        mixed = number >= len(cases.DATA)
-        yield from cases.calls(
-            op, _SIZES, combination, seed=(*seeds, number), data=data, mixed=mixed
-        )
+        round_ = number // len(cases.DATA)
+        options = {"data": data, "mixed": round_ == 1, "stochastic": round_ == _ROUNDS - 1}
+        yield from cases.calls(op, _SIZES, combination, seed=(*seeds, number), **options)
     yield cases.build(op, [_THREADED_SIZE], combination, seed=seeds)
+    if _rounds(op, combination):
+        yield cases.build(op, [_THREADED_SIZE], combination, seed=seeds, stochastic=True)
+
+
+def _rounds(op: Operator, combination: Combination) -> bool:
+    """Whether its calls have a choice of rounding. Those with blocks are always stochastic."""
+    has_blocks = any(dtype and dtype.carrier for dtype in combination)
+    return not has_blocks and op.narrows(combination)
 
 
 def _shrunk(failure: Failure) -> Failure:
@@ -114,8 +134,9 @@ def _shrunk(failure: Failure) -> Failure:
 def _smaller(op: Operator, arguments: Arguments) -> Iterator[Arguments]:
     given = [tensor for tensor in op.tensors if arguments[tensor.name] is not None]
     elements = [tensor for tensor in given if op.axes(tensor) == PER_ELEMENT]
-    leader = arguments[elements[0].name]
-    sizes = [array.size for array in (leader if elements[0].is_list else [leader])]
+    leader = next(tensor for tensor in elements if not op.may_be_in_blocks(tensor))
+    shaped = arguments[leader.name]
+    sizes = [array.size for array in (shaped if leader.is_list else [shaped])]
 
     by_entry = [f.name for f in op.fields if f.per_entry or getattr(f, "is_list", False)]
     for part in _parts(len(sizes)):
@@ -125,9 +146,15 @@ def _smaller(op: Operator, arguments: Arguments) -> Iterator[Arguments]:
             smaller = dict(arguments)
             for tensor in elements:
                 arrays = list(smaller[tensor.name]) if tensor.is_list else [smaller[tensor.name]]
-                arrays[entry] = arrays[entry][part]
+                arrays[entry] = _sliced(arrays[entry], size, part)
                 smaller[tensor.name] = arrays if tensor.is_list else arrays[0]
             yield smaller
+
+
+def _sliced(elements: Array, size: int, part: slice) -> Array:
+    if elements.dtype.name not in blocks.NAMES:
+        return elements[part]
+    return blocks.encode(blocks.decode(elements, size)[part], elements.dtype.name, None)
 
 
 def _parts(length: int) -> Iterator[slice]:

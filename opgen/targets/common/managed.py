@@ -27,6 +27,9 @@ from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, innermost, requ
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
+ROUNDING_DOC = "Rounds the elements stochastically. Null rounds them to nearest."
+
+
 @dataclass(frozen=True)
 class EntryPoint:
     """An operator's C function and struct."""
@@ -149,6 +152,10 @@ class Dialect(ABC):
 
     def name(self, field: Field) -> str:
         return self.reserved_fields.spell(camel_case(field.name))
+
+    def rounding(self) -> str | None:
+        """The argument by which a caller asks for stochastic rounding. Fields keep their names."""
+        return self.scope().fresh("rounding") if self.op.can_round_stochastically else None
 
     def scope(self) -> Locals:
         """Hands out variable names that no field has."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from opgen.kernel.order import CHUNK, LANES
-from opgen.model.description import constraints, dtype_lines, shortest
+from opgen.model.description import constraints, dtype_lines, dtype_remarks, shortest
 from opgen.model.graph import unit_of
 from opgen.model.library import Library, Operator
 from opgen.model.naming import PYTHON_FIELDS, Claim, Reserved
@@ -268,7 +268,7 @@ def _doc_lines(op: Operator, fields: list[Field], outputs: list[TensorField]) ->
     ]
     sections = {
         "Args": arguments,
-        "Dtypes": dtype_lines(op),
+        "Dtypes": dtype_lines(op) + dtype_remarks(op),
         "Requires": conditions,
         "Returns": wrap(returns, WIDTH - 8),
     }

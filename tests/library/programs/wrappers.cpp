@@ -82,6 +82,17 @@ int main() {
     multi_sgd_update({tensor(w, {4})}, {tensor(numbers, {4})}, 1.0f, 0.0f);
   });
   show("bad strides", [](double *w, double *) { tensor(w, {2, 2}, {1}); });
+  show("stochastic", [](double *w, double *) {
+    static_assert(tensor::block8_bytes(33) == 66 && OPTIMOPS_BLOCK8_BYTES(33) == 66);
+    float values[] = {1.03f, 2.1f, -3.1f, 4.2f};
+    std::int8_t blocks[OPTIMOPS_BLOCK8_BYTES(4)];
+    optimops::encode_block8(optimops::stochastic(7, 9), {values, {4}}, {blocks, {33}});
+    optimops::decode_block8({values, {4}}, {blocks, {33}});
+    std::copy(values, values + 4, w);
+  });
+  show("stochastic with defaults", [](double *w, double *g) {
+    optimops::sgd(optimops::stochastic(1), {{w, {4}}}, {{g, {4}}}, 1, 0.5);
+  });
   show("default", [](double *w, double *) { probe::echo({w, {}}, probe::echo_which::f64); });
   show("optional", [](double *w, double *) {
     probe::echo({w, {}}, probe::echo_which::maybe, 0, 0, 0, 0, 0, 0, false, false, 7.5);

@@ -115,6 +115,11 @@ static void read_tensor(optimops_tensor *to) {
     to->data = items;                                            \
   }
 
+static int32_t call_stochastically(const void *args) {
+  const uint64_t seed = (uint64_t)word();
+  return optimops_call_stochastically(args, seed, (uint64_t)word());
+}
+
 #include "calls.h"
 
 int main(void) {

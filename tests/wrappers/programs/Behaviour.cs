@@ -48,6 +48,8 @@ internal static class Behaviour
         Show("read-only weight", () => Step(Tensor.Of(new ReadOnlyMemory<float>(w)), grad));
         Show("bound", () => Step(five, grad, -0.5f));
         Show("dtype", () => Step(Tensor.Of(new int[5]), grad));
+        Show("block bytes", () => string.Join(' ', new long[] { 0, 1, 32, 33 }.Select(Tensor.Block8Bytes)));
+        Show("blocks to nearest", () => Operators.EncodeBlock8(grad, Tensor.Of(new sbyte[33])));
         Show("after refusals", () => Text(w));
         Step(five.Strided([3], [-2], 4), Tensor.Of(new ReadOnlyMemory<float>(g, 1, 3)));
         Show("reversed", () => Text(w));

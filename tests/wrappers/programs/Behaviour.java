@@ -73,6 +73,9 @@ final class Behaviour {
     show("read-only weight", () -> step(readOnly, grad, 1));
     show("bound", () -> step(five, grad, -0.5f));
     show("dtype", () -> step(Tensor.of(new int[5]), grad, 1));
+    Program.value("block bytes", () -> String.join(" ",
+        Stream.of(0, 1, 32, 33).map(it -> "" + Tensor.block8Bytes(it)).toList()));
+    show("blocks to nearest", () -> Operators.encodeBlock8(five, Tensor.of(new byte[33], DType.INT8)));
     Program.value("after refusals", () -> Arrays.toString(w));
     Tensor middle = Tensor.of(FloatBuffer.wrap(g, 1, 3).asReadOnlyBuffer());
     step(five.strided(of(3), of(-2), 4), middle, 1);
