@@ -11,7 +11,7 @@ HAND_WRITTEN = toolchains.HERE / "specs"
 SAMPLE = {
     *("adamw", "multi_sgd_update", "encode_block8", "decode_block8"),
     *("functions", "powers", "convert", "transcendental", "real_power", "statistics", "optionals"),
-    *("echo", "unwritten", "divide"),
+    *("echo", "conditional", "unwritten", "divide"),
 }
 
 
