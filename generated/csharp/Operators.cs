@@ -17,7 +17,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -47,6 +48,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adadelta(
         ReadOnlySpan<Tensor> weights,
@@ -58,7 +62,8 @@ public static class Operators
         PerEntry<double> wds = default,
         double rho = 0.9,
         double eps = 1e-06,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adadelta");
         var args = new AdadeltaNativeArgs
@@ -75,7 +80,7 @@ public static class Operators
             eps = eps,
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_adadelta", args);
+        call.Run("optimops_adadelta", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 144)]
@@ -104,7 +109,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -133,6 +139,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adagrad(
         ReadOnlySpan<Tensor> weights,
@@ -144,7 +153,8 @@ public static class Operators
         double lrDecay = 0.0,
         double initialAccumulatorValue = 0.0,
         double eps = 1e-10,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adagrad");
         var args = new AdagradNativeArgs
@@ -161,7 +171,7 @@ public static class Operators
             eps = eps,
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_adagrad", args);
+        call.Run("optimops_adagrad", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 136)]
@@ -194,7 +204,11 @@ public static class Operators
     /// - T = float64, S = float64, V = float64, M = float64<br/>
     /// - T = float16, S = float16, V = float16, M = float32<br/>
     /// - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br/>
-    /// - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -243,6 +257,9 @@ public static class Operators
     /// For master_weights. Start them as the weights. (optional&lt;list&lt;tensor&lt;M&gt;&gt;&gt;,
     /// inout)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adam(
         ReadOnlySpan<Tensor> weights,
@@ -260,7 +277,8 @@ public static class Operators
         bool masterWeights = false,
         double? maxGradNorm = null,
         Tensor[]? maxExpAvgSqs = null,
-        Tensor[]? masters = null)
+        Tensor[]? masters = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adam");
         var args = new AdamNativeArgs
@@ -285,7 +303,7 @@ public static class Operators
             masterWeights = call.Flag(masterWeights),
             maxGradNorm = call.Optional(maxGradNorm),
         };
-        call.Run("optimops_adam", args);
+        call.Run("optimops_adam", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 224)]
@@ -320,7 +338,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -351,6 +370,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adamax(
         ReadOnlySpan<Tensor> weights,
@@ -362,7 +384,8 @@ public static class Operators
         PerEntry<double> wds = default,
         double[]? betas = null,
         double eps = 1e-08,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adamax");
         var args = new AdamaxNativeArgs
@@ -379,7 +402,7 @@ public static class Operators
             eps = eps,
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_adamax", args);
+        call.Run("optimops_adamax", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 152)]
@@ -412,7 +435,11 @@ public static class Operators
     /// - T = float64, S = float64, V = float64, M = float64<br/>
     /// - T = float16, S = float16, V = float16, M = float32<br/>
     /// - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br/>
-    /// - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -458,6 +485,9 @@ public static class Operators
     /// For master_weights. Start them as the weights. (optional&lt;list&lt;tensor&lt;M&gt;&gt;&gt;,
     /// inout)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adamw(
         ReadOnlySpan<Tensor> weights,
@@ -474,7 +504,8 @@ public static class Operators
         bool masterWeights = false,
         double? maxGradNorm = null,
         Tensor[]? maxExpAvgSqs = null,
-        Tensor[]? masters = null)
+        Tensor[]? masters = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adamw");
         var args = new AdamwNativeArgs
@@ -498,7 +529,7 @@ public static class Operators
             masterWeights = call.Flag(masterWeights),
             maxGradNorm = call.Optional(maxGradNorm),
         };
-        call.Run("optimops_adamw", args);
+        call.Run("optimops_adamw", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 224)]
@@ -534,7 +565,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// <para>
     /// Requires:<br/>
@@ -585,6 +617,9 @@ public static class Operators
     /// <param name="weightLrPower">
     /// An iterate's share grows as this power of the largest rate so far. (double, default 2.0)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void AdamwScheduleFree(
         ReadOnlySpan<Tensor> weights,
@@ -602,7 +637,8 @@ public static class Operators
         PerEntry<double> wds = default,
         double warmupSteps = 0.0,
         double r = 0.0,
-        double weightLrPower = 2.0)
+        double weightLrPower = 2.0,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adamw_schedule_free");
         var args = new AdamwScheduleFreeNativeArgs
@@ -625,7 +661,7 @@ public static class Operators
             r = r,
             weightLrPower = weightLrPower,
         };
-        call.Run("optimops_adamw_schedule_free", args);
+        call.Run("optimops_adamw_schedule_free", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 384)]
@@ -662,7 +698,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -693,6 +730,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Asgd(
         ReadOnlySpan<Tensor> weights,
@@ -706,7 +746,8 @@ public static class Operators
         double lambd = 0.0001,
         double alpha = 0.75,
         double t0 = 1000000.0,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("asgd");
         var args = new AsgdNativeArgs
@@ -725,7 +766,7 @@ public static class Operators
             t0 = t0,
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_asgd", args);
+        call.Run("optimops_asgd", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 232)]
@@ -750,17 +791,23 @@ public static class Operators
     /// <remarks>
     /// <para>
     /// Dtypes:<br/>
-    /// - T = float32|float16|bfloat16, B = block8|ublock8
+    /// - T = float32|float16|bfloat16, B = block8|ublock8<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
     /// </para>
     /// </remarks>
     /// <param name="values">
     /// In the shape and layout of those that were coded. (tensor&lt;T&gt;, out)
     /// </param>
     /// <param name="blocks">int8 for block8, and uint8 for ublock8. (tensor&lt;B&gt;, in)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void DecodeBlock8(
         Tensor values,
-        Tensor blocks)
+        Tensor blocks,
+        Stochastic? rounding = null)
     {
         using var call = new Call("decode_block8");
         var args = new DecodeBlock8NativeArgs
@@ -769,7 +816,7 @@ public static class Operators
             values = call.Field("values").Written(values),
             blocks = call.Field("blocks").Read(blocks),
         };
-        call.Run("optimops_decode_block8", args);
+        call.Run("optimops_decode_block8", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -788,17 +835,24 @@ public static class Operators
     /// </para>
     /// <para>
     /// Dtypes:<br/>
-    /// - T = float32|float16|bfloat16, B = block8|ublock8
+    /// - T = float32|float16|bfloat16, B = block8|ublock8<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="values">
     /// Taken in the order in which they lie in memory. (tensor&lt;T&gt;, in)
     /// </param>
     /// <param name="blocks">block8 unless it is passed. (tensor&lt;B&gt;, out)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void EncodeBlock8(
         Tensor values,
-        Tensor blocks)
+        Tensor blocks,
+        Stochastic? rounding = null)
     {
         using var call = new Call("encode_block8");
         var args = new EncodeBlock8NativeArgs
@@ -807,7 +861,7 @@ public static class Operators
             values = call.Field("values").Read(values),
             blocks = call.Field("blocks").Written(blocks),
         };
-        call.Run("optimops_encode_block8", args);
+        call.Run("optimops_encode_block8", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -830,7 +884,11 @@ public static class Operators
     /// - T = float32|float16|bfloat16, S = float32, V = float32<br/>
     /// - T = float64, S = float64, V = float64<br/>
     /// - T = bfloat16, S = bfloat16, V = bfloat16<br/>
-    /// - T = float32|float16|bfloat16, S = block8, V = ublock8
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -859,6 +917,9 @@ public static class Operators
     /// Apply the trust ratio. It is usually turned off for biases and normalization layers.
     /// (tuple&lt;bool&gt;, one per entry, default true)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Lamb(
         ReadOnlySpan<Tensor> weights,
@@ -870,7 +931,8 @@ public static class Operators
         PerEntry<double> wds = default,
         double[]? betas = null,
         double eps = 1e-06,
-        PerEntry<bool> adaptives = default)
+        PerEntry<bool> adaptives = default,
+        Stochastic? rounding = null)
     {
         using var call = new Call("lamb");
         var args = new LambNativeArgs
@@ -887,7 +949,7 @@ public static class Operators
             eps = eps,
             adaptives = call.Field("adaptives").Entries(adaptives.Or(true), call.Flag),
         };
-        call.Run("optimops_lamb", args);
+        call.Run("optimops_lamb", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 160)]
@@ -918,7 +980,10 @@ public static class Operators
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
     /// - T = bfloat16, S = bfloat16<br/>
-    /// - T = float32|float16|bfloat16, S = block8
+    /// - T = float32|float16|bfloat16, S = block8<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -946,6 +1011,9 @@ public static class Operators
     /// Apply the trust ratio. It is usually turned off for biases and normalization layers.
     /// (tuple&lt;bool&gt;, one per entry, default true)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Lars(
         ReadOnlySpan<Tensor> weights,
@@ -956,7 +1024,8 @@ public static class Operators
         double momentum = 0.9,
         double trustCoefficient = 0.001,
         double eps = 0.0,
-        PerEntry<bool> adaptives = default)
+        PerEntry<bool> adaptives = default,
+        Stochastic? rounding = null)
     {
         using var call = new Call("lars");
         var args = new LarsNativeArgs
@@ -973,7 +1042,7 @@ public static class Operators
             eps = eps,
             adaptives = call.Field("adaptives").Entries(adaptives.Or(true), call.Flag),
         };
-        call.Run("optimops_lars", args);
+        call.Run("optimops_lars", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 128)]
@@ -1002,7 +1071,10 @@ public static class Operators
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
     /// - T = bfloat16, S = bfloat16<br/>
-    /// - T = float32|float16|bfloat16, S = block8
+    /// - T = float32|float16|bfloat16, S = block8<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1020,6 +1092,9 @@ public static class Operators
     /// The momentum's share in the update, and in the next momentum. (tuple&lt;double&gt;, length
     /// 2, at least 0.0, at most 1.0, default [0.9, 0.99])
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Lion(
         ReadOnlySpan<Tensor> weights,
@@ -1027,7 +1102,8 @@ public static class Operators
         ReadOnlySpan<Tensor> expAvgs,
         PerEntry<double> lrs = default,
         PerEntry<double> wds = default,
-        double[]? betas = null)
+        double[]? betas = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("lion");
         var args = new LionNativeArgs
@@ -1040,7 +1116,7 @@ public static class Operators
             wds = call.Field("wds").Entries(wds.Or(0.0)),
             betas = call.Field("betas").Sequence(betas ?? [0.9, 0.99]),
         };
-        call.Run("optimops_lion", args);
+        call.Run("optimops_lion", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -1080,6 +1156,9 @@ public static class Operators
     /// <param name="eta">The trust coefficient. (float)</param>
     /// <param name="eps">Added to the denominator. (float)</param>
     /// <param name="rescaleGrad">Multiplies the gradients' norms. (float, default 1.0)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void MultiLars(
         Tensor lrs,
@@ -1089,7 +1168,8 @@ public static class Operators
         Tensor out_,
         float eta,
         float eps,
-        float rescaleGrad = 1.0f)
+        float rescaleGrad = 1.0f,
+        Stochastic? rounding = null)
     {
         using var call = new Call("multi_lars");
         var args = new MultiLarsNativeArgs
@@ -1104,7 +1184,7 @@ public static class Operators
             eps = eps,
             rescaleGrad = rescaleGrad,
         };
-        call.Run("optimops_multi_lars", args);
+        call.Run("optimops_multi_lars", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 264)]
@@ -1153,6 +1233,9 @@ public static class Operators
     /// <param name="clipGradient">
     /// Clips each gradient element. Negative turns clipping off. (float, default -1.0)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void MultiSgdMomUpdate(
         ReadOnlySpan<Tensor> weights,
@@ -1162,7 +1245,8 @@ public static class Operators
         PerEntry<float> wds,
         float momentum = 0.0f,
         float rescaleGrad = 1.0f,
-        float clipGradient = -1.0f)
+        float clipGradient = -1.0f,
+        Stochastic? rounding = null)
     {
         using var call = new Call("multi_sgd_mom_update");
         var args = new MultiSgdMomUpdateNativeArgs
@@ -1177,7 +1261,7 @@ public static class Operators
             rescaleGrad = rescaleGrad,
             clipGradient = clipGradient,
         };
-        call.Run("optimops_multi_sgd_mom_update", args);
+        call.Run("optimops_multi_sgd_mom_update", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -1214,6 +1298,9 @@ public static class Operators
     /// <param name="clipGradient">
     /// Clips each gradient element. Negative turns clipping off. (float, default -1.0)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void MultiSgdUpdate(
         ReadOnlySpan<Tensor> weights,
@@ -1221,7 +1308,8 @@ public static class Operators
         PerEntry<float> lrs,
         PerEntry<float> wds,
         float rescaleGrad = 1.0f,
-        float clipGradient = -1.0f)
+        float clipGradient = -1.0f,
+        Stochastic? rounding = null)
     {
         using var call = new Call("multi_sgd_update");
         var args = new MultiSgdUpdateNativeArgs
@@ -1234,7 +1322,7 @@ public static class Operators
             rescaleGrad = rescaleGrad,
             clipGradient = clipGradient,
         };
-        call.Run("optimops_multi_sgd_update", args);
+        call.Run("optimops_multi_sgd_update", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 80)]
@@ -1295,7 +1383,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1333,6 +1422,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Nadam(
         ReadOnlySpan<Tensor> weights,
@@ -1347,7 +1439,8 @@ public static class Operators
         double eps = 1e-08,
         double momentumDecay = 0.004,
         bool decoupledWeightDecay = false,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("nadam");
         var args = new NadamNativeArgs
@@ -1367,7 +1460,7 @@ public static class Operators
             decoupledWeightDecay = call.Flag(decoupledWeightDecay),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_nadam", args);
+        call.Run("optimops_nadam", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 208)]
@@ -1416,6 +1509,9 @@ public static class Operators
     /// <param name="clipGradient">
     /// Clips each gradient element. Negative turns clipping off. (float, default -1.0)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void PreloadedMultiSgdMomUpdate(
         ReadOnlySpan<Tensor> weights,
@@ -1425,7 +1521,8 @@ public static class Operators
         Tensor wds,
         float momentum = 0.0f,
         float rescaleGrad = 1.0f,
-        float clipGradient = -1.0f)
+        float clipGradient = -1.0f,
+        Stochastic? rounding = null)
     {
         using var call = new Call("preloaded_multi_sgd_mom_update");
         var args = new PreloadedMultiSgdMomUpdateNativeArgs
@@ -1440,7 +1537,7 @@ public static class Operators
             rescaleGrad = rescaleGrad,
             clipGradient = clipGradient,
         };
-        call.Run("optimops_preloaded_multi_sgd_mom_update", args);
+        call.Run("optimops_preloaded_multi_sgd_mom_update", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 168)]
@@ -1471,7 +1568,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// <para>
     /// Requires:<br/>
@@ -1544,6 +1642,9 @@ public static class Operators
     /// Must be false. The class for torch takes process_group instead. (bool, default false)
     /// </param>
     /// <param name="sliceP">Must be 1. The estimate uses every element. (int64, default 1)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Prodigy(
         ReadOnlySpan<Tensor> weights,
@@ -1570,7 +1671,8 @@ public static class Operators
         double dCoef = 1.0,
         double? growthRate = null,
         bool fsdpInUse = false,
-        long sliceP = 1)
+        long sliceP = 1,
+        Stochastic? rounding = null)
     {
         using var call = new Call("prodigy");
         var args = new ProdigyNativeArgs
@@ -1602,7 +1704,7 @@ public static class Operators
             fsdpInUse = call.Flag(fsdpInUse),
             sliceP = sliceP,
         };
-        call.Run("optimops_prodigy", args);
+        call.Run("optimops_prodigy", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 528)]
@@ -1647,7 +1749,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1678,6 +1781,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Radam(
         ReadOnlySpan<Tensor> weights,
@@ -1690,7 +1796,8 @@ public static class Operators
         double[]? betas = null,
         double eps = 1e-08,
         bool decoupledWeightDecay = false,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("radam");
         var args = new RadamNativeArgs
@@ -1708,7 +1815,7 @@ public static class Operators
             decoupledWeightDecay = call.Flag(decoupledWeightDecay),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_radam", args);
+        call.Run("optimops_radam", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 152)]
@@ -1739,7 +1846,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1777,6 +1885,9 @@ public static class Operators
     /// <param name="gradAvgs">
     /// For centered. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Rmsprop(
         ReadOnlySpan<Tensor> weights,
@@ -1791,7 +1902,8 @@ public static class Operators
         bool centered = false,
         bool maximize = false,
         Tensor[]? momentumBuffers = null,
-        Tensor[]? gradAvgs = null)
+        Tensor[]? gradAvgs = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("rmsprop");
         var args = new RmspropNativeArgs
@@ -1813,7 +1925,7 @@ public static class Operators
             centered = call.Flag(centered),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_rmsprop", args);
+        call.Run("optimops_rmsprop", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 184)]
@@ -1846,7 +1958,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// <para>
     /// Requires:<br/>
@@ -1881,6 +1994,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Rprop(
         ReadOnlySpan<Tensor> weights,
@@ -1891,7 +2007,8 @@ public static class Operators
         PerEntry<double> lrs = default,
         double[]? etas = null,
         double[]? stepSizes = null,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("rprop");
         var args = new RpropNativeArgs
@@ -1907,7 +2024,7 @@ public static class Operators
             stepSizes = call.Field("step_sizes").Sequence(stepSizes ?? [1e-06, 50.0]),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_rprop", args);
+        call.Run("optimops_rprop", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 144)]
@@ -1947,12 +2064,16 @@ public static class Operators
     /// Those of the step. (tuple&lt;double&gt;, length 2, at least 0.0, at most 1.0, default [0.9,
     /// 0.999])
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void ScheduleFreeEval(
         ReadOnlySpan<Tensor> weights,
         ReadOnlySpan<Tensor> zs,
         Tensor trainMode,
-        double[]? betas = null)
+        double[]? betas = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("schedule_free_eval");
         var args = new ScheduleFreeEvalNativeArgs
@@ -1963,7 +2084,7 @@ public static class Operators
             trainMode = call.Field("train_mode").Written(trainMode),
             betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
         };
-        call.Run("optimops_schedule_free_eval", args);
+        call.Run("optimops_schedule_free_eval", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -1996,12 +2117,16 @@ public static class Operators
     /// Those of the step. (tuple&lt;double&gt;, length 2, at least 0.0, at most 1.0, default [0.9,
     /// 0.999])
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void ScheduleFreeTrain(
         ReadOnlySpan<Tensor> weights,
         ReadOnlySpan<Tensor> zs,
         Tensor trainMode,
-        double[]? betas = null)
+        double[]? betas = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("schedule_free_train");
         var args = new ScheduleFreeTrainNativeArgs
@@ -2012,7 +2137,7 @@ public static class Operators
             trainMode = call.Field("train_mode").Written(trainMode),
             betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
         };
-        call.Run("optimops_schedule_free_train", args);
+        call.Run("optimops_schedule_free_train", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -2039,7 +2164,10 @@ public static class Operators
     /// - T = float64, S = float64<br/>
     /// - T = bfloat16, S = bfloat16<br/>
     /// - T = float16, S = float16<br/>
-    /// - T = float32|float16|bfloat16, S = block8
+    /// - T = float32|float16|bfloat16, S = block8<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -2067,6 +2195,9 @@ public static class Operators
     /// <param name="momentumBuffers">
     /// For a momentum other than 0. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Sgd(
         ReadOnlySpan<Tensor> weights,
@@ -2078,7 +2209,8 @@ public static class Operators
         double dampening = 0.0,
         bool nesterov = false,
         bool maximize = false,
-        Tensor[]? momentumBuffers = null)
+        Tensor[]? momentumBuffers = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("sgd");
         var args = new SgdNativeArgs
@@ -2096,7 +2228,7 @@ public static class Operators
             nesterov = call.Flag(nesterov),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_sgd", args);
+        call.Run("optimops_sgd", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 136)]

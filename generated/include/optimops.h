@@ -147,6 +147,9 @@ typedef struct optimops_optional_tensor_list {
  */
 OPTIMOPS_API int32_t optimops_call_stochastically(const void *args, uint64_t seed, uint64_t step);
 
+/** The length of a block8 (int8) or ublock8 (uint8) tensor that holds so many elements. */
+#define OPTIMOPS_BLOCK8_BYTES(elements) (((elements) + INT64_C(31)) / 32 * 33)
+
 /** Why this thread's latest failed call failed. Valid until the thread's next failure. */
 OPTIMOPS_API const char *optimops_last_error(void);
 
@@ -225,6 +228,7 @@ OPTIMOPS_UNUSED static const double optimops_adadelta_wds_default[] = {0.0};
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -294,6 +298,7 @@ OPTIMOPS_UNUSED static const double optimops_adagrad_wds_default[] = {0.0};
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -388,6 +393,10 @@ OPTIMOPS_UNUSED static const double optimops_adam_betas_default[] = {0.9, 0.999}
  * - T = float16, S = float16, V = float16, M = float32
  * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32
  * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -457,6 +466,7 @@ OPTIMOPS_UNUSED static const double optimops_adamax_betas_default[] = {0.9, 0.99
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -547,6 +557,10 @@ OPTIMOPS_UNUSED static const double optimops_adamw_betas_default[] = {0.9, 0.999
  * - T = float16, S = float16, V = float16, M = float32
  * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32
  * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -636,6 +650,7 @@ OPTIMOPS_UNUSED static const double optimops_adamw_schedule_free_wds_default[] =
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Requires:
  * - betas[1] < 1
@@ -714,6 +729,7 @@ OPTIMOPS_UNUSED static const double optimops_asgd_wds_default[] = {0.0};
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -743,6 +759,8 @@ typedef struct optimops_decode_block8_args {
  *
  * Dtypes:
  * - T = float32|float16|bfloat16, B = block8|ublock8
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -775,6 +793,9 @@ typedef struct optimops_encode_block8_args {
  *
  * Dtypes:
  * - T = float32|float16|bfloat16, B = block8|ublock8
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -848,6 +869,10 @@ OPTIMOPS_UNUSED static const int32_t optimops_lamb_adaptives_default[] = {1};
  * - T = float64, S = float64, V = float64
  * - T = bfloat16, S = bfloat16, V = bfloat16
  * - T = float32|float16|bfloat16, S = block8, V = ublock8
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -915,6 +940,9 @@ OPTIMOPS_UNUSED static const int32_t optimops_lars_adaptives_default[] = {1};
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
  * - T = float32|float16|bfloat16, S = block8
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -969,6 +997,9 @@ OPTIMOPS_UNUSED static const double optimops_lion_betas_default[] = {0.9, 0.99};
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
  * - T = float32|float16|bfloat16, S = block8
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -1226,6 +1257,7 @@ OPTIMOPS_UNUSED static const double optimops_nadam_betas_default[] = {0.9, 0.999
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -1400,6 +1432,7 @@ OPTIMOPS_UNUSED static const double optimops_prodigy_wds_default[] = {0.0};
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Requires:
  * - not fsdp_in_use
@@ -1474,6 +1507,7 @@ OPTIMOPS_UNUSED static const double optimops_radam_betas_default[] = {0.9, 0.999
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -1548,6 +1582,7 @@ OPTIMOPS_UNUSED static const double optimops_rmsprop_wds_default[] = {0.0};
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */
@@ -1618,6 +1653,7 @@ OPTIMOPS_UNUSED static const double optimops_rprop_step_sizes_default[] = {1e-06
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Requires:
  * - etas[0] < 1 < etas[1]
@@ -1774,6 +1810,9 @@ OPTIMOPS_UNUSED static const double optimops_sgd_wds_default[] = {0.0};
  * - T = bfloat16, S = bfloat16
  * - T = float16, S = float16
  * - T = float32|float16|bfloat16, S = block8
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * Returns 0, or a status that optimops_last_error() explains.
  */

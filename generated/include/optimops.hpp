@@ -58,6 +58,18 @@ struct bfloat16 {
   std::uint16_t bits;
 };
 
+/**
+ * As a call's first argument, has each element round up or down at random, without bias.
+ *
+ * The same seed and step give the same random bits, so give each call on a tensor another step.
+ */
+struct stochastic {
+  constexpr explicit stochastic(std::uint64_t its_step, std::uint64_t its_seed = 0) noexcept
+      : step(its_step), seed(its_seed) {}
+
+  std::uint64_t step, seed;
+};
+
 namespace detail {
 
 template <class Range>
@@ -218,6 +230,11 @@ class tensor {
     view_.byte_offset = other.byte_offset;
   }
 
+  /** The length of a block8 (int8) or ublock8 (uint8) tensor that holds so many elements. */
+  static constexpr std::size_t block8_bytes(std::size_t elements) noexcept {
+    return (elements + 31) / 32 * 33;
+  }
+
   bool read_only() const noexcept { return read_only_; }
 
   /** For the C API. It points into this object. */
@@ -327,6 +344,7 @@ inline std::int32_t get_num_threads() { return optimops_get_num_threads(); }
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -369,6 +387,34 @@ inline void adadelta(
   detail::check(::optimops_adadelta(&args));
 }
 
+/** adadelta, with its elements rounded stochastically, not to nearest. */
+inline void adadelta(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &square_avgs,
+    const span<tensor> &acc_deltas,
+    const per_entry<std::int64_t> &steps = 1,
+    const per_entry<double> &lrs = 1.0,
+    const per_entry<double> &wds = 0.0,
+    double rho = 0.9,
+    double eps = 1e-06,
+    bool maximize = false) {
+  ::optimops_adadelta_args args = OPTIMOPS_ADADELTA_ARGS_INIT;
+  detail::call call("adadelta");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.square_avgs, square_avgs, "square_avgs", /*written=*/true);
+  call.set(args.acc_deltas, acc_deltas, "acc_deltas", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.rho, rho, "rho");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * One step of Adagrad on several weights at once.
  *
@@ -379,6 +425,7 @@ inline void adadelta(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -420,6 +467,34 @@ inline void adagrad(
   detail::check(::optimops_adagrad(&args));
 }
 
+/** adagrad, with its elements rounded stochastically, not to nearest. */
+inline void adagrad(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &sums,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.01,
+    const per_entry<double> &wds = 0.0,
+    double lr_decay = 0.0,
+    double initial_accumulator_value = 0.0,
+    double eps = 1e-10,
+    bool maximize = false) {
+  ::optimops_adagrad_args args = OPTIMOPS_ADAGRAD_ARGS_INIT;
+  detail::call call("adagrad");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.sums, sums, "sums", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.lr_decay, lr_decay, "lr_decay");
+  call.set(args.initial_accumulator_value, initial_accumulator_value, "initial_accumulator_value");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /** The optional tensors of adam. */
 struct adam_tensors {
   /** For amsgrad. Start them at zero. (`optional<list<tensor<V>>>`) */
@@ -442,6 +517,10 @@ struct adam_tensors {
  * - T = float16, S = float16, V = float16, M = float32
  * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32
  * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -520,6 +599,65 @@ inline void adam(
   adam(weights, grads, exp_avgs, exp_avg_sqs, adam_tensors{}, steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm);
 }
 
+/** adam, with its elements rounded stochastically, not to nearest. */
+inline void adam(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const adam_tensors &more,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool maximize = false,
+    bool amsgrad = false,
+    bool decoupled_weight_decay = false,
+    bool master_weights = false,
+    std::optional<double> max_grad_norm = std::nullopt) {
+  ::optimops_adam_args args = OPTIMOPS_ADAM_ARGS_INIT;
+  detail::call call("adam");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.max_exp_avg_sqs, more.max_exp_avg_sqs, "max_exp_avg_sqs", /*written=*/true);
+  call.set(args.masters, more.masters, "masters", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  call.set(args.amsgrad, amsgrad, "amsgrad");
+  call.set(args.decoupled_weight_decay, decoupled_weight_decay, "decoupled_weight_decay");
+  call.set(args.master_weights, master_weights, "master_weights");
+  call.set(args.max_grad_norm, max_grad_norm, "max_grad_norm");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
+/** The same, without any optional tensor. */
+inline void adam(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool maximize = false,
+    bool amsgrad = false,
+    bool decoupled_weight_decay = false,
+    bool master_weights = false,
+    std::optional<double> max_grad_norm = std::nullopt) {
+  adam(rounding, weights, grads, exp_avgs, exp_avg_sqs, adam_tensors{}, steps, lrs, wds, betas, eps, maximize, amsgrad, decoupled_weight_decay, master_weights, max_grad_norm);
+}
+
 /**
  * One step of Adamax on several weights at once.
  *
@@ -530,6 +668,7 @@ inline void adam(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -571,6 +710,34 @@ inline void adamax(
   detail::check(::optimops_adamax(&args));
 }
 
+/** adamax, with its elements rounded stochastically, not to nearest. */
+inline void adamax(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_infs,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.002,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool maximize = false) {
+  ::optimops_adamax_args args = OPTIMOPS_ADAMAX_ARGS_INIT;
+  detail::call call("adamax");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_infs, exp_infs, "exp_infs", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /** The optional tensors of adamw. */
 struct adamw_tensors {
   /** For amsgrad. Start them at zero. (`optional<list<tensor<V>>>`) */
@@ -592,6 +759,10 @@ struct adamw_tensors {
  * - T = float16, S = float16, V = float16, M = float32
  * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32
  * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -665,6 +836,62 @@ inline void adamw(
   adamw(weights, grads, exp_avgs, exp_avg_sqs, adamw_tensors{}, steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm);
 }
 
+/** adamw, with its elements rounded stochastically, not to nearest. */
+inline void adamw(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const adamw_tensors &more,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.01,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool maximize = false,
+    bool amsgrad = false,
+    bool master_weights = false,
+    std::optional<double> max_grad_norm = std::nullopt) {
+  ::optimops_adamw_args args = OPTIMOPS_ADAMW_ARGS_INIT;
+  detail::call call("adamw");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.max_exp_avg_sqs, more.max_exp_avg_sqs, "max_exp_avg_sqs", /*written=*/true);
+  call.set(args.masters, more.masters, "masters", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.maximize, maximize, "maximize");
+  call.set(args.amsgrad, amsgrad, "amsgrad");
+  call.set(args.master_weights, master_weights, "master_weights");
+  call.set(args.max_grad_norm, max_grad_norm, "max_grad_norm");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
+/** The same, without any optional tensor. */
+inline void adamw(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.01,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool maximize = false,
+    bool amsgrad = false,
+    bool master_weights = false,
+    std::optional<double> max_grad_norm = std::nullopt) {
+  adamw(rounding, weights, grads, exp_avgs, exp_avg_sqs, adamw_tensors{}, steps, lrs, wds, betas, eps, maximize, amsgrad, master_weights, max_grad_norm);
+}
+
 /**
  * One step of Schedule-Free AdamW on several weights at once.
  *
@@ -677,6 +904,7 @@ inline void adamw(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Requires:
  * - betas[1] \< 1
@@ -741,6 +969,46 @@ inline void adamw_schedule_free(
   detail::check(::optimops_adamw_schedule_free(&args));
 }
 
+/** adamw_schedule_free, with its elements rounded stochastically, not to nearest. */
+inline void adamw_schedule_free(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &zs,
+    const span<tensor> &exp_avg_sqs,
+    const tensor &k,
+    const tensor &weight_sum,
+    const tensor &lr_max,
+    const tensor &scheduled_lr,
+    const tensor &train_mode,
+    double lr = 0.0025,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    const per_entry<double> &wds = 0.0,
+    double warmup_steps = 0.0,
+    double r = 0.0,
+    double weight_lr_power = 2.0) {
+  ::optimops_adamw_schedule_free_args args = OPTIMOPS_ADAMW_SCHEDULE_FREE_ARGS_INIT;
+  detail::call call("adamw_schedule_free");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.zs, zs, "zs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.k, k, "k", /*written=*/true);
+  call.set(args.weight_sum, weight_sum, "weight_sum", /*written=*/true);
+  call.set(args.lr_max, lr_max, "lr_max", /*written=*/true);
+  call.set(args.scheduled_lr, scheduled_lr, "scheduled_lr", /*written=*/true);
+  call.set(args.train_mode, train_mode, "train_mode", /*written=*/true);
+  call.set(args.lr, lr, "lr");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.wds, wds, "wds");
+  call.set(args.warmup_steps, warmup_steps, "warmup_steps");
+  call.set(args.r, r, "r");
+  call.set(args.weight_lr_power, weight_lr_power, "weight_lr_power");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * One step of averaged stochastic gradient descent on several weights at once.
  *
@@ -751,6 +1019,7 @@ inline void adamw_schedule_free(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -798,11 +1067,45 @@ inline void asgd(
   detail::check(::optimops_asgd(&args));
 }
 
+/** asgd, with its elements rounded stochastically, not to nearest. */
+inline void asgd(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &axs,
+    const tensor &etas,
+    const tensor &mus,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.01,
+    const per_entry<double> &wds = 0.0,
+    double lambd = 0.0001,
+    double alpha = 0.75,
+    double t0 = 1000000.0,
+    bool maximize = false) {
+  ::optimops_asgd_args args = OPTIMOPS_ASGD_ARGS_INIT;
+  detail::call call("asgd");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.axs, axs, "axs", /*written=*/true);
+  call.set(args.etas, etas, "etas", /*written=*/true);
+  call.set(args.mus, mus, "mus", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.lambd, lambd, "lambd");
+  call.set(args.alpha, alpha, "alpha");
+  call.set(args.t0, t0, "t0");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * Gives the values of 8-bit blocks, such as an optimizer's state.
  *
  * Dtypes:
  * - T = float32|float16|bfloat16, B = block8|ublock8
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
  *
  * @param[out] values In the shape and layout of those that were coded. (`tensor<T>`)
  * @param blocks int8 for block8, and uint8 for ublock8. (`tensor<B>`)
@@ -818,6 +1121,18 @@ inline void decode_block8(
   detail::check(::optimops_decode_block8(&args));
 }
 
+/** decode_block8, with its elements rounded stochastically, not to nearest. */
+inline void decode_block8(
+    stochastic rounding,
+    const tensor &values,
+    const tensor &blocks) {
+  ::optimops_decode_block8_args args = OPTIMOPS_DECODE_BLOCK8_ARGS_INIT;
+  detail::call call("decode_block8");
+  call.set(args.values, values, "values", /*written=*/true);
+  call.set(args.blocks, blocks, "blocks");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * Codes values as 8-bit blocks. The call must ask for stochastic rounding.
  *
@@ -826,6 +1141,9 @@ inline void decode_block8(
  *
  * Dtypes:
  * - T = float32|float16|bfloat16, B = block8|ublock8
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * @param values Taken in the order in which they lie in memory. (`tensor<T>`)
  * @param[out] blocks block8 unless it is passed. (`tensor<B>`)
@@ -841,6 +1159,18 @@ inline void encode_block8(
   detail::check(::optimops_encode_block8(&args));
 }
 
+/** encode_block8, with its elements rounded stochastically, not to nearest. */
+inline void encode_block8(
+    stochastic rounding,
+    const tensor &values,
+    const tensor &blocks) {
+  ::optimops_encode_block8_args args = OPTIMOPS_ENCODE_BLOCK8_ARGS_INIT;
+  detail::call call("encode_block8");
+  call.set(args.values, values, "values");
+  call.set(args.blocks, blocks, "blocks", /*written=*/true);
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * One step of LAMB on several weights at once.
  *
@@ -853,6 +1183,10 @@ inline void encode_block8(
  * - T = float64, S = float64, V = float64
  * - T = bfloat16, S = bfloat16, V = bfloat16
  * - T = float32|float16|bfloat16, S = block8, V = ublock8
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -894,6 +1228,34 @@ inline void lamb(
   detail::check(::optimops_lamb(&args));
 }
 
+/** lamb, with its elements rounded stochastically, not to nearest. */
+inline void lamb(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.01,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-06,
+    const per_entry<bool> &adaptives = true) {
+  ::optimops_lamb_args args = OPTIMOPS_LAMB_ARGS_INIT;
+  detail::call call("lamb");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.adaptives, adaptives, "adaptives");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * One step of LARS on several weights at once.
  *
@@ -906,6 +1268,9 @@ inline void lamb(
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
  * - T = float32|float16|bfloat16, S = block8
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -944,6 +1309,32 @@ inline void lars(
   detail::check(::optimops_lars(&args));
 }
 
+/** lars, with its elements rounded stochastically, not to nearest. */
+inline void lars(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &momentum_buffers,
+    const per_entry<double> &lrs = 1.0,
+    const per_entry<double> &wds = 0.0,
+    double momentum = 0.9,
+    double trust_coefficient = 0.001,
+    double eps = 0.0,
+    const per_entry<bool> &adaptives = true) {
+  ::optimops_lars_args args = OPTIMOPS_LARS_ARGS_INIT;
+  detail::call call("lars");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.momentum_buffers, momentum_buffers, "momentum_buffers", /*written=*/true);
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.momentum, momentum, "momentum");
+  call.set(args.trust_coefficient, trust_coefficient, "trust_coefficient");
+  call.set(args.eps, eps, "eps");
+  call.set(args.adaptives, adaptives, "adaptives");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * One step of Lion on several weights at once.
  *
@@ -955,6 +1346,9 @@ inline void lars(
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
  * - T = float32|float16|bfloat16, S = block8
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -981,6 +1375,26 @@ inline void lion(
   call.set(args.wds, wds, "wds");
   call.set(args.betas, betas, "betas");
   detail::check(::optimops_lion(&args));
+}
+
+/** lion, with its elements rounded stochastically, not to nearest. */
+inline void lion(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const per_entry<double> &lrs = 0.0001,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.99}) {
+  ::optimops_lion_args args = OPTIMOPS_LION_ARGS_INIT;
+  detail::call call("lion");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
 }
 
 /**
@@ -1022,6 +1436,30 @@ inline void multi_lars(
   call.set(args.eps, eps, "eps");
   call.set(args.rescale_grad, rescale_grad, "rescale_grad");
   detail::check(::optimops_multi_lars(&args));
+}
+
+/** multi_lars, with its elements rounded stochastically, not to nearest. */
+inline void multi_lars(
+    stochastic rounding,
+    const tensor &lrs,
+    const tensor &weights_sum_sq,
+    const tensor &grads_sum_sq,
+    const tensor &wds,
+    const tensor &out,
+    float eta,
+    float eps,
+    float rescale_grad = 1.0f) {
+  ::optimops_multi_lars_args args = OPTIMOPS_MULTI_LARS_ARGS_INIT;
+  detail::call call("multi_lars");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.weights_sum_sq, weights_sum_sq, "weights_sum_sq");
+  call.set(args.grads_sum_sq, grads_sum_sq, "grads_sum_sq");
+  call.set(args.wds, wds, "wds");
+  call.set(args.out, out, "out", /*written=*/true);
+  call.set(args.eta, eta, "eta");
+  call.set(args.eps, eps, "eps");
+  call.set(args.rescale_grad, rescale_grad, "rescale_grad");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
 }
 
 /**
@@ -1067,6 +1505,30 @@ inline void multi_sgd_mom_update(
   detail::check(::optimops_multi_sgd_mom_update(&args));
 }
 
+/** multi_sgd_mom_update, with its elements rounded stochastically, not to nearest. */
+inline void multi_sgd_mom_update(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &moms,
+    const per_entry<float> &lrs,
+    const per_entry<float> &wds,
+    float momentum = 0.0f,
+    float rescale_grad = 1.0f,
+    float clip_gradient = -1.0f) {
+  ::optimops_multi_sgd_mom_update_args args = OPTIMOPS_MULTI_SGD_MOM_UPDATE_ARGS_INIT;
+  detail::call call("multi_sgd_mom_update");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.moms, moms, "moms", /*written=*/true);
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.momentum, momentum, "momentum");
+  call.set(args.rescale_grad, rescale_grad, "rescale_grad");
+  call.set(args.clip_gradient, clip_gradient, "clip_gradient");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * One step of stochastic gradient descent on several weights at once.
  *
@@ -1101,6 +1563,26 @@ inline void multi_sgd_update(
   detail::check(::optimops_multi_sgd_update(&args));
 }
 
+/** multi_sgd_update, with its elements rounded stochastically, not to nearest. */
+inline void multi_sgd_update(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const per_entry<float> &lrs,
+    const per_entry<float> &wds,
+    float rescale_grad = 1.0f,
+    float clip_gradient = -1.0f) {
+  ::optimops_multi_sgd_update_args args = OPTIMOPS_MULTI_SGD_UPDATE_ARGS_INIT;
+  detail::call call("multi_sgd_update");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.rescale_grad, rescale_grad, "rescale_grad");
+  call.set(args.clip_gradient, clip_gradient, "clip_gradient");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * The sum of squares of each of several tensors.
  *
@@ -1133,6 +1615,7 @@ inline void multi_sum_sq(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -1184,6 +1667,40 @@ inline void nadam(
   detail::check(::optimops_nadam(&args));
 }
 
+/** nadam, with its elements rounded stochastically, not to nearest. */
+inline void nadam(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const tensor &mu_products,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.002,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    double momentum_decay = 0.004,
+    bool decoupled_weight_decay = false,
+    bool maximize = false) {
+  ::optimops_nadam_args args = OPTIMOPS_NADAM_ARGS_INIT;
+  detail::call call("nadam");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.mu_products, mu_products, "mu_products", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.momentum_decay, momentum_decay, "momentum_decay");
+  call.set(args.decoupled_weight_decay, decoupled_weight_decay, "decoupled_weight_decay");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * multi_sgd_mom_update with its learning rates and decays in tensors.
  *
@@ -1227,6 +1744,30 @@ inline void preloaded_multi_sgd_mom_update(
   detail::check(::optimops_preloaded_multi_sgd_mom_update(&args));
 }
 
+/** preloaded_multi_sgd_mom_update, with its elements rounded stochastically, not to nearest. */
+inline void preloaded_multi_sgd_mom_update(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &moms,
+    const tensor &lrs,
+    const tensor &wds,
+    float momentum = 0.0f,
+    float rescale_grad = 1.0f,
+    float clip_gradient = -1.0f) {
+  ::optimops_preloaded_multi_sgd_mom_update_args args = OPTIMOPS_PRELOADED_MULTI_SGD_MOM_UPDATE_ARGS_INIT;
+  detail::call call("preloaded_multi_sgd_mom_update");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.moms, moms, "moms", /*written=*/true);
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.momentum, momentum, "momentum");
+  call.set(args.rescale_grad, rescale_grad, "rescale_grad");
+  call.set(args.clip_gradient, clip_gradient, "clip_gradient");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * One step of Prodigy on several weights at once: Adam, with a step size that it estimates itself.
  *
@@ -1238,6 +1779,7 @@ inline void preloaded_multi_sgd_mom_update(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Requires:
  * - not fsdp_in_use
@@ -1331,6 +1873,64 @@ inline void prodigy(
   detail::check(::optimops_prodigy(&args));
 }
 
+/** prodigy, with its elements rounded stochastically, not to nearest. */
+inline void prodigy(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const span<tensor> &sums,
+    const span<tensor> &origins,
+    const tensor &d,
+    const tensor &d_max,
+    const tensor &d_hat,
+    const tensor &d_numerator,
+    const tensor &d_denom,
+    const tensor &k,
+    const per_entry<double> &lrs = 1.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    std::optional<double> beta3 = std::nullopt,
+    double eps = 1e-08,
+    const per_entry<double> &wds = 0.0,
+    bool decouple = true,
+    bool use_bias_correction = false,
+    bool safeguard_warmup = false,
+    double d0 = 1e-06,
+    double d_coef = 1.0,
+    std::optional<double> growth_rate = std::nullopt,
+    bool fsdp_in_use = false,
+    std::int64_t slice_p = 1) {
+  ::optimops_prodigy_args args = OPTIMOPS_PRODIGY_ARGS_INIT;
+  detail::call call("prodigy");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.sums, sums, "sums", /*written=*/true);
+  call.set(args.origins, origins, "origins", /*written=*/true);
+  call.set(args.d, d, "d", /*written=*/true);
+  call.set(args.d_max, d_max, "d_max", /*written=*/true);
+  call.set(args.d_hat, d_hat, "d_hat", /*written=*/true);
+  call.set(args.d_numerator, d_numerator, "d_numerator", /*written=*/true);
+  call.set(args.d_denom, d_denom, "d_denom", /*written=*/true);
+  call.set(args.k, k, "k", /*written=*/true);
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.betas, betas, "betas");
+  call.set(args.beta3, beta3, "beta3");
+  call.set(args.eps, eps, "eps");
+  call.set(args.wds, wds, "wds");
+  call.set(args.decouple, decouple, "decouple");
+  call.set(args.use_bias_correction, use_bias_correction, "use_bias_correction");
+  call.set(args.safeguard_warmup, safeguard_warmup, "safeguard_warmup");
+  call.set(args.d0, d0, "d0");
+  call.set(args.d_coef, d_coef, "d_coef");
+  call.set(args.growth_rate, growth_rate, "growth_rate");
+  call.set(args.fsdp_in_use, fsdp_in_use, "fsdp_in_use");
+  call.set(args.slice_p, slice_p, "slice_p");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * One step of RAdam on several weights at once.
  *
@@ -1341,6 +1941,7 @@ inline void prodigy(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -1385,6 +1986,36 @@ inline void radam(
   detail::check(::optimops_radam(&args));
 }
 
+/** radam, with its elements rounded stochastically, not to nearest. */
+inline void radam(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &exp_avgs,
+    const span<tensor> &exp_avg_sqs,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.0,
+    const span<double> &betas = span<double>{0.9, 0.999},
+    double eps = 1e-08,
+    bool decoupled_weight_decay = false,
+    bool maximize = false) {
+  ::optimops_radam_args args = OPTIMOPS_RADAM_ARGS_INIT;
+  detail::call call("radam");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.exp_avgs, exp_avgs, "exp_avgs", /*written=*/true);
+  call.set(args.exp_avg_sqs, exp_avg_sqs, "exp_avg_sqs", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.betas, betas, "betas");
+  call.set(args.eps, eps, "eps");
+  call.set(args.decoupled_weight_decay, decoupled_weight_decay, "decoupled_weight_decay");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /** The optional tensors of rmsprop. */
 struct rmsprop_tensors {
   /** For a momentum other than 0. Start them at zero. (`optional<list<tensor<S>>>`) */
@@ -1403,6 +2034,7 @@ struct rmsprop_tensors {
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -1467,6 +2099,56 @@ inline void rmsprop(
   rmsprop(weights, grads, square_avgs, rmsprop_tensors{}, steps, lrs, wds, alpha, eps, momentum, centered, maximize);
 }
 
+/** rmsprop, with its elements rounded stochastically, not to nearest. */
+inline void rmsprop(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &square_avgs,
+    const rmsprop_tensors &more,
+    const per_entry<std::int64_t> &steps = 1,
+    const per_entry<double> &lrs = 0.01,
+    const per_entry<double> &wds = 0.0,
+    double alpha = 0.99,
+    double eps = 1e-08,
+    double momentum = 0.0,
+    bool centered = false,
+    bool maximize = false) {
+  ::optimops_rmsprop_args args = OPTIMOPS_RMSPROP_ARGS_INIT;
+  detail::call call("rmsprop");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.square_avgs, square_avgs, "square_avgs", /*written=*/true);
+  call.set(args.momentum_buffers, more.momentum_buffers, "momentum_buffers", /*written=*/true);
+  call.set(args.grad_avgs, more.grad_avgs, "grad_avgs", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.alpha, alpha, "alpha");
+  call.set(args.eps, eps, "eps");
+  call.set(args.momentum, momentum, "momentum");
+  call.set(args.centered, centered, "centered");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
+/** The same, without any optional tensor. */
+inline void rmsprop(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &square_avgs,
+    const per_entry<std::int64_t> &steps = 1,
+    const per_entry<double> &lrs = 0.01,
+    const per_entry<double> &wds = 0.0,
+    double alpha = 0.99,
+    double eps = 1e-08,
+    double momentum = 0.0,
+    bool centered = false,
+    bool maximize = false) {
+  rmsprop(rounding, weights, grads, square_avgs, rmsprop_tensors{}, steps, lrs, wds, alpha, eps, momentum, centered, maximize);
+}
+
 /**
  * One step of resilient backpropagation on several weights at once.
  *
@@ -1478,6 +2160,7 @@ inline void rmsprop(
  * - T = float32|float16|bfloat16, S = float32
  * - T = float64, S = float64
  * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
  *
  * Requires:
  * - etas[0] \< 1 \< etas[1]
@@ -1521,6 +2204,32 @@ inline void rprop(
   detail::check(::optimops_rprop(&args));
 }
 
+/** rprop, with its elements rounded stochastically, not to nearest. */
+inline void rprop(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &prevs,
+    const span<tensor> &sizes,
+    const per_entry<std::int64_t> &steps = 1,
+    const per_entry<double> &lrs = 0.01,
+    const span<double> &etas = span<double>{0.5, 1.2},
+    const span<double> &step_sizes = span<double>{1e-06, 50.0},
+    bool maximize = false) {
+  ::optimops_rprop_args args = OPTIMOPS_RPROP_ARGS_INIT;
+  detail::call call("rprop");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.prevs, prevs, "prevs", /*written=*/true);
+  call.set(args.sizes, sizes, "sizes", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.etas, etas, "etas");
+  call.set(args.step_sizes, step_sizes, "step_sizes");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * Moves the weights to the average of the iterates, unless they are there.
  *
@@ -1552,6 +2261,22 @@ inline void schedule_free_eval(
   detail::check(::optimops_schedule_free_eval(&args));
 }
 
+/** schedule_free_eval, with its elements rounded stochastically, not to nearest. */
+inline void schedule_free_eval(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &zs,
+    const tensor &train_mode,
+    const span<double> &betas = span<double>{0.9, 0.999}) {
+  ::optimops_schedule_free_eval_args args = OPTIMOPS_SCHEDULE_FREE_EVAL_ARGS_INIT;
+  detail::call call("schedule_free_eval");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.zs, zs, "zs");
+  call.set(args.train_mode, train_mode, "train_mode", /*written=*/true);
+  call.set(args.betas, betas, "betas");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /**
  * Moves the weights from the average to where gradients are taken, unless they are there.
  *
@@ -1580,6 +2305,22 @@ inline void schedule_free_train(
   detail::check(::optimops_schedule_free_train(&args));
 }
 
+/** schedule_free_train, with its elements rounded stochastically, not to nearest. */
+inline void schedule_free_train(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &zs,
+    const tensor &train_mode,
+    const span<double> &betas = span<double>{0.9, 0.999}) {
+  ::optimops_schedule_free_train_args args = OPTIMOPS_SCHEDULE_FREE_TRAIN_ARGS_INIT;
+  detail::call call("schedule_free_train");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.zs, zs, "zs");
+  call.set(args.train_mode, train_mode, "train_mode", /*written=*/true);
+  call.set(args.betas, betas, "betas");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
 /** The optional tensors of sgd. */
 struct sgd_tensors {
   /** For a momentum other than 0. (`optional<list<tensor<S>>>`) */
@@ -1599,6 +2340,9 @@ struct sgd_tensors {
  * - T = bfloat16, S = bfloat16
  * - T = float16, S = float16
  * - T = float32|float16|bfloat16, S = block8
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+ * - a call that writes such blocks must ask for stochastic rounding
  *
  * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
  * @param grads One gradient per weight. (`list<tensor<T>>`)
@@ -1651,6 +2395,49 @@ inline void sgd(
     bool nesterov = false,
     bool maximize = false) {
   sgd(weights, grads, sgd_tensors{}, steps, lrs, wds, momentum, dampening, nesterov, maximize);
+}
+
+/** sgd, with its elements rounded stochastically, not to nearest. */
+inline void sgd(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const sgd_tensors &more,
+    const per_entry<std::int64_t> &steps = 2,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.0,
+    double momentum = 0.0,
+    double dampening = 0.0,
+    bool nesterov = false,
+    bool maximize = false) {
+  ::optimops_sgd_args args = OPTIMOPS_SGD_ARGS_INIT;
+  detail::call call("sgd");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.momentum_buffers, more.momentum_buffers, "momentum_buffers", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.wds, wds, "wds");
+  call.set(args.momentum, momentum, "momentum");
+  call.set(args.dampening, dampening, "dampening");
+  call.set(args.nesterov, nesterov, "nesterov");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
+/** The same, without any optional tensor. */
+inline void sgd(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const per_entry<std::int64_t> &steps = 2,
+    const per_entry<double> &lrs = 0.001,
+    const per_entry<double> &wds = 0.0,
+    double momentum = 0.0,
+    double dampening = 0.0,
+    bool nesterov = false,
+    bool maximize = false) {
+  sgd(rounding, weights, grads, sgd_tensors{}, steps, lrs, wds, momentum, dampening, nesterov, maximize);
 }
 
 }  // namespace optimops

@@ -142,6 +142,7 @@ static const og_op og_op_adadelta = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adadelta(lr, rho, eps, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state square_avg starts as 0.0\n"
@@ -285,6 +286,7 @@ static const og_op og_op_adagrad = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adagrad(lr, lr_decay, weight_decay, initial_accumulator_value, eps, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state sum starts as initial_accumulator_value\n"
@@ -480,6 +482,10 @@ static const og_op og_op_adam = {
     "     or T = float16, S = float16, V = float16, M = float32\n"
     "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
     "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer Adam(lr, betas, eps, weight_decay, amsgrad, *, maximize, decoupled_weight_decay, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -622,6 +628,7 @@ static const og_op og_op_adamax = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adamax(lr, betas, eps, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -813,6 +820,10 @@ static const og_op og_op_adamw = {
     "     or T = float16, S = float16, V = float16, M = float32\n"
     "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
     "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer AdamW(lr, betas, eps, weight_decay, amsgrad, *, maximize, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -1001,6 +1012,7 @@ static const og_op og_op_adamw_schedule_free = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires betas[1] < 1\n"
     "  optimizer AdamWScheduleFree(lr, betas, eps, weight_decay, warmup_steps, r, weight_lr_power)\n"
     "    updates weights from grads\n"
@@ -1148,6 +1160,7 @@ static const og_op og_op_asgd = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer ASGD(lr, lambd, alpha, t0, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state ax starts as 0.0\n"
@@ -1199,7 +1212,9 @@ static const og_op og_op_decode_block8 = {
     "  out values: tensor<T>,\n"
     "  blocks: tensor<B>,\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+    "  where T = float32|float16|bfloat16, B = block8|ublock8\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32",
   .fingerprint = UINT64_C(0x5feb38af2fe6e818),
   .tensor_count = 2, .tensors = og_tensors_of_decode_block8,
   .combination_count = 6,
@@ -1244,7 +1259,10 @@ static const og_op og_op_encode_block8 = {
     "  values: tensor<T>,\n"
     "  out blocks: tensor<B>,\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+    "  where T = float32|float16|bfloat16, B = block8|ublock8\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding",
   .fingerprint = UINT64_C(0x0ea75993f0719759),
   .tensor_count = 2, .tensors = og_tensors_of_encode_block8,
   .combination_count = 6,
@@ -1394,6 +1412,10 @@ static const og_op og_op_lamb = {
     "     or T = float64, S = float64, V = float64\n"
     "     or T = bfloat16, S = bfloat16, V = bfloat16\n"
     "     or T = float32|float16|bfloat16, S = block8, V = ublock8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer LAMB(lr, betas, eps, weight_decay, *, adaptive)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -1539,6 +1561,9 @@ static const og_op og_op_lars = {
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer LARS(lr, momentum, *, weight_decay, trust_coefficient, eps, adaptive)\n"
     "    updates weights from grads\n"
     "    state momentum_buffer starts as 0.0",
@@ -1660,6 +1685,9 @@ static const og_op og_op_lion = {
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer Lion(lr, betas, weight_decay)\n"
     "    updates weights from grads\n"
     "    state exp_avg starts as 0.0",
@@ -2101,6 +2129,7 @@ static const og_op og_op_nadam = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer NAdam(lr, betas, eps, weight_decay, momentum_decay, decoupled_weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -2438,6 +2467,7 @@ static const og_op og_op_prodigy = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires not fsdp_in_use\n"
     "  requires slice_p == 1\n"
     "  optimizer Prodigy(lr, betas, beta3, eps, weight_decay, decouple, use_bias_correction, safeguard_warmup, d0, d_coef, growth_rate, fsdp_in_use, slice_p)\n"
@@ -2594,6 +2624,7 @@ static const og_op og_op_radam = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer RAdam(lr, betas, eps, weight_decay, decoupled_weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -2754,6 +2785,7 @@ static const og_op og_op_rmsprop = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer RMSprop(lr, alpha, eps, weight_decay, momentum, centered, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state square_avg starts as 0.0\n"
@@ -2894,6 +2926,7 @@ static const og_op og_op_rprop = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires etas[0] < 1 < etas[1]\n"
     "  optimizer Rprop(lr, etas, step_sizes, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
@@ -3199,6 +3232,9 @@ static const og_op og_op_sgd = {
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float16, S = float16\n"
     "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer SGD(lr, momentum, dampening, weight_decay, nesterov, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state momentum_buffer starts as 0.0, when momentum",
@@ -3277,35 +3313,35 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 1875e4d807620932",
+  "(runtime) 8dad54bc013a96b4",
   "(impl) e3b0c44298fc1c14",
-  "adadelta d6e4dddd76a4fd18",
-  "adagrad a94360dbb01fe7de",
-  "adam e92d44feca7c5e90",
-  "adamax 4a42c066cff977c0",
-  "adamw 7cf148e50456adcc",
-  "adamw_schedule_free d83ed65ac54581be",
-  "asgd c0717d2f48347c72",
-  "decode_block8 e98c8efeee786f8b",
-  "encode_block8 e1fb5415b60fd88f",
-  "lamb b59e863d2e56e1e4",
-  "lars 5599fc84ccf66714",
-  "lion a2c05b7cddeb897f",
+  "adadelta 0b87d4dd0fe4364d",
+  "adagrad 33b2c01fd5d89db9",
+  "adam 75f793b07dabc1f1",
+  "adamax efaa29afbd279672",
+  "adamw adb3d4e4f747c7fa",
+  "adamw_schedule_free 953bd38646984204",
+  "asgd 2ca74db7c6738e54",
+  "decode_block8 84c2bf5a8dc0d3d5",
+  "encode_block8 8e68a4b8e31b7ac7",
+  "lamb c2f9e57a17b1d07d",
+  "lars 125d7c65e2ee4fbe",
+  "lion 84beaadd16c214e4",
   "multi_lars f3798ac4d0fa6a88",
   "multi_sgd_mom_update 305edacfc2a207cf",
   "multi_sgd_update 3597f6ff1f31eadc",
   "multi_sum_sq 043279aed8120da3",
-  "nadam e3e1476ae559d399",
+  "nadam 0e2be737c170d862",
   "preloaded_multi_sgd_mom_update ebdb3ff2dd1beff2",
-  "prodigy cc5d01cf5a538c92",
-  "radam a5b89003c428a2a8",
-  "rmsprop 22baf99ff7c9a7ed",
-  "rprop 1393c0a5b64b41b6",
+  "prodigy fe65d9ada3a62109",
+  "radam 2848de2bdfb4e874",
+  "rmsprop 2d60ae8cacc24e29",
+  "rprop b9873bc4a3fc9e2e",
   "schedule_free_eval 636167d9eaa83039",
   "schedule_free_train 5029507cd2fa2c78",
-  "sgd d9b6b286b9c3fa5a",
-  "adam_in_class 1fe6dd8f86a9f743",
-  "adamw_in_class 764399396a101b75",
+  "sgd 50b7973320957a4a",
+  "adam_in_class 557cabbddf9c3049",
+  "adamw_in_class ebba4629f460aca3",
   NULL,
 };
 

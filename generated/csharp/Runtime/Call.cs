@@ -141,9 +141,15 @@ internal sealed unsafe class Call(string op) : IDisposable
         where TNative : unmanaged =>
         entries.HasValues ? Present(Entries(entries, convert)) : default;
 
-    public void Run<TArgs>(string function, TArgs args)
-        where TArgs : unmanaged =>
-        Library.Check(((delegate* unmanaged<void*, Status>)Library.Find(function, op))(&args));
+    public void Run<TArgs>(string function, TArgs args, Stochastic? rounding = null)
+        where TArgs : unmanaged
+    {
+        var own = (delegate* unmanaged<void*, Status>)Library.Find(function, op);
+        Status status = rounding is { } it ? Library.CallStochastically(&args, it) : own(&args);
+
+        // The operator's own function refuses it too, and its message names both signatures.
+        Library.Check(status == Status.WrongSignature ? own(&args) : status);
+    }
 
     public void Dispose()
     {

@@ -61,6 +61,13 @@ public static unsafe partial class Library
     internal static nint Find(string function, string op) =>
         Functions.GetOrAdd(function, Export, op);
 
+    /// <summary>Calls the operator whose arguments these are, and rounds stochastically.</summary>
+    internal static Status CallStochastically(void* args, Stochastic rounding)
+    {
+        var call = (delegate* unmanaged<void*, ulong, ulong, Status>)Find("call_stochastically");
+        return call(args, rounding.Seed, rounding.Step);
+    }
+
     /// <summary>Must follow its call on the same thread, which has the message.</summary>
     internal static void Check(Status status)
     {

@@ -69,6 +69,14 @@ public sealed class Tensor
         return Whole(new(() => new MemoryHandle((void*)address), length, dtype, isReadOnly));
     }
 
+    /// <summary>The length of a block8 (sbyte) or ublock8 (byte) tensor.</summary>
+    /// <param name="elements">How many values it holds.</param>
+    public static long Block8Bytes(long elements)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(elements);
+        return checked((elements + 31) / 32 * 33);
+    }
+
     /// <summary>The start of the buffer in this shape, row-major. No sizes give a scalar.</summary>
     /// <exception cref="ArgumentException">The buffer is too small.</exception>
     public Tensor View(params long[] shape)

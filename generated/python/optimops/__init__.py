@@ -97,6 +97,7 @@ def adadelta(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["adadelta"].call(
         (weights, grads, square_avgs, acc_deltas),
@@ -142,6 +143,7 @@ def adagrad(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["adagrad"].call(
         (weights, grads, sums),
@@ -206,6 +208,10 @@ def adam(
         T = float16, S = float16, V = float16, M = float32
         T = bfloat16, S = bfloat16, V = bfloat16, M = float32
         T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["adam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -263,6 +269,7 @@ def adamax(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["adamax"].call(
         (weights, grads, exp_avgs, exp_infs),
@@ -323,6 +330,10 @@ def adamw(
         T = float16, S = float16, V = float16, M = float32
         T = bfloat16, S = bfloat16, V = bfloat16, M = float32
         T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -394,6 +405,7 @@ def adamw_schedule_free(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
 
     Requires:
         betas[1] < 1
@@ -447,6 +459,7 @@ def asgd(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["asgd"].call(
         (weights, grads, axs, etas, mus),
@@ -470,6 +483,8 @@ def decode_block8(
 
     Dtypes:
         T = float32|float16|bfloat16, B = block8|ublock8
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
 
     Returns:
         values
@@ -499,6 +514,9 @@ def encode_block8(
 
     Dtypes:
         T = float32|float16|bfloat16, B = block8|ublock8
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
 
     Returns:
         blocks
@@ -550,6 +568,10 @@ def lamb(
         T = float64, S = float64, V = float64
         T = bfloat16, S = bfloat16, V = bfloat16
         T = float32|float16|bfloat16, S = block8, V = ublock8
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["lamb"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
@@ -596,6 +618,9 @@ def lars(
         T = float64, S = float64
         T = bfloat16, S = bfloat16
         T = float32|float16|bfloat16, S = block8
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["lars"].call(
         (weights, grads, momentum_buffers),
@@ -634,6 +659,9 @@ def lion(
         T = float64, S = float64
         T = bfloat16, S = bfloat16
         T = float32|float16|bfloat16, S = block8
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["lion"].call(
         (weights, grads, exp_avgs),
@@ -826,6 +854,7 @@ def nadam(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["nadam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, mu_products),
@@ -955,6 +984,7 @@ def prodigy(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
 
     Requires:
         not fsdp_in_use
@@ -1034,6 +1064,7 @@ def radam(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["radam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
@@ -1086,6 +1117,7 @@ def rmsprop(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["rmsprop"].call(
         (weights, grads, square_avgs, momentum_buffers, grad_avgs),
@@ -1131,6 +1163,7 @@ def rprop(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
 
     Requires:
         etas[0] < 1 < etas[1]
@@ -1243,6 +1276,9 @@ def sgd(
         T = bfloat16, S = bfloat16
         T = float16, S = float16
         T = float32|float16|bfloat16, S = block8
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["sgd"].call(
         (weights, grads, momentum_buffers),

@@ -13,6 +13,7 @@ public final class AdadeltaOptions {
   double rho = 0.9;
   double eps = 1e-06;
   boolean maximize = false;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public AdadeltaOptions() {}
@@ -115,6 +116,17 @@ public final class AdadeltaOptions {
    */
   public AdadeltaOptions maximize(boolean maximize) {
     this.maximize = maximize;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public AdadeltaOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

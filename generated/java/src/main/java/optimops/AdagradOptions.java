@@ -13,6 +13,7 @@ public final class AdagradOptions {
   double initialAccumulatorValue = 0.0;
   double eps = 1e-10;
   boolean maximize = false;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public AdagradOptions() {}
@@ -103,6 +104,17 @@ public final class AdagradOptions {
    */
   public AdagradOptions maximize(boolean maximize) {
     this.maximize = maximize;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public AdagradOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

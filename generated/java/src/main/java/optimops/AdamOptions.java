@@ -20,6 +20,7 @@ public final class AdamOptions {
   Double maxGradNorm;
   List<Tensor> maxExpAvgSqs;
   List<Tensor> masters;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public AdamOptions() {}
@@ -168,6 +169,17 @@ public final class AdamOptions {
    */
   public AdamOptions masters(List<Tensor> masters) {
     this.masters = masters;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public AdamOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

@@ -12,6 +12,7 @@ public final class AdamaxOptions {
   double[] betas = {0.9, 0.999};
   double eps = 1e-08;
   boolean maximize = false;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public AdamaxOptions() {}
@@ -91,6 +92,17 @@ public final class AdamaxOptions {
    */
   public AdamaxOptions maximize(boolean maximize) {
     this.maximize = maximize;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public AdamaxOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

@@ -19,6 +19,7 @@ public final class AdamwOptions {
   Double maxGradNorm;
   List<Tensor> maxExpAvgSqs;
   List<Tensor> masters;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public AdamwOptions() {}
@@ -156,6 +157,17 @@ public final class AdamwOptions {
    */
   public AdamwOptions masters(List<Tensor> masters) {
     this.masters = masters;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public AdamwOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

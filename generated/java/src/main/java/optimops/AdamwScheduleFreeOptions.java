@@ -14,6 +14,7 @@ public final class AdamwScheduleFreeOptions {
   double warmupSteps = 0.0;
   double r = 0.0;
   double weightLrPower = 2.0;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public AdamwScheduleFreeOptions() {}
@@ -104,6 +105,17 @@ public final class AdamwScheduleFreeOptions {
    */
   public AdamwScheduleFreeOptions weightLrPower(double weightLrPower) {
     this.weightLrPower = weightLrPower;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public AdamwScheduleFreeOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

@@ -13,6 +13,7 @@ public final class AsgdOptions {
   double alpha = 0.75;
   double t0 = 1000000.0;
   boolean maximize = false;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public AsgdOptions() {}
@@ -102,6 +103,17 @@ public final class AsgdOptions {
    */
   public AsgdOptions maximize(boolean maximize) {
     this.maximize = maximize;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public AsgdOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

@@ -50,10 +50,15 @@ final class Call implements AutoCloseable {
   }
 
   void run(String function) {
+    run(function, null);
+  }
+
+  void run(String function, Stochastic rounding) {
     MemorySegment address = Library.find(function, op);
     copies.copyIn(allocator());
     long args = struct.address();
-    Library.Outcome outcome = guard.run(() -> Library.call(address, args));
+    Library.Outcome outcome = guard.run(() ->
+        rounding == null ? Library.call(address, args) : Library.call(address, args, rounding));
     if (outcome.mayHaveWritten()) {
       copies.copyBack();
     }

@@ -12,6 +12,7 @@ public final class LambOptions {
   double[] betas = {0.9, 0.999};
   double eps = 1e-06;
   PerEntry<Boolean> adaptives = PerEntry.all(true);
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public LambOptions() {}
@@ -104,6 +105,17 @@ public final class LambOptions {
    */
   public LambOptions adaptives(boolean[] adaptives) {
     this.adaptives = PerEntry.of(adaptives);
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public LambOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

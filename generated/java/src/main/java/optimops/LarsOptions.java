@@ -13,6 +13,7 @@ public final class LarsOptions {
   double trustCoefficient = 0.001;
   double eps = 0.0;
   PerEntry<Boolean> adaptives = PerEntry.all(true);
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public LarsOptions() {}
@@ -116,6 +117,17 @@ public final class LarsOptions {
    */
   public LarsOptions adaptives(boolean[] adaptives) {
     this.adaptives = PerEntry.of(adaptives);
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public LarsOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

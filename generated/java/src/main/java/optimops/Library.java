@@ -37,6 +37,8 @@ public final class Library {
     static final MethodHandle GET_INT = link(FunctionDescriptor.of(JAVA_INT));
     static final MethodHandle WITH_INT = link(FunctionDescriptor.of(JAVA_INT, JAVA_INT));
     static final MethodHandle WITH_POINTER = link(FunctionDescriptor.of(JAVA_INT, JAVA_LONG));
+    static final MethodHandle WITH_ROUNDING =
+        link(FunctionDescriptor.of(JAVA_INT, JAVA_LONG, JAVA_LONG, JAVA_LONG));
 
     private static MethodHandle link(FunctionDescriptor descriptor) {
       return Linker.nativeLinker().downcallHandle(descriptor);
@@ -139,6 +141,15 @@ public final class Library {
     } catch (Throwable thrown) {
       throw Guard.unchecked(thrown);
     }
+  }
+
+  /** Does what an operator's function does, but rounds stochastically. */
+  static Outcome call(MemorySegment function, long args, Stochastic rounding) {
+    MemorySegment entry = find("call_stochastically");
+    var outcome = Outcome.of(
+        (int) invoke(Handles.WITH_ROUNDING, entry, args, rounding.seed(), rounding.step()));
+    // The operator's own function refuses it too, and its message names both signatures.
+    return outcome.status == Status.WRONG_SIGNATURE ? call(function, args) : outcome;
   }
 
   static void require64Bits() {

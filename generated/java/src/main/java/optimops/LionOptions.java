@@ -10,6 +10,7 @@ public final class LionOptions {
   PerEntry<Double> lrs = PerEntry.all(0.0001);
   PerEntry<Double> wds = PerEntry.all(0.0);
   double[] betas = {0.9, 0.99};
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public LionOptions() {}
@@ -67,6 +68,17 @@ public final class LionOptions {
    */
   public LionOptions betas(double... betas) {
     this.betas = betas;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public LionOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

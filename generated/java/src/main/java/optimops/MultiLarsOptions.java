@@ -8,6 +8,7 @@ package optimops;
  */
 public final class MultiLarsOptions {
   float rescaleGrad = 1.0f;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public MultiLarsOptions() {}
@@ -20,6 +21,17 @@ public final class MultiLarsOptions {
    */
   public MultiLarsOptions rescaleGrad(float rescaleGrad) {
     this.rescaleGrad = rescaleGrad;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public MultiLarsOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

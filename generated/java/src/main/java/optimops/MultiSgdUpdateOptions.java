@@ -9,6 +9,7 @@ package optimops;
 public final class MultiSgdUpdateOptions {
   float rescaleGrad = 1.0f;
   float clipGradient = -1.0f;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public MultiSgdUpdateOptions() {}
@@ -32,6 +33,17 @@ public final class MultiSgdUpdateOptions {
    */
   public MultiSgdUpdateOptions clipGradient(float clipGradient) {
     this.clipGradient = clipGradient;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public MultiSgdUpdateOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

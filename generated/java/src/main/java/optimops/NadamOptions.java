@@ -14,6 +14,7 @@ public final class NadamOptions {
   double momentumDecay = 0.004;
   boolean decoupledWeightDecay = false;
   boolean maximize = false;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public NadamOptions() {}
@@ -115,6 +116,17 @@ public final class NadamOptions {
    */
   public NadamOptions maximize(boolean maximize) {
     this.maximize = maximize;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public NadamOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

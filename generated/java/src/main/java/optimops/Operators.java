@@ -17,7 +17,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -44,7 +45,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -52,7 +54,7 @@ public final class Operators {
    *     (list&lt;tensor&lt;S&gt;&gt;, inout)
    * @param accDeltas Averages of the squared updates. Start them at zero.
    *     (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param options What may be left out: steps, lrs, wds, rho, eps, maximize.
+   * @param options What may be left out: steps, lrs, wds, rho, eps, maximize, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void adadelta(
@@ -85,7 +87,7 @@ public final class Operators {
       call.set(rhoOffset, "rho", Codecs.DOUBLE, options.rho);
       call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_adadelta");
+      call.run("optimops_adadelta", options.rounding);
     }
   }
 
@@ -98,7 +100,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -125,7 +128,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -133,7 +137,8 @@ public final class Operators {
    *     (list&lt;tensor&lt;S&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
-   * @param options What may be left out: lrs, wds, lrDecay, initialAccumulatorValue, eps, maximize.
+   * @param options What may be left out: lrs, wds, lrDecay, initialAccumulatorValue, eps, maximize,
+   *     rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void adagrad(
@@ -167,7 +172,7 @@ public final class Operators {
           Codecs.DOUBLE, options.initialAccumulatorValue);
       call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_adagrad");
+      call.run("optimops_adagrad", options.rounding);
     }
   }
 
@@ -184,7 +189,11 @@ public final class Operators {
    * - T = float64, S = float64, V = float64, M = float64<br>
    * - T = float16, S = float16, V = float16, M = float32<br>
    * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br>
-   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -216,7 +225,11 @@ public final class Operators {
    * - T = float64, S = float64, V = float64, M = float64<br>
    * - T = float16, S = float16, V = float16, M = float32<br>
    * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br>
-   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -225,7 +238,7 @@ public final class Operators {
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @param options What may be left out: lrs, wds, betas, eps, maximize, amsgrad,
-   *     decoupledWeightDecay, masterWeights, maxGradNorm, maxExpAvgSqs, masters.
+   *     decoupledWeightDecay, masterWeights, maxGradNorm, maxExpAvgSqs, masters, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void adam(
@@ -273,7 +286,7 @@ public final class Operators {
           Codecs.BOOL, options.decoupledWeightDecay);
       call.set(masterWeightsOffset, "master_weights", Codecs.BOOL, options.masterWeights);
       call.set(maxGradNormOffset, "max_grad_norm", Codecs.OPTIONAL_DOUBLE, options.maxGradNorm);
-      call.run("optimops_adam");
+      call.run("optimops_adam", options.rounding);
     }
   }
 
@@ -286,7 +299,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -315,7 +329,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -324,7 +339,7 @@ public final class Operators {
    *     (list&lt;tensor&lt;S&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
-   * @param options What may be left out: lrs, wds, betas, eps, maximize.
+   * @param options What may be left out: lrs, wds, betas, eps, maximize, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void adamax(
@@ -358,7 +373,7 @@ public final class Operators {
       call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
       call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_adamax");
+      call.run("optimops_adamax", options.rounding);
     }
   }
 
@@ -375,7 +390,11 @@ public final class Operators {
    * - T = float64, S = float64, V = float64, M = float64<br>
    * - T = float16, S = float16, V = float16, M = float32<br>
    * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br>
-   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -407,7 +426,11 @@ public final class Operators {
    * - T = float64, S = float64, V = float64, M = float64<br>
    * - T = float16, S = float16, V = float16, M = float32<br>
    * - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br>
-   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -416,7 +439,7 @@ public final class Operators {
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @param options What may be left out: lrs, wds, betas, eps, maximize, amsgrad, masterWeights,
-   *     maxGradNorm, maxExpAvgSqs, masters.
+   *     maxGradNorm, maxExpAvgSqs, masters, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void adamw(
@@ -461,7 +484,7 @@ public final class Operators {
       call.set(amsgradOffset, "amsgrad", Codecs.BOOL, options.amsgrad);
       call.set(masterWeightsOffset, "master_weights", Codecs.BOOL, options.masterWeights);
       call.set(maxGradNormOffset, "max_grad_norm", Codecs.OPTIONAL_DOUBLE, options.maxGradNorm);
-      call.run("optimops_adamw");
+      call.run("optimops_adamw", options.rounding);
     }
   }
 
@@ -476,7 +499,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * <p>Requires:<br>
    * - betas[1] &lt; 1
@@ -520,7 +544,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * <p>Requires:<br>
    * - betas[1] &lt; 1
@@ -537,7 +562,8 @@ public final class Operators {
    * @param scheduledLr Gets this step's rate, after warmup. (tensor&lt;float64&gt;, inout)
    * @param trainMode Whether the weights are in train mode, as they must be. Only the classes check
    *     it. (tensor&lt;bool&gt;, inout)
-   * @param options What may be left out: lr, betas, eps, wds, warmupSteps, r, weightLrPower.
+   * @param options What may be left out: lr, betas, eps, wds, warmupSteps, r, weightLrPower,
+   *     rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void adamwScheduleFree(
@@ -587,7 +613,7 @@ public final class Operators {
       call.set(warmupStepsOffset, "warmup_steps", Codecs.DOUBLE, options.warmupSteps);
       call.set(rOffset, "r", Codecs.DOUBLE, options.r);
       call.set(weightLrPowerOffset, "weight_lr_power", Codecs.DOUBLE, options.weightLrPower);
-      call.run("optimops_adamw_schedule_free");
+      call.run("optimops_adamw_schedule_free", options.rounding);
     }
   }
 
@@ -600,7 +626,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -632,7 +659,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -643,7 +671,7 @@ public final class Operators {
    *     inout, one per entry)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
-   * @param options What may be left out: lrs, wds, lambd, alpha, t0, maximize.
+   * @param options What may be left out: lrs, wds, lambd, alpha, t0, maximize, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void asgd(
@@ -682,7 +710,7 @@ public final class Operators {
       call.set(alphaOffset, "alpha", Codecs.DOUBLE, options.alpha);
       call.set(t0Offset, "t0", Codecs.DOUBLE, options.t0);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_asgd");
+      call.run("optimops_asgd", options.rounding);
     }
   }
 
@@ -690,7 +718,9 @@ public final class Operators {
    * Gives the values of 8-bit blocks, such as an optimizer's state.
    *
    * <p>Dtypes:<br>
-   * - T = float32|float16|bfloat16, B = block8|ublock8
+   * - T = float32|float16|bfloat16, B = block8|ublock8<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
    *
    * @param values In the shape and layout of those that were coded. (tensor&lt;T&gt;, out)
    * @param blocks int8 for block8, and uint8 for ublock8. (tensor&lt;B&gt;, in)
@@ -699,6 +729,27 @@ public final class Operators {
   public static void decodeBlock8(
       Tensor values,
       Tensor blocks) {
+    decodeBlock8(values, blocks, new DecodeBlock8Options());
+  }
+
+  /**
+   * Gives the values of 8-bit blocks, such as an optimizer's state.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, B = block8|ublock8<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+   *
+   * @param values In the shape and layout of those that were coded. (tensor&lt;T&gt;, out)
+   * @param blocks int8 for block8, and uint8 for ublock8. (tensor&lt;B&gt;, in)
+   * @param options What may be left out: rounding.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void decodeBlock8(
+      Tensor values,
+      Tensor blocks,
+      DecodeBlock8Options options) {
+    Objects.requireNonNull(options, "decode_block8: options is null");
     final int fingerprintOffset = 0;
     final int valuesOffset = 8;
     final int blocksOffset = 56;
@@ -706,7 +757,7 @@ public final class Operators {
       call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x5FEB38AF2FE6E818L);
       call.set(valuesOffset, "values", Codecs.WRITTEN, values);
       call.set(blocksOffset, "blocks", Codecs.READ, blocks);
-      call.run("optimops_decode_block8");
+      call.run("optimops_decode_block8", options.rounding);
     }
   }
 
@@ -717,7 +768,10 @@ public final class Operators {
    * block8, and uint8 for ublock8, in which a negative value becomes NaN.
    *
    * <p>Dtypes:<br>
-   * - T = float32|float16|bfloat16, B = block8|ublock8
+   * - T = float32|float16|bfloat16, B = block8|ublock8<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param values Taken in the order in which they lie in memory. (tensor&lt;T&gt;, in)
    * @param blocks block8 unless it is passed. (tensor&lt;B&gt;, out)
@@ -726,6 +780,31 @@ public final class Operators {
   public static void encodeBlock8(
       Tensor values,
       Tensor blocks) {
+    encodeBlock8(values, blocks, new EncodeBlock8Options());
+  }
+
+  /**
+   * Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+   *
+   * <p>The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for
+   * block8, and uint8 for ublock8, in which a negative value becomes NaN.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, B = block8|ublock8<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
+   *
+   * @param values Taken in the order in which they lie in memory. (tensor&lt;T&gt;, in)
+   * @param blocks block8 unless it is passed. (tensor&lt;B&gt;, out)
+   * @param options What may be left out: rounding.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void encodeBlock8(
+      Tensor values,
+      Tensor blocks,
+      EncodeBlock8Options options) {
+    Objects.requireNonNull(options, "encode_block8: options is null");
     final int fingerprintOffset = 0;
     final int valuesOffset = 8;
     final int blocksOffset = 56;
@@ -733,7 +812,7 @@ public final class Operators {
       call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x0EA75993F0719759L);
       call.set(valuesOffset, "values", Codecs.READ, values);
       call.set(blocksOffset, "blocks", Codecs.WRITTEN, blocks);
-      call.run("optimops_encode_block8");
+      call.run("optimops_encode_block8", options.rounding);
     }
   }
 
@@ -748,7 +827,11 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32, V = float32<br>
    * - T = float64, S = float64, V = float64<br>
    * - T = bfloat16, S = bfloat16, V = bfloat16<br>
-   * - T = float32|float16|bfloat16, S = block8, V = ublock8
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -778,7 +861,11 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32, V = float32<br>
    * - T = float64, S = float64, V = float64<br>
    * - T = bfloat16, S = bfloat16, V = bfloat16<br>
-   * - T = float32|float16|bfloat16, S = block8, V = ublock8
+   * - T = float32|float16|bfloat16, S = block8, V = ublock8<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -786,7 +873,7 @@ public final class Operators {
    * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
-   * @param options What may be left out: lrs, wds, betas, eps, adaptives.
+   * @param options What may be left out: lrs, wds, betas, eps, adaptives, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void lamb(
@@ -820,7 +907,7 @@ public final class Operators {
       call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
       call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
       call.set(adaptivesOffset, "adaptives", Codecs.PER_ENTRY_BOOL, options.adaptives);
-      call.run("optimops_lamb");
+      call.run("optimops_lamb", options.rounding);
     }
   }
 
@@ -835,7 +922,10 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16<br>
-   * - T = float32|float16|bfloat16, S = block8
+   * - T = float32|float16|bfloat16, S = block8<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -860,12 +950,16 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16<br>
-   * - T = float32|float16|bfloat16, S = block8
+   * - T = float32|float16|bfloat16, S = block8<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param momentumBuffers Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param options What may be left out: lrs, wds, momentum, trustCoefficient, eps, adaptives.
+   * @param options What may be left out: lrs, wds, momentum, trustCoefficient, eps, adaptives,
+   *     rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void lars(
@@ -897,7 +991,7 @@ public final class Operators {
           Codecs.DOUBLE, options.trustCoefficient);
       call.set(epsOffset, "eps", Codecs.DOUBLE, options.eps);
       call.set(adaptivesOffset, "adaptives", Codecs.PER_ENTRY_BOOL, options.adaptives);
-      call.run("optimops_lars");
+      call.run("optimops_lars", options.rounding);
     }
   }
 
@@ -911,7 +1005,10 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16<br>
-   * - T = float32|float16|bfloat16, S = block8
+   * - T = float32|float16|bfloat16, S = block8<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -935,12 +1032,15 @@ public final class Operators {
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16<br>
-   * - T = float32|float16|bfloat16, S = block8
+   * - T = float32|float16|bfloat16, S = block8<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param expAvgs Momenta. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param options What may be left out: lrs, wds, betas.
+   * @param options What may be left out: lrs, wds, betas, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void lion(
@@ -964,7 +1064,7 @@ public final class Operators {
       call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
       call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
       call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
-      call.run("optimops_lion");
+      call.run("optimops_lion", options.rounding);
     }
   }
 
@@ -1013,7 +1113,7 @@ public final class Operators {
    * @param out The scaled learning rates. May be lrs itself. (tensor&lt;T&gt;, out)
    * @param eta The trust coefficient. (float)
    * @param eps Added to the denominator. (float)
-   * @param options What may be left out: rescaleGrad.
+   * @param options What may be left out: rescaleGrad, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void multiLars(
@@ -1045,7 +1145,7 @@ public final class Operators {
       call.set(etaOffset, "eta", Codecs.FLOAT, eta);
       call.set(epsOffset, "eps", Codecs.FLOAT, eps);
       call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
-      call.run("optimops_multi_lars");
+      call.run("optimops_multi_lars", options.rounding);
     }
   }
 
@@ -1092,7 +1192,7 @@ public final class Operators {
    * @param moms Momentum buffers. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
    * @param lrs One learning rate per weight. (tuple&lt;float&gt;, one per entry, at least 0.0)
    * @param wds One weight decay per weight. (tuple&lt;float&gt;, one per entry)
-   * @param options What may be left out: momentum, rescaleGrad, clipGradient.
+   * @param options What may be left out: momentum, rescaleGrad, clipGradient, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void multiSgdMomUpdate(
@@ -1122,7 +1222,7 @@ public final class Operators {
       call.set(momentumOffset, "momentum", Codecs.FLOAT, options.momentum);
       call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
       call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
-      call.run("optimops_multi_sgd_mom_update");
+      call.run("optimops_multi_sgd_mom_update", options.rounding);
     }
   }
 
@@ -1160,7 +1260,7 @@ public final class Operators {
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param lrs One learning rate per weight. (tuple&lt;float&gt;, one per entry, at least 0.0)
    * @param wds One weight decay per weight. (tuple&lt;float&gt;, one per entry)
-   * @param options What may be left out: rescaleGrad, clipGradient.
+   * @param options What may be left out: rescaleGrad, clipGradient, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void multiSgdUpdate(
@@ -1185,7 +1285,7 @@ public final class Operators {
       call.set(wdsOffset, "wds", Codecs.PER_ENTRY_FLOAT, wds);
       call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
       call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
-      call.run("optimops_multi_sgd_update");
+      call.run("optimops_multi_sgd_update", options.rounding);
     }
   }
 
@@ -1224,7 +1324,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -1255,7 +1356,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -1266,7 +1368,7 @@ public final class Operators {
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
    * @param options What may be left out: lrs, wds, betas, eps, momentumDecay, decoupledWeightDecay,
-   *     maximize.
+   *     maximize, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void nadam(
@@ -1308,7 +1410,7 @@ public final class Operators {
       call.set(decoupledWeightDecayOffset, "decoupled_weight_decay",
           Codecs.BOOL, options.decoupledWeightDecay);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_nadam");
+      call.run("optimops_nadam", options.rounding);
     }
   }
 
@@ -1356,7 +1458,7 @@ public final class Operators {
    * @param moms Momentum buffers. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
    * @param lrs One learning rate per weight. (tensor&lt;R&gt;, in, one per entry)
    * @param wds One weight decay per weight. (tensor&lt;R&gt;, in, one per entry)
-   * @param options What may be left out: momentum, rescaleGrad, clipGradient.
+   * @param options What may be left out: momentum, rescaleGrad, clipGradient, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void preloadedMultiSgdMomUpdate(
@@ -1386,7 +1488,7 @@ public final class Operators {
       call.set(momentumOffset, "momentum", Codecs.FLOAT, options.momentum);
       call.set(rescaleGradOffset, "rescale_grad", Codecs.FLOAT, options.rescaleGrad);
       call.set(clipGradientOffset, "clip_gradient", Codecs.FLOAT, options.clipGradient);
-      call.run("optimops_preloaded_multi_sgd_mom_update");
+      call.run("optimops_preloaded_multi_sgd_mom_update", options.rounding);
     }
   }
 
@@ -1401,7 +1503,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * <p>Requires:<br>
    * - not fsdp_in_use<br>
@@ -1452,7 +1555,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * <p>Requires:<br>
    * - not fsdp_in_use<br>
@@ -1474,7 +1578,7 @@ public final class Operators {
    * @param dDenom Gets the denominator of d_hat. (tensor&lt;float64&gt;, inout)
    * @param k The number of steps so far. Start it at zero. (tensor&lt;float64&gt;, inout)
    * @param options What may be left out: lrs, betas, beta3, eps, wds, decouple, useBiasCorrection,
-   *     safeguardWarmup, d0, dCoef, growthRate, fsdpInUse, sliceP.
+   *     safeguardWarmup, d0, dCoef, growthRate, fsdpInUse, sliceP, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void prodigy(
@@ -1546,7 +1650,7 @@ public final class Operators {
       call.set(growthRateOffset, "growth_rate", Codecs.OPTIONAL_DOUBLE, options.growthRate);
       call.set(fsdpInUseOffset, "fsdp_in_use", Codecs.BOOL, options.fsdpInUse);
       call.set(slicePOffset, "slice_p", Codecs.INT64, options.sliceP);
-      call.run("optimops_prodigy");
+      call.run("optimops_prodigy", options.rounding);
     }
   }
 
@@ -1560,7 +1664,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -1589,7 +1694,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -1597,7 +1703,8 @@ public final class Operators {
    * @param expAvgSqs Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
    * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
    *     least 1)
-   * @param options What may be left out: lrs, wds, betas, eps, decoupledWeightDecay, maximize.
+   * @param options What may be left out: lrs, wds, betas, eps, decoupledWeightDecay, maximize,
+   *     rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void radam(
@@ -1634,7 +1741,7 @@ public final class Operators {
       call.set(decoupledWeightDecayOffset, "decoupled_weight_decay",
           Codecs.BOOL, options.decoupledWeightDecay);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_radam");
+      call.run("optimops_radam", options.rounding);
     }
   }
 
@@ -1648,7 +1755,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -1673,14 +1781,15 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param squareAvgs Averages of the squared gradients. Start them at zero.
    *     (list&lt;tensor&lt;S&gt;&gt;, inout)
    * @param options What may be left out: steps, lrs, wds, alpha, eps, momentum, centered, maximize,
-   *     momentumBuffers, gradAvgs.
+   *     momentumBuffers, gradAvgs, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void rmsprop(
@@ -1719,7 +1828,7 @@ public final class Operators {
       call.set(momentumOffset, "momentum", Codecs.DOUBLE, options.momentum);
       call.set(centeredOffset, "centered", Codecs.BOOL, options.centered);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_rmsprop");
+      call.run("optimops_rmsprop", options.rounding);
     }
   }
 
@@ -1733,7 +1842,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * <p>Requires:<br>
    * - etas[0] &lt; 1 &lt; etas[1]
@@ -1763,7 +1873,8 @@ public final class Operators {
    * <p>Dtypes:<br>
    * - T = float32|float16|bfloat16, S = float32<br>
    * - T = float64, S = float64<br>
-   * - T = bfloat16, S = bfloat16
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
    *
    * <p>Requires:<br>
    * - etas[0] &lt; 1 &lt; etas[1]
@@ -1773,7 +1884,7 @@ public final class Operators {
    * @param prevs The previous gradients. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
    * @param sizes Each element's step size. Start them at the learning rate.
    *     (list&lt;tensor&lt;S&gt;&gt;, inout)
-   * @param options What may be left out: steps, lrs, etas, stepSizes, maximize.
+   * @param options What may be left out: steps, lrs, etas, stepSizes, maximize, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void rprop(
@@ -1804,7 +1915,7 @@ public final class Operators {
       call.set(etasOffset, "etas", Codecs.SEQUENCE_OF_DOUBLE, options.etas);
       call.set(stepSizesOffset, "step_sizes", Codecs.SEQUENCE_OF_DOUBLE, options.stepSizes);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_rprop");
+      call.run("optimops_rprop", options.rounding);
     }
   }
 
@@ -1845,7 +1956,7 @@ public final class Operators {
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param zs The iterates of adamw_schedule_free. (list&lt;tensor&lt;S&gt;&gt;, in)
    * @param trainMode Becomes false. (tensor&lt;bool&gt;, inout)
-   * @param options What may be left out: betas.
+   * @param options What may be left out: betas, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void scheduleFreeEval(
@@ -1865,7 +1976,7 @@ public final class Operators {
       call.set(zsOffset, "zs", Codecs.SEQUENCE_OF_READ, zs);
       call.set(trainModeOffset, "train_mode", Codecs.WRITTEN, trainMode);
       call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
-      call.run("optimops_schedule_free_eval");
+      call.run("optimops_schedule_free_eval", options.rounding);
     }
   }
 
@@ -1900,7 +2011,7 @@ public final class Operators {
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param zs The iterates of adamw_schedule_free. (list&lt;tensor&lt;S&gt;&gt;, in)
    * @param trainMode Becomes true. (tensor&lt;bool&gt;, inout)
-   * @param options What may be left out: betas.
+   * @param options What may be left out: betas, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void scheduleFreeTrain(
@@ -1920,7 +2031,7 @@ public final class Operators {
       call.set(zsOffset, "zs", Codecs.SEQUENCE_OF_READ, zs);
       call.set(trainModeOffset, "train_mode", Codecs.WRITTEN, trainMode);
       call.set(betasOffset, "betas", Codecs.SEQUENCE_OF_DOUBLE, options.betas);
-      call.run("optimops_schedule_free_train");
+      call.run("optimops_schedule_free_train", options.rounding);
     }
   }
 
@@ -1937,7 +2048,10 @@ public final class Operators {
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16<br>
    * - T = float16, S = float16<br>
-   * - T = float32|float16|bfloat16, S = block8
+   * - T = float32|float16|bfloat16, S = block8<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
@@ -1962,12 +2076,15 @@ public final class Operators {
    * - T = float64, S = float64<br>
    * - T = bfloat16, S = bfloat16<br>
    * - T = float16, S = float16<br>
-   * - T = float32|float16|bfloat16, S = block8
+   * - T = float32|float16|bfloat16, S = block8<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br>
+   * - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br>
+   * - a call that writes such blocks must ask for stochastic rounding
    *
    * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
    * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
    * @param options What may be left out: steps, lrs, wds, momentum, dampening, nesterov, maximize,
-   *     momentumBuffers.
+   *     momentumBuffers, rounding.
    * @throws IllegalArgumentException If an argument is refused.
    */
   public static void sgd(
@@ -1999,7 +2116,7 @@ public final class Operators {
       call.set(dampeningOffset, "dampening", Codecs.DOUBLE, options.dampening);
       call.set(nesterovOffset, "nesterov", Codecs.BOOL, options.nesterov);
       call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
-      call.run("optimops_sgd");
+      call.run("optimops_sgd", options.rounding);
     }
   }
 }

@@ -10,6 +10,7 @@ public final class PreloadedMultiSgdMomUpdateOptions {
   float momentum = 0.0f;
   float rescaleGrad = 1.0f;
   float clipGradient = -1.0f;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public PreloadedMultiSgdMomUpdateOptions() {}
@@ -44,6 +45,17 @@ public final class PreloadedMultiSgdMomUpdateOptions {
    */
   public PreloadedMultiSgdMomUpdateOptions clipGradient(float clipGradient) {
     this.clipGradient = clipGradient;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public PreloadedMultiSgdMomUpdateOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

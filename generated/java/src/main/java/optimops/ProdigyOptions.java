@@ -20,6 +20,7 @@ public final class ProdigyOptions {
   Double growthRate;
   boolean fsdpInUse = false;
   long sliceP = 1L;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public ProdigyOptions() {}
@@ -192,6 +193,17 @@ public final class ProdigyOptions {
    */
   public ProdigyOptions sliceP(long sliceP) {
     this.sliceP = sliceP;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public ProdigyOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

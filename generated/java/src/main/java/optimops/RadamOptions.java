@@ -13,6 +13,7 @@ public final class RadamOptions {
   double eps = 1e-08;
   boolean decoupledWeightDecay = false;
   boolean maximize = false;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public RadamOptions() {}
@@ -103,6 +104,17 @@ public final class RadamOptions {
    */
   public RadamOptions maximize(boolean maximize) {
     this.maximize = maximize;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public RadamOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

@@ -19,6 +19,7 @@ public final class RmspropOptions {
   boolean maximize = false;
   List<Tensor> momentumBuffers;
   List<Tensor> gradAvgs;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public RmspropOptions() {}
@@ -166,6 +167,17 @@ public final class RmspropOptions {
    */
   public RmspropOptions gradAvgs(List<Tensor> gradAvgs) {
     this.gradAvgs = gradAvgs;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public RmspropOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

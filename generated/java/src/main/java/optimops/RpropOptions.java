@@ -12,6 +12,7 @@ public final class RpropOptions {
   double[] etas = {0.5, 1.2};
   double[] stepSizes = {1e-06, 50.0};
   boolean maximize = false;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public RpropOptions() {}
@@ -96,6 +97,17 @@ public final class RpropOptions {
    */
   public RpropOptions maximize(boolean maximize) {
     this.maximize = maximize;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public RpropOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

@@ -8,6 +8,7 @@ package optimops;
  */
 public final class ScheduleFreeEvalOptions {
   double[] betas = {0.9, 0.999};
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public ScheduleFreeEvalOptions() {}
@@ -21,6 +22,17 @@ public final class ScheduleFreeEvalOptions {
    */
   public ScheduleFreeEvalOptions betas(double... betas) {
     this.betas = betas;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public ScheduleFreeEvalOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

@@ -17,6 +17,7 @@ public final class SgdOptions {
   boolean nesterov = false;
   boolean maximize = false;
   List<Tensor> momentumBuffers;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public SgdOptions() {}
@@ -141,6 +142,17 @@ public final class SgdOptions {
    */
   public SgdOptions momentumBuffers(List<Tensor> momentumBuffers) {
     this.momentumBuffers = momentumBuffers;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public SgdOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }

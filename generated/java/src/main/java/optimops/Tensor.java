@@ -37,6 +37,18 @@ public final class Tensor {
   }
 
   /**
+   * {@return the length of a block8 (INT8) or ublock8 (UINT8) tensor}
+   *
+   * @param elements How many values it holds.
+   */
+  public static long block8Bytes(long elements) {
+    if (elements < 0) {
+      throw new IllegalArgumentException("elements is " + elements + ", but must be at least 0");
+    }
+    return Math.multiplyExact(Math.ceilDiv(elements, 32), 33);
+  }
+
+  /**
    * {@return a segment as a vector}
    *
    * @param segment Elements in the native byte order. Operators do not write a read-only one.
