@@ -64,7 +64,7 @@ class Source:
 
     @cached_property
     def small_calls(self):
-        """Every dtype combination and kind of data and rounding; mixed dtypes; strides; absences."""
+        """Every dtype combination, kind of data and rounding; mixed dtypes; strides; absences."""
 
         def calls_of(op):
             for row, combination in enumerate(op.combinations):
