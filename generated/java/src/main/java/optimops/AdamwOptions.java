@@ -19,6 +19,7 @@ public final class AdamwOptions {
   Double maxGradNorm;
   List<Tensor> maxExpAvgSqs;
   List<Tensor> masters;
+  Stochastic rounding;
 
   /** Starts from the defaults. */
   public AdamwOptions() {}
@@ -137,7 +138,7 @@ public final class AdamwOptions {
   }
 
   /**
-   * For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+   * For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;V&gt;&gt;&gt;, inout)
    *
    * @param maxExpAvgSqs The value.
    * @return These options.
@@ -156,6 +157,17 @@ public final class AdamwOptions {
    */
   public AdamwOptions masters(List<Tensor> masters) {
     this.masters = masters;
+    return this;
+  }
+
+  /**
+   * Rounds the elements stochastically. Null rounds them to nearest.
+   *
+   * @param rounding The step and the seed.
+   * @return These options.
+   */
+  public AdamwOptions rounding(Stochastic rounding) {
+    this.rounding = rounding;
     return this;
   }
 }
