@@ -19,7 +19,11 @@ endif()
 enable_language(C)
 
 set(sources
+  src/runtime/agenda.c
+  src/runtime/axes.c
+  src/runtime/axis_folds.c
   src/runtime/blocks.c
+  src/runtime/boxes.c
   src/runtime/claims.c
   src/runtime/convert.c
   src/runtime/cpu.c
@@ -33,10 +37,12 @@ set(sources
   src/runtime/params.c
   src/runtime/plan.c
   src/runtime/shapes.c
+  src/runtime/share.c
   src/runtime/stochastic.c
   src/runtime/sweep.c
   src/runtime/tensors.c
   src/runtime/threads.c
+  src/runtime/traversal.c
   src/abi.c
   src/api.c
   src/kernels/adadelta.c

@@ -76,7 +76,9 @@ def compile_kernel(
             if not stores:
                 hint = "assign a tensor that has 'access: inout' or 'access: out'"
                 raise Problem(text.span, "no tensor is written", hint)
-            return Kernel(text.text.strip("\n"), tensor_axes, tuple(stores), graph.names, shape)
+            is_broadcast = len({t.shape for t in signature.tensors if names_in(t.shape)}) > 1
+            source = text.text.strip("\n")
+            return Kernel(source, tensor_axes, tuple(stores), graph.names, shape, is_broadcast)
     return None
 
 

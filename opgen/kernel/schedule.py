@@ -6,6 +6,7 @@ Each entry has a row of *slots*, doubles that carry values from one step to the 
 2. Each `Pass` goes over the elements. Its reductions end in slots; only the last one stores.
    Each `Total` adds a value over the entries. A step that is not `needed` is skipped, and what
    is then computed from its slots is never selected.
+   With named axes, a `Program` takes the place of the passes between two totals.
 3. The results are computed into slots, and then stored in their per-entry or per-call tensors.
 
 Other values that do not depend on an element are recomputed from the slots by the step that
@@ -17,14 +18,15 @@ pass's loop every few hundred elements, it first puts in slots what is slow to r
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from typing import TypeAlias
 
 from opgen.kernel.builder import Builder
-from opgen.kernel.functions import APPROXIMATIONS
 from opgen.kernel.needs import PathCondition, condition_for, needs_of
+from opgen.kernel.program import Compute, Program, instructions, is_slow
 from opgen.model.bodies import Kernel, Store
 from opgen.model.graph import PER_ELEMENT, REDUCTIONS, Node, Op, needed_for
 from opgen.model.signature import TensorField
@@ -77,10 +79,15 @@ class Total:
     """The parts of its term that it leaves in slots for later totals."""
 
 
+Step: TypeAlias = Pass | Program | Total
+_Needed: TypeAlias = Callable[[Iterable[Node | Store]], Node | None]
+"""The host's condition under which any of the values or stores matters."""
+
+
 @dataclass(frozen=True)
 class Schedule:
     host: tuple[Node, ...]
-    steps: tuple[Pass | Total, ...]
+    steps: tuple[Step, ...]
     results: tuple[Store, ...]
     slots: Mapping[Node, int]
     """Where the host's values, reductions and totals are. Those that totals keep follow, then those
@@ -88,7 +95,8 @@ class Schedule:
 
     @cached_property
     def kept(self) -> list[Node]:
-        slots = {slot: node for step in self.steps for node, slot in step.keeps.items()}
+        keepers = (step.loops if isinstance(step, Program) else [step] for step in self.steps)
+        slots = {slot: node for own in keepers for it in own for node, slot in it.keeps.items()}
         return [slots[slot] for slot in sorted(slots)]
 
     @property
@@ -100,7 +108,7 @@ def schedule(kernel: Kernel) -> Schedule:
     nodes, stores, graph = kernel.nodes, kernel.stores, Builder(kernel.nodes)
     results = [store for store in stores if kernel.axes[store.tensor.name] != PER_ELEMENT]
     element_stores = [store for store in stores if store not in results]
-    reductions = [node for node in nodes if node.op in REDUCTIONS]
+    reductions = [node for node in nodes if node.op in REDUCTIONS and not node.along]
     totals = [node for node in nodes if node.op is Op.TOTAL]
 
     def path_of(store: Store) -> PathCondition:
@@ -108,39 +116,71 @@ def schedule(kernel: Kernel) -> Schedule:
 
     needs = needs_of((store.value, path_of(store)) for store in stores)
 
-    def needed(values: Iterable[Node], written: Iterable[Store] = ()) -> Node | None:
-        paths = [*(path for value in values for path in needs[value]), *map(path_of, written)]
-        return condition_for(paths, graph)
+    def needed(goals: Iterable[Node | Store]) -> Node | None:
+        paths = ([path_of(it)] if isinstance(it, Store) else needs[it] for it in goals)
+        return condition_for((path for own in paths for path in own), graph)
 
-    passes = max(
-        [store.value.depth + 1 for store in element_stores] + [n.depth for n in reductions],
-        default=0,
-    )
-    steps: list[Pass | Total] = []
-    for number in range(passes + 1):
-        ending = [node for node in reductions if node.depth == number]
-        written = element_stores if number == passes else []
-        steps += [_make_pass(ending, written, needed(ending, written))] if number else []
-        steps += [Total(node, needed([node])) for node in totals if node.depth == number]
+    make_steps = _programs if kernel.has_axes else _passes
+    steps = list(make_steps(kernel, reductions, totals, element_stores, needed))
+    programs = [step for step in steps if isinstance(step, Program)]
 
     wanted = {store.value for store in results}
     wanted.update(arg for node in nodes if not node.is_on_host for arg in node.args)
     wanted = {node for node in wanted if node.is_on_host and node.literal is None}
     wanted.update(step.needed for step in steps if step.needed)
+    wanted.update(it.needed for step in programs for it in step.reductions if it.needed)
     host = sorted(wanted, key=lambda node: node.index)
     slots = {node: slot for slot, node in enumerate(host + reductions + totals)}
     shared = _share_terms([step for step in steps if isinstance(step, Total)], nodes, slots)
     free = count(len(slots) + sum(len(total.keeps) for total in shared.values()))
 
-    def keeping(step: Pass) -> Pass:
-        return replace(step, keeps={node: next(free) for node in _slow_uniforms(step, slots)})
+    def keeps(uniforms: Iterable[Node]) -> dict[Node, int]:
+        return {node: next(free) for node in _slow_uniforms(uniforms, slots)}
 
-    return Schedule(
-        host=tuple(host),
-        steps=tuple(shared[it.node] if isinstance(it, Total) else keeping(it) for it in steps),
-        results=tuple(results),
-        slots=slots,
-    )
+    def with_slots(step: Step) -> Step:
+        if isinstance(step, Total):
+            return shared[step.node]
+        if isinstance(step, Pass):
+            return replace(step, keeps=keeps(step.uniforms))
+        own = [
+            replace(it, keeps=keeps(it.uniforms)) if isinstance(it, Compute) else it
+            for it in step.instructions
+        ]
+        return replace(step, instructions=own)
+
+    return Schedule(tuple(host), tuple(map(with_slots, steps)), tuple(results), slots)
+
+
+def _passes(
+    kernel: Kernel, reductions: list[Node], totals: list[Node], stores: list[Store], needed: _Needed
+) -> Iterator[Step]:
+    last = max([it.value.depth + 1 for it in stores] + [it.depth for it in reductions], default=0)
+    for number in range(last + 1):
+        ending = [node for node in reductions if node.depth == number]
+        written = stores if number == last else []
+        if number:
+            yield _make_pass(ending, written, needed([*ending, *written]))
+        yield from (Total(node, needed([node])) for node in totals if node.depth == number)
+
+
+def _programs(
+    kernel: Kernel, reductions: list[Node], totals: list[Node], stores: list[Store], needed: _Needed
+) -> Iterator[Step]:
+    """A program before each round of totals, with what their terms need, and one after the last."""
+    rounds: dict[Node, int] = {}
+    for node in kernel.nodes:
+        rounds[node] = max((rounds[arg] for arg in node.args), default=0) + (node.op is Op.TOTAL)
+    earlier = set(totals)
+    for number in range(1, max(rounds.values()) + 1):
+        due = [node for node in totals if rounds[node] == number]
+        terms = set(needed_for(due))
+        if ending := [node for node in reductions if node in terms and node not in earlier]:
+            yield Program(instructions(kernel, ending, earlier, lambda _: None), needed(ending))
+        earlier.update(ending)
+        yield from (Total(node, needed([node])) for node in due)
+    goals: list[Node | Store] = [*(node for node in reductions if node not in earlier), *stores]
+    if goals:
+        yield Program(instructions(kernel, goals, earlier, lambda it: needed([it])), needed(goals))
 
 
 def _share_terms(
@@ -171,13 +211,12 @@ def _share_terms(
     return shared
 
 
-def _slow_uniforms(step: Pass, slots: Mapping[Node, int]) -> list[Node]:
+def _slow_uniforms(uniforms: Iterable[Node], slots: Mapping[Node, int]) -> list[Node]:
     """All that are in no slot, if any takes more than a few instructions. Otherwise none."""
-    values = [node.args[0] if node.op is Op.BROADCAST else node for node in step.uniforms]
+    values = [node.args[0] if node.op is Op.BROADCAST else node for node in uniforms]
     values = [node for node in dict.fromkeys(values) if node not in slots]
-    slow = {function.name for function in APPROXIMATIONS}
     work = [node for node in needed_for(values, slots) if node not in slots]
-    return values if any(it.op in (Op.LOAD, Op.POWER) or it.name in slow for it in work) else []
+    return values if any(it.op is Op.LOAD or is_slow(it) for it in work) else []
 
 
 def _make_pass(reductions: list[Node], stores: list[Store], needed: Node | None) -> Pass:

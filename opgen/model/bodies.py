@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
-from opgen.model.graph import PER_ELEMENT, Axes, Node, needed_for
+from opgen.model.graph import PER_ELEMENT, REDUCTIONS, Axes, Node, needed_for
 from opgen.model.shapes import Along, TensorShape, names_in
 from opgen.model.signature import TensorField
 
@@ -30,6 +30,13 @@ class Kernel:
     """The variable that first held each node, for the back ends to print."""
     shape: TensorShape = ()
     """The one with all the named axes. A per-element tensor that declares none has it too."""
+    is_broadcast: bool = False
+    """Whether the shapes of its per-element tensors differ."""
+
+    @cached_property
+    def has_axes(self) -> bool:
+        """Whether it broadcasts or reduces along named axes. Otherwise, shapes are only checked."""
+        return self.is_broadcast or any(node.op in REDUCTIONS and node.axis for node in self.nodes)
 
     def along(self, tensor: TensorField) -> Along:
         """The named axes that the tensor has."""

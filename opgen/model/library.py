@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opgen.diagnostics import Span
 from opgen.model.bodies import Body, Foreign, Kernel
-from opgen.model.graph import PER_ELEMENT, PER_ENTRY, REDUCTIONS, Axes, Kind
+from opgen.model.graph import PER_ELEMENT, PER_ENTRY, Axes, Kind
 from opgen.model.requirements import Requirement
 from opgen.model.shapes import TensorShape, names_in
 from opgen.model.signature import Access, Field, Optimizer, Param, Signature, TensorField
@@ -104,11 +104,7 @@ class Operator(Signature):
 
     @cached_property
     def has_axes(self) -> bool:
-        """Whether its kernel broadcasts or reduces along named axes. Other shapes are only checks."""
-        if not (self.has_kernel and self.kernel.shape):
-            return False
-        shapes = {it.shape for it in self.tensors if names_in(it.shape)}
-        return len(shapes) > 1 or any(node.op in REDUCTIONS for node in self.kernel.nodes)
+        return self.has_kernel and self.kernel.has_axes
 
     def shape_of(self, tensor: TensorField) -> TensorShape | None:
         """Its own, or the full shape, for a per-element tensor of a kernel that `has_axes`."""

@@ -10,6 +10,9 @@
 
 #define OG_LANES 512
 #define OG_CHUNK 4096
+#define OG_ROW_LANES 64
+#define OG_ROW_CHUNK 1024
+#define OG_COLUMN_CHUNK 32
 #define OG_BLOCK 32
 #define OG_MAX_RANK 64
 #define OG_MAX_KERNEL_TENSORS 32

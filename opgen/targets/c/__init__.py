@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from opgen.kernel.compiler import MAX_TENSORS
-from opgen.kernel.order import CHUNK, LANES
+from opgen.kernel.order import CHUNK, COLUMN_CHUNK, LANES, ROW_CHUNK, ROW_LANES
 from opgen.model.description import digest, signature_text
 from opgen.model.library import Library, Operator
 from opgen.runtime.blocks import BLOCK
@@ -53,6 +53,9 @@ def _config(library: Library) -> str:
     sizes = {
         "LANES": LANES,
         "CHUNK": CHUNK,
+        "ROW_LANES": ROW_LANES,
+        "ROW_CHUNK": ROW_CHUNK,
+        "COLUMN_CHUNK": COLUMN_CHUNK,
         "BLOCK": BLOCK,
         "MAX_RANK": MAX_RANK,
         "MAX_KERNEL_TENSORS": MAX_TENSORS,

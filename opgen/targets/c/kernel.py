@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -14,6 +14,8 @@ from opgen.model.library import Operator
 from opgen.model.signature import TensorField
 from opgen.targets.c import names
 from opgen.targets.c.listing import TYPES, KernelListing, suffixed
+from opgen.targets.c.loops import Function, Loop, filling, powers_of, precisions_of, skipping
+from opgen.targets.c.program import ProgramPrinter, ProgramView, axis_bits
 from opgen.targets.common.base import once, render
 from opgen.targets.common.listing import Code
 from opgen.targets.common.scheduled import scheduled
@@ -28,54 +30,17 @@ class Pairs(Enum):
 
 
 @dataclass(frozen=True)
-class Power:
-    """A loop that puts the bases of an `x ** n` in an array, where they are raised together.
-
-    Squaring takes a loop of its own, and compilers vectorise only innermost loops.
-    """
-
-    array: str
-    statements: list[str]
-    base: str
-    function: str
-    exponent: str
-
-
-@dataclass(frozen=True)
-class Loop:
-    name: str
-    element: str
-    """The type that its arrays hold."""
-    unused: list[str]
-    head: list[str]
-    powers: list[Power]
-    body: list[str]
-    stores: list[str]
-    pairs: list[str]
-    """If it goes over pairs of bfloat16, the words in which `body` gathers what it stores."""
-    widest: str
-    """The last instruction set that it is compiled for."""
-
-
-@dataclass(frozen=True)
 class Step:
     name: str
     initializers: list[str]
+    functions: list[Function]
     loops: list[Loop] = field(default_factory=list)
     reductions: list[str] = field(default_factory=list)
-    term: list[str] = field(default_factory=list)
-    """The statements of a total's term."""
-    prepare: list[str] = field(default_factory=list)
-    """The statements that fill the slots which a pass keeps."""
-    has_optionals: bool = False
-    tensor_count: str = ""
-    """An expression for how many tensors a loop goes over."""
+    program: ProgramView | None = None
 
 
 @once
 def source(op: Operator) -> str:
-    if op.has_axes:
-        raise NotImplementedError(f"{op.name}: no C back end for axes yet")
     constants = scheduled(op)
     plan = constants.schedule
     results = {constants.slots[index]: store for index, store in plan.result_slots.items()}
@@ -84,14 +49,10 @@ def source(op: Operator) -> str:
         name=op.name,
         source=[names.harmless(line) for line in op.kernel.source.splitlines()],
         constants=constants,
-        prepare=_fill(op, {}, {constants.slot(node): node for node in plan.host}),
-        steps=[
-            _pass(op, step, f"pass_{number}")
-            if isinstance(step, Pass)
-            else _total(op, step, f"total_{number}")
-            for number, step in enumerate(plan.steps, 1)
-        ],
-        finish=_fill(op, plan.slots, {slot: store.value for slot, store in results.items()}),
+        prepare=filling(op, {}, {constants.slot(node): node for node in plan.host}),
+        axis_bits=axis_bits(op),
+        steps=list(_steps(op)),
+        finish=filling(op, plan.slots, {slot: store.value for slot, store in results.items()}),
         results={constants.field(store.tensor): slot for slot, store in results.items()},
         widening=[_bits(op, op.widening(row)) for row in op.accepted_combinations],
     )
@@ -101,37 +62,35 @@ def _bits(op: Operator, tensors: Iterable[TensorField]) -> list[str]:
     return [f"OG_BIT({scheduled(op).field(tensor)})" for tensor in tensors]
 
 
-def _fill(
-    op: Operator, known: Mapping[Node, int], values: Mapping[str, Node], result: Node | None = None
-) -> list[str]:
-    """The body of a function that reads the `known` slots, and puts `values` in theirs."""
-    listing = KernelListing(op, Kind.FLOAT64, known)
-    body = listing.compute([*values.values(), *filter(None, [result])])
-    body += [f"{listing.slot(slot)} = {listing.code(node)};" for slot, node in values.items()]
-    if result:
-        body += ["(void)entry;"] * ("entry" not in listing.used)
-        body.append(f"return {listing.code(result)};")
-    return body
-
-
-def _skipping(op: Operator, step: Pass | Total) -> list[str]:
-    slot = step.needed and scheduled(op).slot(step.needed)
-    return [f".may_skip = true, .needed_slot = {slot}"] if slot else []
+def _steps(op: Operator) -> Iterator[Step]:
+    printer = ProgramPrinter(op)
+    for number, step in enumerate(scheduled(op).schedule.steps, 1):
+        if isinstance(step, Pass):
+            yield _pass(op, step, f"pass_{number}")
+        elif isinstance(step, Total):
+            yield _total(op, step, f"total_{number}")
+        else:
+            functions, loops, view = printer.parts(step, name := f"program_{number}")
+            initializers = [f".program = &{name}", *skipping(op, step.needed)]
+            yield Step(name, initializers, functions, loops, program=view)
 
 
 def _total(op: Operator, step: Total, name: str) -> Step:
     constants = scheduled(op)
     keeps = {constants.slots[index]: node for node, index in step.keeps.items()}
-    initializers = [f".term = {name}", f".slot = {constants.slot(step.node)}", *_skipping(op, step)]
-    return Step(name, initializers, term=_fill(op, step.reads, keeps, result=step.node.args[0]))
+    initializers = [
+        f".term = {name}",
+        f".slot = {constants.slot(step.node)}",
+        *skipping(op, step.needed),
+    ]
+    term = filling(op, step.reads, keeps, result=step.node.args[0])
+    return Step(name, initializers, [Function(name, term, "double")])
 
 
 def _pass(op: Operator, step: Pass, name: str) -> Step:
     optional = {tensor.name for tensor in op.tensors if tensor.optional}
-    precisions = {
-        op.precision(row, absent) for row in op.accepted_combinations for absent in ((), optional)
-    }
-    loops = {str(it): _loop(op, step, f"{name}_{it}", it) for it in sorted(precisions)}
+    precisions = precisions_of(op)
+    loops = {str(it): _loop(op, step, f"{name}_{it}", it) for it in precisions}
     fits_pairs = not (step.reductions or loops[min(precisions)].powers)
     if fits_pairs and any(
         _is_bfloat16(op, step, row, optional) for row in op.accepted_combinations
@@ -154,16 +113,13 @@ def _pass(op: Operator, step: Pass, name: str) -> Step:
         initializers += [count, f".reductions = {name}_reductions"]
     keeps = {scheduled(op).slots[index]: node for node, index in step.keeps.items()}
     initializers += [f".prepare = prepare_{name}"] if keeps else []
-    used = {tensor.name for tensor in step.reads + step.writes}
-    required = len(used - optional)
+    prepare = Function(f"prepare_{name}", filling(op, scheduled(op).schedule.slots, keeps))
     return Step(
         name,
-        initializers + _skipping(op, step),
+        initializers + skipping(op, step.needed),
+        functions=[prepare] if keeps else [],
         loops=[*loops.values()],
         reductions=[f"{{OG_{it.op.name}, {scheduled(op).slot(it)}}}" for it in step.reductions],
-        prepare=_fill(op, scheduled(op).schedule.slots, keeps),
-        has_optionals=bool(step.optionals),
-        tensor_count=f"optionals ? {len(used)} : {required}" if step.optionals else str(required),
     )
 
 
@@ -212,15 +168,7 @@ def _loop(
     head += [f"{real} *const {it} = {listing.use('lanes')}[{n}];" for n, it in enumerate(lanes)]
     pairs = [listing.locals.fresh(f"{tensor.each}_pair") for tensor in step.writes if in_pairs]
 
-    powers = []
-    for node in listing.missing(step.outputs):
-        if node.op is Op.POWER:
-            array, block = listing.locals.fresh("powers"), listing.block()
-            statements = block.compute(node.args)
-            base, exponent = map(block.code, node.args)
-            powers.append(Power(array, statements, base, suffixed("og_raise", precision), exponent))
-            listing.bind(node, f"{array}[i - start]")
-
+    powers = powers_of(listing, step.outputs)
     body = listing.compute(step.outputs)
     values = [listing.code(store.value) for store in step.stores]
     for tensor, pair, value in zip(step.writes, pairs, values, strict=False):
@@ -242,7 +190,10 @@ def _loop(
     unused = [it for it in ("entry", "data", "lanes") if it not in listing.used]
     # Wider vectors help only a loop that is short of arithmetic, not of memory.
     widest = "avx512" if in_pairs or _approximates(step) else "avx2"
-    return Loop(name, element, unused, head, powers, body, stores, pairs, widest)
+    used = {*step.reads, *step.writes}
+    required, flag = len(used.difference(step.optionals)), "optionals" * bool(step.optionals)
+    count = f"{flag} ? {len(used)} : {required}" if flag else str(required)
+    return Loop(name, element, unused, head, powers, body, stores, widest, count, flag, pairs)
 
 
 def _approximates(step: Pass) -> bool:

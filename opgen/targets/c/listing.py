@@ -58,7 +58,9 @@ class CListing(Listing):
 class KernelListing(CListing):
     """For the functions of one operator's file, which get an `entry`."""
 
-    reserved = CListing.reserved.plus("ahead data end entry i lanes optionals size start upper")
+    reserved = CListing.reserved.plus(
+        "ahead data end entry i in_row lanes optionals size start upper"
+    )
 
     def __init__(self, op: Operator, precision: Kind, slots: Mapping[Node, int]) -> None:
         self.constants = scheduled(op)

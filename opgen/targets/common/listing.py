@@ -94,10 +94,14 @@ class Listing(ABC):
     def code(self, node: Node) -> str:
         return self._code[node].text
 
+    def is_read(self, node: object) -> bool:
+        """Whether the value lies in memory, and is not computed from its operands."""
+        return node in self._slots
+
     def __contains__(self, node: object) -> bool:
         """Whether the node's code needs none of its operands."""
         is_literal = isinstance(node, Node) and node.literal is not None
-        return is_literal or node in self._code or node in self._slots
+        return is_literal or node in self._code or self.is_read(node)
 
     def missing(self, roots: Iterable[Node]) -> list[Node]:
         """What the roots need that has no code yet, in order."""
@@ -107,14 +111,14 @@ class Listing(ABC):
     def compute(self, roots: Iterable[Node], name_roots: bool = False) -> list[str]:
         """The statements after which `code` of each root can be used."""
         nodes = self.missing(roots := list(roots))
-        operands = [(arg, n) for n in nodes if n not in self._slots for arg in n.args]
+        operands = [(arg, n) for n in nodes if not self.is_read(n) for arg in n.args]
         uses = Counter([arg for arg, _ in operands] + roots)
         only_rounded = {arg for arg, user in operands if user.op is Op.BROADCAST and uses[arg] == 1}
         root_set = set(roots)
 
         statements = []
         for node in nodes:
-            self._code[node] = code = self._expression(node)
+            self._code[node] = code = self.expression(node)
             if node.literal is not None:
                 continue
             named = node in self._names and node not in only_rounded
@@ -124,7 +128,7 @@ class Listing(ABC):
                 statements.append(self.assignment(node, self.declare(node), code.text))
         return statements
 
-    def _expression(self, node: Node) -> Code:
+    def expression(self, node: Node) -> Code:
         if node in self._slots:
             slot = self.slot(self._slots[node])
             return Code(f"{slot} != 0", Binding.COMPARISON) if node.is_condition else Code(slot)

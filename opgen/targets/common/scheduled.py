@@ -14,7 +14,7 @@ from opgen.model.signature import Field
 from opgen.targets.common.base import once
 from opgen.targets.common.listing import label
 
-CONSTANTS = r"(?:TENSOR|PARAM|SLOT|AXIS|ARRAY)_\w*[^_]"
+CONSTANTS = r"(?:TENSOR|PARAM|SLOT|AXIS|ALONG|ARRAY)_\w*[^_]"
 """The form of the constants' names."""
 
 
@@ -47,13 +47,13 @@ def scheduled(op: Operator) -> Scheduled:
     axes = ["rest" if name == REST else name for name in op.axis_names]
     return Scheduled(
         plan,
-        dict(zip(tensors, _constants("TENSOR", tensors), strict=True)),
-        dict(zip(params, _constants("PARAM", params), strict=True)),
-        _constants("SLOT", slots),
-        dict(zip(op.axis_names, _constants("AXIS", axes), strict=True)),
+        dict(zip(tensors, constants_for("TENSOR", tensors), strict=True)),
+        dict(zip(params, constants_for("PARAM", params), strict=True)),
+        constants_for("SLOT", slots),
+        dict(zip(op.axis_names, constants_for("AXIS", axes), strict=True)),
     )
 
 
-def _constants(prefix: str, names: Iterable[str]) -> list[str]:
+def constants_for(prefix: str, names: Iterable[str]) -> list[str]:
     scope = Locals(Reserved(frozenset()))
     return [f"{prefix}_{scope.fresh(name.strip('_').lower()).upper()}" for name in names]

@@ -2,64 +2,38 @@
 
 #include <stdlib.h>
 
+#include "axes.h"
 #include "convert.h"
 #include "fold.h"
+#include "share.h"
 #include "sweep.h"
-#include "threads.h"
 
-enum {
-  /* Enough that a thread which loses its core does not hold up the rest. */
-  TASKS_PER_THREAD = 64,
-  /* A call that needs no more than this takes nothing from the heap. */
-  STACK_BYTES = 16 * 1024
-};
+/* A call that needs no more than this takes nothing from the heap. */
+enum { STACK_BYTES = 16 * 1024 };
 
-typedef struct {
-  int32_t threads;
-  size_t scratch_size;
-  char *scratch;  /* For each thread. */
-  double *values; /* The chunks' results, or the entries' terms of a total. */
-} workspace;
-
-/* A pass, cut into tasks. */
 typedef struct {
   const og_pass *pass;
-  const workspace *space;
-  int64_t task_chunks;
-} division;
+  const og_workspace *space;
+} shared_pass;
 
-static void sweep_task(const void *context, int32_t task, int32_t thread) {
-  const division *it = context;
-  const int64_t first = task * it->task_chunks;
-  const og_float_mode mode = og_enter_ieee();
-  og_sweep(it->pass, first, og_lesser(first + it->task_chunks, it->pass->plan->chunks),
-           it->space->scratch + (size_t)thread * it->space->scratch_size);
-  og_leave_ieee(mode);
+static void sweep_chunks(const void *context, int64_t first, int64_t end, int32_t thread) {
+  const shared_pass *it = context;
+  og_sweep(it->pass, first, end, it->space->scratch + (size_t)thread * it->space->scratch_size);
 }
 
-static void sweep_all(const og_pass *pass, const workspace *space) {
-  const int64_t chunks = pass->plan->chunks;
-  if (space->threads == 1) {
-    og_sweep(pass, 0, chunks, space->scratch);
-    return;
-  }
-  const division work = {pass, space, (chunks - 1) / (space->threads * TASKS_PER_THREAD) + 1};
-  og_run_tasks(sweep_task, &work, (int32_t)((chunks - 1) / work.task_chunks + 1), space->threads);
-}
-
-static void run_pass(og_plan *plan, const og_step *step, const workspace *space) {
+static void run_pass(og_plan *plan, const og_step *step, const og_workspace *space) {
   const bool prefetches = plan->elements > OG_CHUNK && og_prefetching_pays();
-  const og_pass pass = {plan, step, og_current_isa(), prefetches, space->values};
+  const og_pass pass = {plan, step, og_current_isa(), prefetches, (void *)space->shared};
   for (int64_t index = 0; step->prepare && index < plan->entries; ++index) {
     const og_entry entry = og_entry_at(plan, index);
     step->prepare(&entry);
   }
-  sweep_all(&pass, space);
+  og_share(sweep_chunks, &(shared_pass){&pass, space}, plan->chunks, space->threads);
   for (int32_t i = 0; i < step->reduction_count; ++i) {
     for (int64_t index = 0; index < plan->entries; ++index) {
       if (!og_entry_needs(plan, index, step)) continue;
       const int64_t *row = og_row(plan, index);
-      const double *partials = space->values + i * plan->chunks + row[OG_FIRST_CHUNK];
+      const double *partials = pass.partials + i * plan->chunks + row[OG_FIRST_CHUNK];
       og_entry_at(plan, index).slots[step->reductions[i].slot] =
           og_fold(step->reductions[i].reducer, partials, og_chunks_in(row[OG_SIZE]));
     }
@@ -96,48 +70,55 @@ static void store_results(og_plan *plan) {
   }
 }
 
-static void run_steps(og_plan *plan, const workspace *space) {
+static void run_steps(og_plan *plan, const og_workspace *space) {
   const og_kernel *kernel = plan->op->kernel;
   for (int32_t i = 0; i < kernel->step_count; ++i) {
     const og_step *step = &kernel->steps[i];
     if (!og_plan_needs(plan, step)) continue;
     if (step->term) {
-      run_total(plan, step, space->values);
+      run_total(plan, step, (void *)space->shared);
+    } else if (step->program) {
+      og_run_program(plan, step, space);
     } else {
       run_pass(plan, step, space);
     }
   }
 }
 
-/* Sizes the workspace, and returns how many values it must hold. */
-static int64_t measure(const og_plan *plan, workspace *space) {
+/* The threads share the chunks' results of a pass, or the entries' terms of a total. */
+static og_status measure(const og_plan *plan, og_workspace *space) {
   const og_kernel *kernel = plan->op->kernel;
-  int64_t values = 0;
-  *space = (workspace){.threads = plan->elements < OG_PARALLEL_ELEMENTS ? 1 : og_thread_count()};
+  *space = (og_workspace){.threads = plan->elements < OG_PARALLEL_ELEMENTS ? 1 : og_thread_count()};
   for (int32_t i = 0; i < kernel->step_count; ++i) {
     const og_step *step = &kernel->steps[i];
-    const size_t size = og_scratch_size(plan, step);
-    const int64_t count = step->term ? plan->entries : step->reduction_count * plan->chunks;
-    if (size > space->scratch_size) space->scratch_size = size;
-    if (count > values) values = count;
+    if (step->program) {
+      OG_TRY(og_measure_program(plan, step, space));
+      continue;
+    }
+    const int64_t values = step->term ? plan->entries : step->reduction_count * plan->chunks;
+    const size_t scratch = og_scratch_size(plan, step), shared = (size_t)values * sizeof(double);
+    if (scratch > space->scratch_size) space->scratch_size = scratch;
+    if (shared > space->shared_size) space->shared_size = shared;
   }
-  return values;
+  return OG_OK;
 }
 
 og_status og_run_on_cpu(og_plan *plan) {
   /* All memory is taken before the first store, so that running out of it changes nothing. */
-  workspace space;
+  og_workspace space;
+  OG_TRY(measure(plan, &space));
   double stack[STACK_BYTES / sizeof(double)];
-  const int64_t values = measure(plan, &space);
-  const int64_t words = values + space.threads * (int64_t)(space.scratch_size / sizeof(double) + 1);
-  space.values = words <= OG_COUNT(stack) ? stack : og_allocate(plan->op, words, sizeof(double));
-  if (!space.values) return OG_OUT_OF_MEMORY;
-  space.scratch = (char *)(space.values + values);
+  const int64_t shared = (int64_t)(space.shared_size / sizeof(double)) + 1;
+  const int64_t words = shared + space.threads * (int64_t)(space.scratch_size / sizeof(double) + 1);
+  double *memory = words <= OG_COUNT(stack) ? stack : og_allocate(plan->op, words, sizeof(double));
+  if (!memory) return OG_OUT_OF_MEMORY;
+  space.shared = (char *)memory;
+  space.scratch = (char *)(memory + shared);
 
   const og_float_mode mode = og_enter_ieee();
   run_steps(plan, &space);
   store_results(plan);
   og_leave_ieee(mode);
-  if (space.values != stack) free(space.values);
+  if (memory != stack) free(memory);
   return OG_OK;
 }

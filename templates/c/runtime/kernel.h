@@ -117,13 +117,19 @@ typedef struct {
   og_loop *bfloat16_pairs[OG_ISA_COUNT], *stochastic_pairs[OG_ISA_COUNT];
 } og_loops;
 
-/* A pass over the elements or, if it has a `term`, a total over the entries. */
+typedef struct og_program og_program;
+
+/* A pass over the elements, a `program` along named axes, or with a `term` a total over the
+ * entries.
+ */
 typedef struct {
   void (*prepare)(const og_entry *entry); /* NULL, or fills slots that the loops read. */
   og_loops loops, without_optionals;
   uint32_t reads, writes; /* A bit for each tensor. */
   int32_t reduction_count;
   const og_reduction *reductions;
+
+  const og_program *program;
 
   double (*term)(const og_entry *entry);
   int32_t slot;

@@ -77,11 +77,14 @@ void og_store_tile(const og_pass_operand *it, const og_site *site, int64_t start
     return;
   }
   char *const memory = it->address + start * it->itemsize;
-  const bool is_direct = !it->scattered && !it->misaligned;
-  void *const packed = !it->narrow ? it->tile : is_direct ? memory : site->spare_tile;
+  const int64_t early = it->narrow_stochastically ? start % 2 : 0; /* Noise comes in pairs. */
+  const bool is_direct = !it->scattered && !it->misaligned && !early;
+  char *packed = !it->narrow ? it->tile : is_direct ? memory : site->spare_tile;
   if (it->narrow_stochastically) {
-    it->narrow_stochastically(packed, it->tile, count,
-                              og_noise_at(site->storage.key, it->field, start));
+    it->narrow_stochastically(
+        packed, (char *)it->tile - (early ? og_dtype_size(site->precision) : 0), count + early,
+        og_noise_at(site->storage.key, it->field, start - early));
+    packed += early * it->itemsize;
   } else if (it->narrow) {
     it->narrow(packed, it->tile, count);
   }

@@ -47,7 +47,8 @@ typedef struct {
 void og_pick_converters(og_pass_operand *it, const og_plan *plan, og_dtype dtype,
                         og_dtype precision, og_isa isa);
 
-/* `start` is even and, if the tensor is in blocks, that of a block. */
+/* In a tensor of blocks, `start` is that of a block. A store from an odd one may change the value
+ * before the tile. */
 void og_load_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count);
 void og_store_tile(const og_pass_operand *it, const og_site *site, int64_t start, int64_t count);
 

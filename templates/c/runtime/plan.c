@@ -44,6 +44,12 @@ static bool is_dense_like(const og_tensor *tensor, const og_tensor *lead) {
   return og_is_dense(tensor, &order);
 }
 
+static bool is_contiguous(const og_tensor *tensor) {
+  og_order order;
+  og_index_order(tensor, &order);
+  return og_is_dense(tensor, &order);
+}
+
 static og_status refuse_strided(const og_plan *plan, int64_t entry, int32_t field, int32_t leader) {
   const og_name names[] = {og_tensor_name(plan, field, entry), og_tensor_name(plan, leader, entry)};
   return og_fail_naming(OG_BAD_VALUE, plan->op->name, names,
@@ -74,7 +80,11 @@ static og_status fill_row(og_plan *plan, const operands *given, int64_t entry) {
       address += (uint64_t)(entry * og_stride(tensor, 0) * og_itemsize(tensor));
     }
     row[OG_ADDRESSES + field] = (int64_t)address;
-    if (plan->all_plain || extent != OG_PER_ELEMENT || is_dense_like(tensor, lead)) continue;
+    if (plan->all_plain) continue;
+    if (extent == OG_ALONG_AXES && !is_contiguous(tensor)) {
+      row[OG_SCATTERED] |= (int64_t)1 << field;
+    }
+    if (extent != OG_PER_ELEMENT || is_dense_like(tensor, lead)) continue;
     if (og_is_in_blocks(&op->tensors[field], tensor)) continue;
     row[OG_SCATTERED] |= (int64_t)1 << field;
     if (plan->device.type == OG_CUDA) return refuse_strided(plan, entry, field, given->leader);

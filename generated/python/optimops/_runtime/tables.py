@@ -34,11 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-<<<<<<< HEAD
-    "(runtime)": "0ee72fe33e7ce33a",
-=======
-    "(runtime)": "38bb05141fbf2a03",
->>>>>>> lp
+    "(runtime)": "64ded62d739c1671",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
     "adagrad": "12a5db3a06ec7bf9",

@@ -1,0 +1,110 @@
+/* The loops of axis_folds.c, which includes this once for each REAL and way to JOIN two values.
+ *
+ * Every inner loop has a constant length, so that it becomes a few vector instructions even for the
+ * shortest rows. They read past the end of their values, and what comes of that is dropped. */
+
+#define VECTOR (OG_CACHE_LINE / (int)sizeof(REAL))
+
+/* Joins the neighbours in `count` pairs. */
+OG_INLINE void NAME(halve)(REAL *to, const REAL *from, int64_t count) {
+  for (int64_t start = 0; start < count; start += VECTOR, to += VECTOR, from += 2 * VECTOR) {
+    OG_INDEPENDENT
+    OG_ROLLED for (int i = 0; i < VECTOR; ++i) { to[i] = JOIN(from[2 * i], from[2 * i + 1]); }
+  }
+}
+
+/* Deals the values of a chunk to `width` lanes, and may spill past those. */
+OG_INLINE void NAME(deal)(REAL *lanes, int width, const REAL *values, int count) {
+  if (count < OG_ROW_LANES) {
+    for (int start = 0; start < width; start += VECTOR) {
+      OG_INDEPENDENT
+      OG_ROLLED for (int i = 0; i < VECTOR; ++i) {
+        const REAL value = values[start + i];
+        lanes[start + i] = i < count - start ? value : IDENTITY;
+      }
+    }
+    return;
+  }
+  REAL own[OG_ROW_LANES];
+  for (int i = 0; i < OG_ROW_LANES; ++i) own[i] = values[i];
+  for (; (count -= OG_ROW_LANES) >= OG_ROW_LANES;) {
+    values += OG_ROW_LANES;
+    for (int i = 0; i < OG_ROW_LANES; ++i) own[i] = JOIN(own[i], values[i]);
+  }
+  for (int i = 0; count > 0 && i < OG_ROW_LANES; ++i) {
+    const REAL value = values[OG_ROW_LANES + i];
+    own[i] = JOIN(own[i], i < count ? value : IDENTITY);
+  }
+  for (int i = 0; i < OG_ROW_LANES; ++i) lanes[i] = own[i];
+}
+
+/* Many chunks' lanes lie side by side, so that they are halved together. */
+OG_INLINE void NAME(fold_rows)(REAL *values, int64_t rows, int64_t length) {
+  REAL lanes[2][OG_ROW_CHUNK + 2 * VECTOR];
+  int width = 1;
+  while (width < length && width < OG_ROW_LANES) width *= 2;
+  const REAL *next = values;
+  int64_t left_in_row = length;
+  for (int64_t chunks = rows * ((length - 1) / OG_ROW_CHUNK + 1), count; chunks; chunks -= count) {
+    count = og_lesser(chunks, OG_ROW_CHUNK / width);
+    const REAL *current = width == length ? next : lanes[0];
+    if (width == length) next += count * length;
+    for (int64_t chunk = 0; width != length && chunk < count; ++chunk) {
+      const int64_t size = og_lesser(left_in_row, OG_ROW_CHUNK);
+      NAME(deal)(lanes[0] + chunk * width, width, next, (int)size);
+      next += size;
+      left_in_row = size == left_in_row ? length : left_in_row - size;
+    }
+    for (int half = width / 2, turn = 1; half > 0; half /= 2, turn ^= 1) {
+      NAME(halve)(lanes[turn], current, count * half);
+      current = lanes[turn];
+    }
+    /* Lanes that had started at 0 would have turned -0 into 0. */
+    for (int64_t chunk = 0; chunk < count; ++chunk) values[chunk] = JOIN(IDENTITY, current[chunk]);
+    values += count;
+  }
+}
+
+OG_INLINE void NAME(fold_vector)(REAL *to, const REAL *from, const columns *work, int64_t rows,
+                                 size_t bytes) {
+  REAL own[VECTOR];
+  for (int i = 0; i < VECTOR; ++i) own[i] = IDENTITY;
+  if (work->continues) memcpy(own, to, bytes);
+  for (int64_t row = 0; row < rows; ++row, from += work->from_step) {
+    OG_ROLLED for (int i = 0; i < VECTOR; ++i) own[i] = JOIN(own[i], from[i]);
+  }
+  memcpy(to, own, bytes);
+}
+
+OG_INLINE void NAME(fold_columns)(const columns *given) {
+  const columns work = *given;
+  const int64_t whole = work.width - work.width % VECTOR;
+  REAL *to = work.to;
+  for (int64_t row = 0; row == 0 || row < work.rows; row += OG_COLUMN_CHUNK, to += work.to_step) {
+    const REAL *from = (const REAL *)work.from + row * work.from_step;
+    const int64_t rows = og_lesser(work.rows - row, OG_COLUMN_CHUNK);
+    for (int64_t start = 0; start < whole; start += VECTOR) {
+      NAME(fold_vector)(to + start, from + start, &work, rows, OG_CACHE_LINE);
+    }
+    const size_t rest = (size_t)(work.width - whole) * sizeof(REAL);
+    if (rest) NAME(fold_vector)(to + whole, from + whole, &work, rows, rest);
+  }
+}
+
+#define COMPILE_ROWS(name, variant, target, ...)                                 \
+  target static void name##variant(void *values, int64_t rows, int64_t length) { \
+    name(values, rows, length);                                                  \
+  }
+#define COMPILE_COLUMNS(name, variant, target, ...) \
+  target static void name##variant(const columns *work) { name(work); }
+
+OG_FOR_EACH_ISA(COMPILE_ROWS, NAME(fold_rows), )
+OG_FOR_EACH_ISA(COMPILE_COLUMNS, NAME(fold_columns), )
+
+static const folders NAME(folders) = {OG_VARIANTS(NAME(fold_rows), avx512),
+                                      OG_VARIANTS(NAME(fold_columns), avx512)};
+
+#undef REAL
+#undef NAME
+#undef JOIN
+#undef IDENTITY

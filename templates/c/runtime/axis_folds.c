@@ -1,0 +1,91 @@
+#include "axis_folds.h"
+
+#include <string.h>
+
+/* Rows of `width` values, of which each chunk is folded into one row. Steps count values. */
+typedef struct {
+  void *to;
+  const void *from;
+  int64_t to_step, from_step, rows, width;
+  bool continues; /* The first chunk began in an earlier box, and `to` has its result so far. */
+} columns;
+
+typedef struct {
+  /* Folds each chunk of each row, in place. */
+  void (*rows[OG_ISA_COUNT])(void *values, int64_t rows, int64_t length);
+  void (*columns[OG_ISA_COUNT])(const columns *work);
+} folders;
+
+#define ADD(a, b) ((a) + (b))
+
+#define REAL float
+#define NAME(name) name##_sumf
+#define JOIN ADD
+#define IDENTITY 0
+#include "axis_fold_loops.h"
+
+#define REAL double
+#define NAME(name) name##_sum
+#define JOIN ADD
+#define IDENTITY 0
+#include "axis_fold_loops.h"
+
+#define REAL float
+#define NAME(name) name##_amaxf
+#define JOIN og_maxf
+#define IDENTITY (-(float)INFINITY)
+#include "axis_fold_loops.h"
+
+#define REAL double
+#define NAME(name) name##_amax
+#define JOIN og_max
+#define IDENTITY (-OG_INFINITY)
+#include "axis_fold_loops.h"
+
+static const folders *folders_for(og_axis_fold fold) {
+  if (fold.reducer == OG_SUM) return fold.precision == OG_FLOAT64 ? &folders_sum : &folders_sumf;
+  return fold.precision == OG_FLOAT64 ? &folders_amax : &folders_amaxf;
+}
+
+static void fold_columns(og_axis_fold fold, char *results, const char *values, const og_box *box,
+                         const og_box *chunks) {
+  const int64_t *extent = box->extent.of, *sizes = chunks->sizes.of;
+  const int64_t itemsize = fold.precision == OG_FLOAT64 ? 8 : 4;
+  const int64_t to_steps[] = {sizes[1] * sizes[2], sizes[2]};
+  const int64_t from_steps[] = {extent[1] * extent[2], extent[2]};
+  const int32_t other = 1 - fold.axis;
+  const bool has_planes = fold.axis == 0 && extent[2] == sizes[2]; /* Each is then one long row. */
+  columns work = {.to_step = to_steps[fold.axis],
+                  .from_step = from_steps[fold.axis],
+                  .rows = extent[fold.axis],
+                  .width = has_planes ? from_steps[0] : extent[2],
+                  .continues = box->start.of[fold.axis] % OG_COLUMN_CHUNK != 0};
+  for (int64_t index = 0; index < (has_planes ? 1 : extent[other]); ++index) {
+    work.to = results + (og_position(chunks, 0) + index * to_steps[other]) * itemsize;
+    work.from = values + index * from_steps[other] * itemsize;
+    folders_for(fold)->columns[fold.isa](&work);
+  }
+}
+
+void og_fold_chunks(og_axis_fold fold, char *results, char *values, const og_box *box) {
+  const int32_t axis = fold.axis;
+  og_box chunks = {og_chunks_along(box->sizes, axis), box->start,
+                   og_chunks_along(box->extent, axis)};
+  chunks.start.of[axis] /= og_chunk_along(axis);
+  if (axis != OG_ROW) {
+    fold_columns(fold, results, values, box, &chunks);
+    return;
+  }
+  const int64_t *extent = box->extent.of;
+  folders_for(fold)->rows[fold.isa](values, extent[0] * extent[1], extent[2]);
+  if (results != values) {
+    og_copy_from_box(results, values, &chunks, fold.precision == OG_FLOAT64 ? 8 : 4);
+  }
+}
+
+void og_fold_whole_axis(og_axis_fold fold, char *values, og_sizes sizes) {
+  do {
+    og_fold_chunks(fold, values, values, &(og_box){.sizes = sizes, .extent = sizes});
+    sizes = og_chunks_along(sizes, fold.axis);
+  } while (sizes.of[fold.axis] > 1);
+}
