@@ -27,6 +27,9 @@ STEP_OPTIONS: dict[str, dict[str, float]] = {
     "SGD": {"lr": LR, "weight_decay": DECAY, "momentum": 0.9},
 }
 
+RECIPES: dict[str, torch.dtype | str] = {"bfloat16": torch.bfloat16, "block8": "block8"}
+"""The state of bfloat16 weights that round stochastically."""
+
 
 @dataclass(frozen=True)
 class Model:
@@ -105,6 +108,35 @@ class Bench:
                 f"{name}.step, {model.name}{label}", times["ours"], peer, times[peer], by=1
             )
 
+    def low_precision(self, model: Model) -> Iterator[Row]:
+        """Steps in a row on bfloat16 weights, beside torch's on float32 ones."""
+
+        def weights(dtype: torch.dtype) -> Tensors:
+            made, grads = self.tensors(model, 2, dtype)
+            for weight, grad in zip(made, grads, strict=True):
+                weight.grad = grad
+            return made
+
+        peer = "torch.optim.AdamW(fused=True), float32"
+        optimizers: dict[str, torch.optim.Optimizer] = {
+            peer: torch.optim.AdamW(weights(torch.float32), LR, weight_decay=DECAY, fused=True)
+        }
+        for name, dtype in RECIPES.items():
+            optimizers[name] = optimops.torch.AdamW(
+                weights(torch.bfloat16),
+                LR,
+                weight_decay=DECAY,
+                stochastic_rounding=True,
+                state_dtype=dtype,
+            )
+        steps: dict[str, Contestant] = {name: it.step for name, it in optimizers.items()}
+        for step in steps.values():
+            step()
+        bursts = interleave(self._awaited(steps, CALLS), seconds=self.seconds)
+        for name in RECIPES:
+            work = f"AdamW.step, stochastic bfloat16, {name} state, {model.name}"
+            yield faster(work, bursts[name] / CALLS, peer, bursts[peer] / CALLS, by=1)
+
     def _bound_rows(
         self, name: str, model: Model, ours: Contestant, peer: tuple[str, Contestant], moved: int
     ) -> Iterator[Row]:
@@ -136,6 +168,7 @@ def races(bench: Bench, model: Model) -> list[Callable[[], Iterator[Row]]]:
         partial(bench.adamw, model, torch.float32),
         partial(bench.step, model, "AdamW"),
         partial(bench.adamw, model, torch.bfloat16),
+        partial(bench.low_precision, model),
         partial(bench.sgd, model),
         partial(bench.step, model, "SGD"),
     ]
