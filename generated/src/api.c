@@ -142,6 +142,7 @@ static const og_op og_op_adadelta = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adadelta(lr, rho, eps, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state square_avg starts as 0.0\n"
@@ -285,6 +286,7 @@ static const og_op og_op_adagrad = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adagrad(lr, lr_decay, weight_decay, initial_accumulator_value, eps, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state sum starts as initial_accumulator_value\n"
@@ -480,6 +482,10 @@ static const og_op og_op_adam = {
     "     or T = float16, S = float16, V = float16, M = float32\n"
     "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
     "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer Adam(lr, betas, eps, weight_decay, amsgrad, *, maximize, decoupled_weight_decay, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -622,6 +628,7 @@ static const og_op og_op_adamax = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adamax(lr, betas, eps, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -813,6 +820,10 @@ static const og_op og_op_adamw = {
     "     or T = float16, S = float16, V = float16, M = float32\n"
     "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
     "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer AdamW(lr, betas, eps, weight_decay, amsgrad, *, maximize, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -1001,6 +1012,7 @@ static const og_op og_op_adamw_schedule_free = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires betas[1] < 1\n"
     "  optimizer AdamWScheduleFree(lr, betas, eps, weight_decay, warmup_steps, r, weight_lr_power)\n"
     "    updates weights from grads\n"
@@ -1148,6 +1160,7 @@ static const og_op og_op_asgd = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer ASGD(lr, lambd, alpha, t0, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state ax starts as 0.0\n"
@@ -1199,7 +1212,9 @@ static const og_op og_op_decode_block8 = {
     "  out values: tensor<T>,\n"
     "  blocks: tensor<B>,\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+    "  where T = float32|float16|bfloat16, B = block8|ublock8\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32",
   .fingerprint = UINT64_C(0x5feb38af2fe6e818),
   .tensor_count = 2, .tensors = og_tensors_of_decode_block8,
   .combination_count = 6,
@@ -1244,7 +1259,10 @@ static const og_op og_op_encode_block8 = {
     "  values: tensor<T>,\n"
     "  out blocks: tensor<B>,\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, B = block8|ublock8",
+    "  where T = float32|float16|bfloat16, B = block8|ublock8\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding",
   .fingerprint = UINT64_C(0x0ea75993f0719759),
   .tensor_count = 2, .tensors = og_tensors_of_encode_block8,
   .combination_count = 6,
@@ -1394,6 +1412,10 @@ static const og_op og_op_lamb = {
     "     or T = float64, S = float64, V = float64\n"
     "     or T = bfloat16, S = bfloat16, V = bfloat16\n"
     "     or T = float32|float16|bfloat16, S = block8, V = ublock8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer LAMB(lr, betas, eps, weight_decay, *, adaptive)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -1539,6 +1561,9 @@ static const og_op og_op_lars = {
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer LARS(lr, momentum, *, weight_decay, trust_coefficient, eps, adaptive)\n"
     "    updates weights from grads\n"
     "    state momentum_buffer starts as 0.0",
@@ -1660,6 +1685,9 @@ static const og_op og_op_lion = {
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer Lion(lr, betas, weight_decay)\n"
     "    updates weights from grads\n"
     "    state exp_avg starts as 0.0",
@@ -2101,6 +2129,7 @@ static const og_op og_op_nadam = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer NAdam(lr, betas, eps, weight_decay, momentum_decay, decoupled_weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -2438,6 +2467,7 @@ static const og_op og_op_prodigy = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires not fsdp_in_use\n"
     "  requires slice_p == 1\n"
     "  optimizer Prodigy(lr, betas, beta3, eps, weight_decay, decouple, use_bias_correction, safeguard_warmup, d0, d_coef, growth_rate, fsdp_in_use, slice_p)\n"
@@ -2594,6 +2624,7 @@ static const og_op og_op_radam = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer RAdam(lr, betas, eps, weight_decay, decoupled_weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -2754,6 +2785,7 @@ static const og_op og_op_rmsprop = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer RMSprop(lr, alpha, eps, weight_decay, momentum, centered, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state square_avg starts as 0.0\n"
@@ -2894,6 +2926,7 @@ static const og_op og_op_rprop = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires etas[0] < 1 < etas[1]\n"
     "  optimizer Rprop(lr, etas, step_sizes, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
@@ -3199,6 +3232,9 @@ static const og_op og_op_sgd = {
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float16, S = float16\n"
     "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer SGD(lr, momentum, dampening, weight_decay, nesterov, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state momentum_buffer starts as 0.0, when momentum",
@@ -3277,35 +3313,35 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 5396a1d5019d7292",
+  "(runtime) 38bb05141fbf2a03",
   "(impl) e3b0c44298fc1c14",
-  "adadelta da5ad62cc069c56d",
-  "adagrad 0b3352452019b035",
-  "adam 6ac04fc9da39054c",
-  "adamax 3fef8d943224aee3",
-  "adamw a2d8cecfc3b02d42",
-  "adamw_schedule_free 24ed08dabb938f37",
-  "asgd 25d4015e36bb38ff",
-  "decode_block8 e98c8efeee786f8b",
-  "encode_block8 e1fb5415b60fd88f",
-  "lamb 6aa93e77bde2cef7",
-  "lars 8d658552a809a7fb",
-  "lion d2ccf948cfa9d105",
+  "adadelta a07cdb469c21a219",
+  "adagrad 12a5db3a06ec7bf9",
+  "adam 3e7e2e58bccfabb4",
+  "adamax af34e10fa1d72580",
+  "adamw fe7c08099f240654",
+  "adamw_schedule_free a4a4e3647848a7cf",
+  "asgd 3602b08c29d279a3",
+  "decode_block8 84c2bf5a8dc0d3d5",
+  "encode_block8 8e68a4b8e31b7ac7",
+  "lamb 32cf96f8cfafbce2",
+  "lars 3d576d19c0795feb",
+  "lion 635b57cdc5478b9a",
   "multi_lars 37711ccde0756e34",
   "multi_sgd_mom_update 7348242210fe84ad",
   "multi_sgd_update 3c5d9bf272bdaedc",
   "multi_sum_sq 043279aed8120da3",
-  "nadam bfa38ae45435020d",
+  "nadam d5957a9c4f6d6fea",
   "preloaded_multi_sgd_mom_update b396e05157088634",
-  "prodigy 9eeeae939b9d7385",
-  "radam fe521775d9563577",
-  "rmsprop 683a258568484bdc",
-  "rprop d407147cd7435f6e",
+  "prodigy e60f7467d7805249",
+  "radam 99d0aae583172ff4",
+  "rmsprop 5f58beaf043c69de",
+  "rprop 412ac56fd7c76f13",
   "schedule_free_eval e38b9fc24220edb9",
   "schedule_free_train 5368a2480ad13173",
-  "sgd c2d29b4bb853867a",
-  "adam_in_class 38b1b8a2e9437284",
-  "adamw_in_class 7f96302660db75ca",
+  "sgd b516e8f360c203ff",
+  "adam_in_class e52ac9625251d0ee",
+  "adamw_in_class 2aba1723406c66a6",
   NULL,
 };
 
