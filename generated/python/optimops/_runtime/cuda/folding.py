@@ -63,7 +63,8 @@ def lane_folder(kind: Reducer, real: Real, width: int) -> Callable[[Numbers], Nu
     put = each([lambda j, shared, first, lanes: _put(shared, first + j, lanes[j])] * width)
     column = each([lambda i, shared, thread: shared[thread + i * _WARP]] * depth)
     row = each([lambda i, shared: shared[i]] * _WARP)
-    fold_column, fold_row = halving(COMBINE[kind], depth), halving(COMBINE[kind], _WARP)
+    fold_column = halving(COMBINE[kind], depth)
+    fold_row: Callable[[Numbers], Number] = halving(COMBINE[kind], _WARP)
 
     def fold(lanes: Numbers) -> Number:
         every_lane = cuda.shared.array(LANES, real)
