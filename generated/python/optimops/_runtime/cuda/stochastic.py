@@ -73,7 +73,8 @@ def narrower(dtype: str, real: Real) -> Callable[[Number, int32], np.generic]:
     largest = real((2 - 2.0**-mantissa) * 2.0**exponent)
     unsigned, signed = (uint32, int32) if real is float32 else (uint64, int64)
     tiny, one, infinity, sign = (
-        unsigned(real(number).view(unsigned).item()) for number in (2.0 ** (1 - exponent), 1, np.inf, -0.0)
+        unsigned(real(number).view(unsigned).item())
+        for number in (2.0 ** (1 - exponent), 1, np.inf, -0.0)
     )
     encode = encoder(dtype)
 
