@@ -8,7 +8,7 @@ CHUNK = 4096
 
 ROW_LANES = 64
 ROW_CHUNK = 1024
-"""Along a kernel's last named axis: the running sums kept side by side, and the values they take."""
+"""Along the last named axis: the running sums kept side by side, and the values they take."""
 
 COLUMN_CHUNK = 32
 """Along another axis, the values that one running sum takes. Its neighbours fill the vectors."""

@@ -1,4 +1,4 @@
-"""A tensor's `shape`: names of axes, literal sizes, and at most one `...` for any number of axes."""
+"""A tensor's `shape`: names of axes, literal sizes, and at most one `...` for any axes."""
 
 from __future__ import annotations
 

@@ -97,7 +97,7 @@ def build(
 
 
 def _axis_sizes(op: Operator, shapes: Sequence[Shape]) -> list[Sizes]:
-    """For each entry, and for one at least. Those of a tensor that all entries share are the first's."""
+    """For each entry, and for one at least. The first entry sizes a tensor that all share."""
     if not op.axis_names:
         return []
     shared = {name for it in op.tensors if not it.is_list for name in names_in(it.shape)}

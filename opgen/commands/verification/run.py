@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opgen.commands.verification import cases
+from opgen.commands.verification.axes import sizes_to_try, with_shorter_axes
 from opgen.commands.verification.backends import Backend
 from opgen.commands.verification.cases import ROUNDING, Arguments, Combination
 from opgen.commands.verification.comparison import Difference, difference, evaluated
@@ -92,25 +93,27 @@ def _attempt(
 def _calls(op: Operator, combination: Combination, seed: int, slow: bool) -> Iterator[Arguments]:
     row = op.accepted_combinations.index(tuple(combination))
     seeds = seed, row
+    sizes = sizes_to_try(op) if op.has_axes else _SIZES
     if row >= len(op.combinations):  # Only one tensor's loads are new.
-        some = [3] if slow else _SIZES
+        some = [3] if slow else sizes
         yield from cases.calls(op, some, combination, seed=seeds, stochastic=bool(row % 2))
         return
     if slow:  # In the simulator a block takes up to a second.
         reduces = any(node.op in REDUCTIONS for node in op.kernel.nodes)
         data = "ordinary" if reduces else "special"
-        sizes = [LANES + 11] if row else [0, CHUNK + 1]
-        yield from cases.calls(op, sizes, combination, seed=seeds, data=data)
+        few = [0, 67] if op.has_axes else [LANES + 11] if row else [0, CHUNK + 1]
+        yield from cases.calls(op, few, combination, seed=seeds, data=data)
         if _rounds(op, combination):
             yield cases.build(op, [35], combination, seed=seeds, data=data, stochastic=True)
         return
     for number, data in enumerate(cases.DATA * _ROUNDS):
         round_ = number // len(cases.DATA)
         options = {"data": data, "mixed": round_ == 1, "stochastic": round_ == _ROUNDS - 1}
-        yield from cases.calls(op, _SIZES, combination, seed=(*seeds, number), **options)
-    yield cases.build(op, [_THREADED_SIZE], combination, seed=seeds)
+        yield from cases.calls(op, sizes, combination, seed=(*seeds, number), **options)
+    large = sizes_to_try(op, large=True) if op.has_axes else [_THREADED_SIZE]
+    yield from (cases.build(op, [size], combination, seed=seeds) for size in large)
     if _rounds(op, combination):
-        yield cases.build(op, [_THREADED_SIZE], combination, seed=seeds, stochastic=True)
+        yield cases.build(op, large[-1:], combination, seed=seeds, stochastic=True)
 
 
 def _rounds(op: Operator, combination: Combination) -> bool:
@@ -134,13 +137,17 @@ def _shrunk(failure: Failure) -> Failure:
 def _smaller(op: Operator, arguments: Arguments) -> Iterator[Arguments]:
     given = [tensor for tensor in op.tensors if arguments[tensor.name] is not None]
     elements = [tensor for tensor in given if op.axes(tensor) == PER_ELEMENT]
-    leader = next(tensor for tensor in elements if not op.may_be_in_blocks(tensor))
+    leaders = (it for it in elements if it.is_list == op.has_lists)
+    leader = next(tensor for tensor in leaders if not op.may_be_in_blocks(tensor))
     shaped = arguments[leader.name]
     sizes = [array.size for array in (shaped if leader.is_list else [shaped])]
 
     by_entry = [f.name for f in op.fields if f.per_entry or getattr(f, "is_list", False)]
     for part in _parts(len(sizes)):
         yield arguments | {n: arguments[n][part] for n in by_entry if arguments[n] is not None}
+    if op.axis_names:
+        yield from with_shorter_axes(op, arguments, _parts)
+        return
     for entry, size in enumerate(sizes):
         for part in _parts(size):
             smaller = dict(arguments)

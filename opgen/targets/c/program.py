@@ -126,7 +126,8 @@ class ProgramPrinter:
 def _variants(loops: Mapping[Kind, Loop]) -> Iterator[str]:
     for member, suffix in (("loops", "_packed"), ("in_row", "_in_row")):
         for kind, loop in loops.items():
-            yield f".{member}.{kind} = OG_VARIANTS({loop.name}{suffix * bool(loop.flag)}, {loop.widest})"
+            name = loop.name + suffix * bool(loop.flag)
+            yield f".{member}.{kind} = OG_VARIANTS({name}, {loop.widest})"
 
 
 class _LoopListing(KernelListing):

@@ -1,0 +1,89 @@
+"""The C library gives the NumPy evaluation's bits, however a call's sizes cut it into boxes."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+
+from opgen.commands.verification.axes import sizes_to_try
+from tests import cases
+from tests.library.support import instruction_sets
+
+from .support import OPERATORS
+
+every_operator = pytest.mark.parametrize("op", OPERATORS.values(), ids=list(OPERATORS))
+
+
+def check(library, op, arguments, change=lambda it: it):
+    found = cases.with_tensors(op, deepcopy(arguments), change)
+    cases.call(library, op, found)
+    cases.assert_same_tensors(op, found, cases.evaluated(op, arguments))
+
+
+@every_operator
+def test_every_way_to_cut_an_entry(axes, op):
+    for number, sizes in enumerate(sizes_to_try(op)):
+        combination = op.combinations[number % len(op.combinations)]
+        data = cases.DATA[number % len(cases.DATA)]
+        arguments = cases.build(op, [sizes], combination, seed=number, data=data)
+        expected = cases.evaluated(op, arguments)
+        for _ in instruction_sets(axes):
+            cases.call(axes, op, found := deepcopy(arguments))
+            cases.assert_same_tensors(op, found, expected)
+
+
+@every_operator
+@pytest.mark.parametrize("threads", [1, 5])
+def test_large_entries_on_any_number_of_threads(axes, op, threads):
+    axes.set_num_threads(threads)
+    try:
+        for number, sizes in enumerate(sizes_to_try(op, large=True)):
+            check(axes, op, cases.build(op, [sizes], seed=(number, threads)))
+    finally:
+        axes.set_num_threads(0)
+
+
+def every_other(values):
+    return np.repeat(values[..., None], 2, -1)[..., 0]
+
+
+def backwards(values):
+    return np.flip(np.flip(values).copy()) if values.ndim else values
+
+
+def transposed(values):
+    return values.T.copy().T
+
+
+@every_operator
+@pytest.mark.parametrize("layout", [every_other, backwards, transposed, cases.misaligned])
+def test_strides_change_no_bit(axes, op, layout):
+    for number, sizes in enumerate([(2, 6, 5), (3, 34, 131), (2, 2, 2100)]):
+        combination = op.combinations[-number % len(op.combinations)]
+        sizes = sizes[-len(op.axis_names) :]
+        arguments = cases.build(op, [sizes], combination, seed=number, stochastic=number > 0)
+        check(axes, op, arguments, layout)
+
+
+def test_an_output_may_be_an_input(axes):
+    op = OPERATORS["layer_norm_gradients"]
+    for sizes in [(3, 5), (70, 300), (3, 70000)]:
+        arguments = cases.build(op, [sizes])
+        arguments |= {name: np.empty(sizes[1], "float32") for name in ("dweight", "dbias")}
+        arguments["dx"] = np.empty_like(arguments["x"])
+        expected = cases.evaluated(op, arguments)
+        arguments |= {"dx": arguments["dy"], "dweight": arguments["weight"]}
+        cases.call(axes, op, arguments)
+        for name in ("dx", "dweight", "dbias"):
+            cases.assert_same_bits(arguments[name], expected[name], name)
+
+
+def test_lists_mix_large_and_small_entries(axes):
+    op = OPERATORS["factored_step"]
+    sizes = [(1, 300, 300), (0, 2, 2), *[(2, 40, 50)] * 30, (1, 2, 40000), (1, 1, 1)]
+    check(axes, op, cases.build(op, sizes, mixed=True))
+
+
+def test_a_rows_bits_do_not_depend_on_its_batch(axes):
+    x = np.random.default_rng(0).standard_normal((70, 1100), "float32")
+    cases.assert_same_bits(np.stack([axes.softmax(row) for row in x]), axes.softmax(x))
