@@ -161,7 +161,7 @@ def instructions(
     for result, array in wanted:
         condition = None if result in hoisted else needed(result)
         groups[_Key(array.node.depth, array.along, condition)].append((result, array))
-    writer = _Writer(nodes, earlier)
+    writer = _Writer(needed_for(roots, earlier))
     order = sorted(groups, key=lambda key: (key.depth, len(key.along)))
     return [it for key in order for it in writer.group(key, groups[key])]
 
@@ -180,8 +180,8 @@ def is_slow(node: Node) -> bool:
 
 
 class _Writer:
-    def __init__(self, nodes: list[Node], earlier: Container[Node]) -> None:
-        self._earlier = earlier
+    def __init__(self, nodes: list[Node]) -> None:
+        self._in_slots = {it for it in nodes if it.op in (Op.TOTAL, *REDUCTIONS)}
         self._arrays: dict[Node, Array] = {}
         """What later loops can read."""
         self._loops: dict[Node, Compute] = {}
@@ -205,7 +205,7 @@ class _Writer:
                 else:
                     self._loops[node].makes.append(array)
             loop.takes.append(self._arrays[node])
-        scalars = needed_for(loop.uniforms, self._earlier)
+        scalars = needed_for(loop.uniforms, self._in_slots)
         loop.takes.extend(self._arrays[node] for node in scalars if node in self._arrays)
         yield loop
         for result, array in wanted:

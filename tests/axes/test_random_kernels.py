@@ -1,17 +1,16 @@
 """Random kernels that broadcast and reduce along three axes give the evaluation's bits."""
 
-import os
 from random import Random
 
 import pytest
 import yaml
 
 import opgen
-from opgen.commands.verification import backends, run
+from opgen.commands.verification.axes import sizes_to_try
 from tests import cases
 from tests.sampling import sample
 
-KERNELS = sample(range(int(os.environ.get("N", 24))), 4, seed=0)
+KERNELS = sample(range(24), 4, seed=0)
 AXES = ["a", "...", "c"]
 SUBSETS = [[it for bit, it in enumerate(AXES) if mask >> bit & 1] for mask in range(1, 8)]
 FORMS = [
@@ -81,11 +80,15 @@ def specs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def best(specs, quick_builds):
-    return [it for it in backends.available(opgen.load(specs)) if it.name.startswith("C ")][-1]
+def library(specs, quick_builds):
+    return opgen.load(specs)
 
 
 @pytest.mark.parametrize("number", KERNELS)
-def test_the_c_library_gives_the_evaluations_bits(specs, best, number):
+def test_the_c_library_gives_the_evaluations_bits(specs, library, number):
     op = cases.operators(specs)[f"k{number}"]
-    assert list(map(str, run.verify(op, [best], number))) == [], op.kernel.source
+    for seed, sizes in enumerate([sizes_to_try(op)] * 4 + [sizes_to_try(op, large=True)]):
+        arguments = cases.build(op, sizes, seed=(number, seed), stochastic=seed == 1)
+        expected = cases.evaluated(op, arguments)
+        cases.call(library, op, arguments)
+        cases.assert_same_tensors(op, arguments, expected)

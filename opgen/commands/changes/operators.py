@@ -178,7 +178,9 @@ def _tensor(old_op: Operator, old: TensorField, new_op: Operator, new: TensorFie
 def _pattern(op: Operator, tensor: TensorField) -> list[object] | None:
     """The tensor's shape, whatever its axes are called: each is known by where it first occurs."""
     places = [(it.name, at, axis) for it in op.tensors for at, axis in enumerate(it.shape or ())]
-    first = {axis: (name, at) for name, at, axis in reversed(places) if axis in op.axis_names}
+    first: dict[str | int, object] = {
+        axis: (name, at) for name, at, axis in reversed(places) if axis in op.axis_names
+    }
     shape = op.shape_of(tensor)
     return None if shape is None else [it if it == REST else first.get(it, it) for it in shape]
 

@@ -55,7 +55,7 @@ class ProgramPrinter:
         return f"new_{name}" if (name := next(written, "")) else label(array.node, names)
 
     def parts(self, program: Program, name: str) -> tuple[list[Function], list[Loop], ProgramView]:
-        functions, loops, instructions = [], [], []
+        functions, loops, instructions = [], list[Loop](), []
         numbers = iter(range(1, len(program.instructions) + 1))
         for it in program.instructions:
             if not isinstance(it, Compute):

@@ -33,6 +33,7 @@ def source(op: Operator) -> str:
         if isinstance(step, Pass)
         else _total(op, step, f"total_{number}", used)
         for number, step in enumerate(plan.steps, 1)
+        if isinstance(step, Pass | Total)
     ]
     listing, finish = KernelListing(op, plan.slots, used), []
     if values := [store.value for store in plan.results]:
