@@ -46,6 +46,8 @@ set(sources
   src/abi.c
   src/api.c
   src/kernels/adadelta.c
+  src/kernels/adafactor.c
+  src/kernels/adafactor_unfactored.c
   src/kernels/adagrad.c
   src/kernels/adam.c
   src/kernels/adamax.c

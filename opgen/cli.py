@@ -125,7 +125,7 @@ def generate(
 def check(specs: Path) -> None:
     """Report every error in SPECS (by default ./specs)."""
     library = read_specs(specs)
-    for op, optimizer in library.optimizers:
+    for op, optimizer in (it for _, first in library.optimizers for it in library.steps_of(first)):
         for tensor in optimizer.not_passed:
             _print(
                 f"{tensor.span}: note: {optimizer.name} never passes '{tensor.name}' to {op.name}"

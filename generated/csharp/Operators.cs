@@ -99,6 +99,198 @@ public static class Operators
         [FieldOffset(136)] public NativeBool maximize;
     }
 
+    /// <summary>One step of Adafactor on several weights of two or more axes at once.</summary>
+    /// <remarks>
+    /// <para>
+    /// The arithmetic follows torch.optim.Adafactor (Shazeer and Stern, 2018). In place of a
+    /// second moment for each element, it keeps one for each row and each column.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">
+    /// Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout, shape [..., r, c])
+    /// </param>
+    /// <param name="grads">
+    /// One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in, shape [..., r, c])
+    /// </param>
+    /// <param name="rowVars">
+    /// The rows' second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout, shape
+    /// [..., r, 1])
+    /// </param>
+    /// <param name="colVars">
+    /// The columns' second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout, shape
+    /// [..., 1, c])
+    /// </param>
+    /// <param name="steps">
+    /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
+    /// </param>
+    /// <param name="lrs">
+    /// The largest step, relative to the weight's root mean square. (tuple&lt;double&gt;, one per
+    /// entry, at least 0.0, default 0.01)
+    /// </param>
+    /// <param name="beta2Decay">
+    /// A gradient's share in the second moments is the step's number to this power. (double, at
+    /// most 0.0, default -0.8)
+    /// </param>
+    /// <param name="eps">
+    /// The least root of a second moment, by default the dtype's epsilon; and the least root mean
+    /// square that a weight counts as having. (tuple&lt;optional&lt;double&gt;&gt;, length 2, at
+    /// least 0.0, default [none, 0.001])
+    /// </param>
+    /// <param name="d">
+    /// An update's root mean square is clipped to this. (double, at least 1.0, default 1.0)
+    /// </param>
+    /// <param name="wds">
+    /// The decoupled weight decay. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="maximize">
+    /// Climb the gradient instead of descending it. (bool, default false)
+    /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void Adafactor(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> rowVars,
+        ReadOnlySpan<Tensor> colVars,
+        PerEntry<long> steps,
+        PerEntry<double> lrs = default,
+        double beta2Decay = -0.8,
+        double?[]? eps = null,
+        double d = 1.0,
+        PerEntry<double> wds = default,
+        bool maximize = false,
+        Stochastic? rounding = null)
+    {
+        using var call = new Call("adafactor");
+        var args = new AdafactorNativeArgs
+        {
+            Fingerprint = 0x13BF563B600D03F8,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            rowVars = call.Field("row_vars").Sequence(rowVars, call.Written),
+            colVars = call.Field("col_vars").Sequence(colVars, call.Written),
+            steps = call.Field("steps").Entries(steps),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.01)),
+            beta2Decay = beta2Decay,
+            eps = call.Field("eps").Sequence(eps ?? [null, 0.001], it => call.Optional(it)),
+            d = d,
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_adafactor", args, rounding);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 160)]
+    private struct AdafactorNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> rowVars;
+        [FieldOffset(56)] public NativeSpan<NativeTensor> colVars;
+        [FieldOffset(72)] public NativeSpan<long> steps;
+        [FieldOffset(88)] public NativeSpan<double> lrs;
+        [FieldOffset(104)] public double beta2Decay;
+        [FieldOffset(112)] public NativeSpan<NativeOptional<double>> eps;
+        [FieldOffset(128)] public double d;
+        [FieldOffset(136)] public NativeSpan<double> wds;
+        [FieldOffset(152)] public NativeBool maximize;
+    }
+
+    /// <summary>
+    /// One step of Adafactor with a second moment for each element, as for weights of one axis or
+    /// none.
+    /// </summary>
+    /// <remarks>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, S = float32<br/>
+    /// - T = float64, S = float64<br/>
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+    /// </para>
+    /// </remarks>
+    /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
+    /// <param name="grads">One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)</param>
+    /// <param name="variances">
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// </param>
+    /// <param name="steps">
+    /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
+    /// </param>
+    /// <param name="lrs">
+    /// As for adafactor. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.01)
+    /// </param>
+    /// <param name="beta2Decay">As for adafactor. (double, at most 0.0, default -0.8)</param>
+    /// <param name="eps">
+    /// As for adafactor. (tuple&lt;optional&lt;double&gt;&gt;, length 2, at least 0.0, default
+    /// [none, 0.001])
+    /// </param>
+    /// <param name="d">As for adafactor. (double, at least 1.0, default 1.0)</param>
+    /// <param name="wds">
+    /// As for adafactor. (tuple&lt;double&gt;, one per entry, at least 0.0, default 0.0)
+    /// </param>
+    /// <param name="maximize">As for adafactor. (bool, default false)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void AdafactorUnfactored(
+        ReadOnlySpan<Tensor> weights,
+        ReadOnlySpan<Tensor> grads,
+        ReadOnlySpan<Tensor> variances,
+        PerEntry<long> steps,
+        PerEntry<double> lrs = default,
+        double beta2Decay = -0.8,
+        double?[]? eps = null,
+        double d = 1.0,
+        PerEntry<double> wds = default,
+        bool maximize = false,
+        Stochastic? rounding = null)
+    {
+        using var call = new Call("adafactor_unfactored");
+        var args = new AdafactorUnfactoredNativeArgs
+        {
+            Fingerprint = 0x78C747DB1E20A141,
+            weights = call.Field("weights").Sequence(weights, call.Written),
+            grads = call.Field("grads").Sequence(grads, call.Read),
+            variances = call.Field("variances").Sequence(variances, call.Written),
+            steps = call.Field("steps").Entries(steps),
+            lrs = call.Field("lrs").Entries(lrs.Or(0.01)),
+            beta2Decay = beta2Decay,
+            eps = call.Field("eps").Sequence(eps ?? [null, 0.001], it => call.Optional(it)),
+            d = d,
+            wds = call.Field("wds").Entries(wds.Or(0.0)),
+            maximize = call.Flag(maximize),
+        };
+        call.Run("optimops_adafactor_unfactored", args, rounding);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 144)]
+    private struct AdafactorUnfactoredNativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeSpan<NativeTensor> weights;
+        [FieldOffset(24)] public NativeSpan<NativeTensor> grads;
+        [FieldOffset(40)] public NativeSpan<NativeTensor> variances;
+        [FieldOffset(56)] public NativeSpan<long> steps;
+        [FieldOffset(72)] public NativeSpan<double> lrs;
+        [FieldOffset(88)] public double beta2Decay;
+        [FieldOffset(96)] public NativeSpan<NativeOptional<double>> eps;
+        [FieldOffset(112)] public double d;
+        [FieldOffset(120)] public NativeSpan<double> wds;
+        [FieldOffset(136)] public NativeBool maximize;
+    }
+
     /// <summary>One step of Adagrad on several weights at once.</summary>
     /// <remarks>
     /// <para>

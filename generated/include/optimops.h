@@ -141,6 +141,12 @@ typedef struct optimops_optional_tensor_list {
   optimops_tensor_list value;
 } optimops_optional_tensor_list;
 
+/** `size` items at `data`. */
+typedef struct optimops_tuple_optional_double {
+  const optimops_optional_double *data;
+  int64_t size;
+} optimops_tuple_optional_double;
+
 /**
  * Calls the operator whose arguments `args` points to, and rounds its elements stochastically.
  * Give each call on the same tensors another `step`.
@@ -234,6 +240,150 @@ OPTIMOPS_UNUSED static const double optimops_adadelta_wds_default[] = {0.0};
  */
 OPTIMOPS_API int32_t optimops_adadelta(
     const optimops_adadelta_args *args);
+
+/* ---- adafactor ---- */
+
+typedef struct optimops_adafactor_args {
+  /** Set by OPTIMOPS_ADAFACTOR_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout, shape [..., r, c]) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in, shape [..., r, c]) */
+  optimops_tensor_list grads;
+  /** The rows' second moments. Start them at zero. (`list<tensor<S>>`, inout, shape [..., r, 1]) */
+  optimops_tensor_list row_vars;
+  /**
+   * The columns' second moments. Start them at zero. (`list<tensor<S>>`, inout, shape [..., 1, c])
+   */
+  optimops_tensor_list col_vars;
+  /**
+   * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
+   */
+  optimops_tuple_int64 steps;
+  /**
+   * The largest step, relative to the weight's root mean square. (`tuple<double>`, one per entry,
+   * at least 0.0, default 0.01)
+   */
+  optimops_tuple_double lrs;
+  /**
+   * A gradient's share in the second moments is the step's number to this power. (`double`, at most
+   * 0.0, default -0.8)
+   */
+  double beta2_decay;
+  /**
+   * The least root of a second moment, by default the dtype's epsilon; and the least root mean
+   * square that a weight counts as having. (`tuple<optional<double>>`, length 2, at least 0.0,
+   * default [none, 0.001])
+   */
+  optimops_tuple_optional_double eps;
+  /** An update's root mean square is clipped to this. (`double`, at least 1.0, default 1.0) */
+  double d;
+  /** The decoupled weight decay. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /** Climb the gradient instead of descending it. (`bool`, default false) */
+  int32_t maximize;
+} optimops_adafactor_args;
+
+OPTIMOPS_UNUSED static const double optimops_adafactor_lrs_default[] = {0.01};
+OPTIMOPS_UNUSED static const optimops_optional_double optimops_adafactor_eps_default[] = {{0, (double)OPTIMOPS_NAN}, {1, 0.001}};
+OPTIMOPS_UNUSED static const double optimops_adafactor_wds_default[] = {0.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ADAFACTOR_ARGS_INIT { \
+  UINT64_C(0x13bf563b600d03f8), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* row_vars */ {NULL, 0}, \
+  /* col_vars */ {NULL, 0}, \
+  /* steps */ {NULL, 0}, \
+  /* lrs */ {optimops_adafactor_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* beta2_decay */ -0.8, \
+  /* eps */ {optimops_adafactor_eps_default, 2}, \
+  /* d */ 1.0, \
+  /* wds */ {optimops_adafactor_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of Adafactor on several weights of two or more axes at once.
+ *
+ * The arithmetic follows torch.optim.Adafactor (Shazeer and Stern, 2018). In place of a second
+ * moment for each element, it keeps one for each row and each column.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_adafactor(
+    const optimops_adafactor_args *args);
+
+/* ---- adafactor_unfactored ---- */
+
+typedef struct optimops_adafactor_unfactored_args {
+  /** Set by OPTIMOPS_ADAFACTOR_UNFACTORED_ARGS_INIT. Identifies the signature. */
+  uint64_t fingerprint;
+  /** Updated in place. (`list<tensor<T>>`, inout) */
+  optimops_tensor_list weights;
+  /** One gradient per weight. (`list<tensor<T>>`, in) */
+  optimops_tensor_list grads;
+  /** Second moments. Start them at zero. (`list<tensor<S>>`, inout) */
+  optimops_tensor_list variances;
+  /**
+   * The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1, required)
+   */
+  optimops_tuple_int64 steps;
+  /** As for adafactor. (`tuple<double>`, one per entry, at least 0.0, default 0.01) */
+  optimops_tuple_double lrs;
+  /** As for adafactor. (`double`, at most 0.0, default -0.8) */
+  double beta2_decay;
+  /**
+   * As for adafactor. (`tuple<optional<double>>`, length 2, at least 0.0, default [none, 0.001])
+   */
+  optimops_tuple_optional_double eps;
+  /** As for adafactor. (`double`, at least 1.0, default 1.0) */
+  double d;
+  /** As for adafactor. (`tuple<double>`, one per entry, at least 0.0, default 0.0) */
+  optimops_tuple_double wds;
+  /** As for adafactor. (`bool`, default false) */
+  int32_t maximize;
+} optimops_adafactor_unfactored_args;
+
+OPTIMOPS_UNUSED static const double optimops_adafactor_unfactored_lrs_default[] = {0.01};
+OPTIMOPS_UNUSED static const optimops_optional_double optimops_adafactor_unfactored_eps_default[] = {{0, (double)OPTIMOPS_NAN}, {1, 0.001}};
+OPTIMOPS_UNUSED static const double optimops_adafactor_unfactored_wds_default[] = {0.0};
+
+/** The defaults. Always start from these. */
+#define OPTIMOPS_ADAFACTOR_UNFACTORED_ARGS_INIT { \
+  UINT64_C(0x78c747db1e20a141), \
+  /* weights */ {NULL, 0}, \
+  /* grads */ {NULL, 0}, \
+  /* variances */ {NULL, 0}, \
+  /* steps */ {NULL, 0}, \
+  /* lrs */ {optimops_adafactor_unfactored_lrs_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* beta2_decay */ -0.8, \
+  /* eps */ {optimops_adafactor_unfactored_eps_default, 2}, \
+  /* d */ 1.0, \
+  /* wds */ {optimops_adafactor_unfactored_wds_default, OPTIMOPS_EVERY_ENTRY}, \
+  /* maximize */ 0, \
+}
+
+/**
+ * One step of Adafactor with a second moment for each element, as for weights of one axis or none.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ *
+ * Returns 0, or a status that optimops_last_error() explains.
+ */
+OPTIMOPS_API int32_t optimops_adafactor_unfactored(
+    const optimops_adafactor_unfactored_args *args);
 
 /* ---- adagrad ---- */
 

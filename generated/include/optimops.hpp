@@ -416,6 +416,169 @@ inline void adadelta(
 }
 
 /**
+ * One step of Adafactor on several weights of two or more axes at once.
+ *
+ * The arithmetic follows torch.optim.Adafactor (Shazeer and Stern, 2018). In place of a second
+ * moment for each element, it keeps one for each row and each column.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`, shape [..., r, c])
+ * @param grads One gradient per weight. (`list<tensor<T>>`, shape [..., r, c])
+ * @param[in,out] row_vars The rows' second moments. Start them at zero. (`list<tensor<S>>`, shape
+ *   [..., r, 1])
+ * @param[in,out] col_vars The columns' second moments. Start them at zero. (`list<tensor<S>>`,
+ *   shape [..., 1, c])
+ * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
+ * @param lrs The largest step, relative to the weight's root mean square. (`tuple<double>`, one per
+ *   entry, at least 0.0)
+ * @param beta2_decay A gradient's share in the second moments is the step's number to this power.
+ *   (`double`, at most 0.0)
+ * @param eps The least root of a second moment, by default the dtype's epsilon; and the least root
+ *   mean square that a weight counts as having. (`tuple<optional<double>>`, length 2, at least 0.0)
+ * @param d An update's root mean square is clipped to this. (`double`, at least 1.0)
+ * @param wds The decoupled weight decay. (`tuple<double>`, one per entry, at least 0.0)
+ * @param maximize Climb the gradient instead of descending it. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void adafactor(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &row_vars,
+    const span<tensor> &col_vars,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.01,
+    double beta2_decay = -0.8,
+    const span<std::optional<double>> &eps = span<std::optional<double>>{std::nullopt, 0.001},
+    double d = 1.0,
+    const per_entry<double> &wds = 0.0,
+    bool maximize = false) {
+  ::optimops_adafactor_args args = OPTIMOPS_ADAFACTOR_ARGS_INIT;
+  detail::call call("adafactor");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.row_vars, row_vars, "row_vars", /*written=*/true);
+  call.set(args.col_vars, col_vars, "col_vars", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.beta2_decay, beta2_decay, "beta2_decay");
+  call.set(args.eps, eps, "eps");
+  call.set(args.d, d, "d");
+  call.set(args.wds, wds, "wds");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_adafactor(&args));
+}
+
+/** adafactor, with its elements rounded stochastically, not to nearest. */
+inline void adafactor(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &row_vars,
+    const span<tensor> &col_vars,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.01,
+    double beta2_decay = -0.8,
+    const span<std::optional<double>> &eps = span<std::optional<double>>{std::nullopt, 0.001},
+    double d = 1.0,
+    const per_entry<double> &wds = 0.0,
+    bool maximize = false) {
+  ::optimops_adafactor_args args = OPTIMOPS_ADAFACTOR_ARGS_INIT;
+  detail::call call("adafactor");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.row_vars, row_vars, "row_vars", /*written=*/true);
+  call.set(args.col_vars, col_vars, "col_vars", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.beta2_decay, beta2_decay, "beta2_decay");
+  call.set(args.eps, eps, "eps");
+  call.set(args.d, d, "d");
+  call.set(args.wds, wds, "wds");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
+/**
+ * One step of Adafactor with a second moment for each element, as for weights of one axis or none.
+ *
+ * Dtypes:
+ * - T = float32|float16|bfloat16, S = float32
+ * - T = float64, S = float64
+ * - T = bfloat16, S = bfloat16
+ * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+ *
+ * @param[in,out] weights Updated in place. (`list<tensor<T>>`)
+ * @param grads One gradient per weight. (`list<tensor<T>>`)
+ * @param[in,out] variances Second moments. Start them at zero. (`list<tensor<S>>`)
+ * @param steps The number of this step for each weight. (`tuple<int64>`, one per entry, at least 1)
+ * @param lrs As for adafactor. (`tuple<double>`, one per entry, at least 0.0)
+ * @param beta2_decay As for adafactor. (`double`, at most 0.0)
+ * @param eps As for adafactor. (`tuple<optional<double>>`, length 2, at least 0.0)
+ * @param d As for adafactor. (`double`, at least 1.0)
+ * @param wds As for adafactor. (`tuple<double>`, one per entry, at least 0.0)
+ * @param maximize As for adafactor. (`bool`)
+ * @throws error If the call is refused or fails.
+ */
+inline void adafactor_unfactored(
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &variances,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.01,
+    double beta2_decay = -0.8,
+    const span<std::optional<double>> &eps = span<std::optional<double>>{std::nullopt, 0.001},
+    double d = 1.0,
+    const per_entry<double> &wds = 0.0,
+    bool maximize = false) {
+  ::optimops_adafactor_unfactored_args args = OPTIMOPS_ADAFACTOR_UNFACTORED_ARGS_INIT;
+  detail::call call("adafactor_unfactored");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.variances, variances, "variances", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.beta2_decay, beta2_decay, "beta2_decay");
+  call.set(args.eps, eps, "eps");
+  call.set(args.d, d, "d");
+  call.set(args.wds, wds, "wds");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_adafactor_unfactored(&args));
+}
+
+/** adafactor_unfactored, with its elements rounded stochastically, not to nearest. */
+inline void adafactor_unfactored(
+    stochastic rounding,
+    const span<tensor> &weights,
+    const span<tensor> &grads,
+    const span<tensor> &variances,
+    const per_entry<std::int64_t> &steps,
+    const per_entry<double> &lrs = 0.01,
+    double beta2_decay = -0.8,
+    const span<std::optional<double>> &eps = span<std::optional<double>>{std::nullopt, 0.001},
+    double d = 1.0,
+    const per_entry<double> &wds = 0.0,
+    bool maximize = false) {
+  ::optimops_adafactor_unfactored_args args = OPTIMOPS_ADAFACTOR_UNFACTORED_ARGS_INIT;
+  detail::call call("adafactor_unfactored");
+  call.set(args.weights, weights, "weights", /*written=*/true);
+  call.set(args.grads, grads, "grads");
+  call.set(args.variances, variances, "variances", /*written=*/true);
+  call.set(args.steps, steps, "steps");
+  call.set(args.lrs, lrs, "lrs");
+  call.set(args.beta2_decay, beta2_decay, "beta2_decay");
+  call.set(args.eps, eps, "eps");
+  call.set(args.d, d, "d");
+  call.set(args.wds, wds, "wds");
+  call.set(args.maximize, maximize, "maximize");
+  detail::check(::optimops_call_stochastically(&args, rounding.seed, rounding.step));
+}
+
+/**
  * One step of Adagrad on several weights at once.
  *
  * The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients. The decay

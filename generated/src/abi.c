@@ -67,6 +67,10 @@ SIZE(optimops_optional_tensor_list, 24, 24, 16);
 AT(optimops_optional_tensor_list, present, 0, 0, 0);
 AT(optimops_optional_tensor_list, value, 8, 8, 4);
 
+SIZE(optimops_tuple_optional_double, 16, 16, 12);
+AT(optimops_tuple_optional_double, data, 0, 0, 0);
+AT(optimops_tuple_optional_double, size, 8, 8, 4);
+
 SIZE(optimops_adadelta_args, 144, 144, 112);
 AT(optimops_adadelta_args, fingerprint, 0, 0, 0);
 AT(optimops_adadelta_args, weights, 8, 8, 8);
@@ -79,6 +83,33 @@ AT(optimops_adadelta_args, wds, 104, 104, 80);
 AT(optimops_adadelta_args, rho, 120, 120, 92);
 AT(optimops_adadelta_args, eps, 128, 128, 100);
 AT(optimops_adadelta_args, maximize, 136, 136, 108);
+
+SIZE(optimops_adafactor_args, 160, 160, 124);
+AT(optimops_adafactor_args, fingerprint, 0, 0, 0);
+AT(optimops_adafactor_args, weights, 8, 8, 8);
+AT(optimops_adafactor_args, grads, 24, 24, 20);
+AT(optimops_adafactor_args, row_vars, 40, 40, 32);
+AT(optimops_adafactor_args, col_vars, 56, 56, 44);
+AT(optimops_adafactor_args, steps, 72, 72, 56);
+AT(optimops_adafactor_args, lrs, 88, 88, 68);
+AT(optimops_adafactor_args, beta2_decay, 104, 104, 80);
+AT(optimops_adafactor_args, eps, 112, 112, 88);
+AT(optimops_adafactor_args, d, 128, 128, 100);
+AT(optimops_adafactor_args, wds, 136, 136, 108);
+AT(optimops_adafactor_args, maximize, 152, 152, 120);
+
+SIZE(optimops_adafactor_unfactored_args, 144, 144, 112);
+AT(optimops_adafactor_unfactored_args, fingerprint, 0, 0, 0);
+AT(optimops_adafactor_unfactored_args, weights, 8, 8, 8);
+AT(optimops_adafactor_unfactored_args, grads, 24, 24, 20);
+AT(optimops_adafactor_unfactored_args, variances, 40, 40, 32);
+AT(optimops_adafactor_unfactored_args, steps, 56, 56, 44);
+AT(optimops_adafactor_unfactored_args, lrs, 72, 72, 56);
+AT(optimops_adafactor_unfactored_args, beta2_decay, 88, 88, 68);
+AT(optimops_adafactor_unfactored_args, eps, 96, 96, 76);
+AT(optimops_adafactor_unfactored_args, d, 112, 112, 88);
+AT(optimops_adafactor_unfactored_args, wds, 120, 120, 96);
+AT(optimops_adafactor_unfactored_args, maximize, 136, 136, 108);
 
 SIZE(optimops_adagrad_args, 136, 136, 108);
 AT(optimops_adagrad_args, fingerprint, 0, 0, 0);

@@ -18,6 +18,7 @@ static const og_type og_type_tuple_double = {OG_KIND_TUPLE, sizeof(optimops_tupl
 static const og_type og_type_tuple_float = {OG_KIND_TUPLE, sizeof(optimops_tuple_float), &og_type_float, 0};
 static const og_type og_type_tuple_int64 = {OG_KIND_TUPLE, sizeof(optimops_tuple_int64), &og_type_int64, 0};
 static const og_type og_type_optional_tensor_list = {OG_KIND_OPTIONAL, sizeof(optimops_optional_tensor_list), &og_type_tensor_list, offsetof(optimops_optional_tensor_list, value)};
+static const og_type og_type_tuple_optional_double = {OG_KIND_TUPLE, sizeof(optimops_tuple_optional_double), &og_type_optional_double, 0};
 
 /* ---- adadelta ---- */
 
@@ -158,6 +159,307 @@ static const og_op og_op_adadelta = {
 
 int32_t optimops_adadelta(const optimops_adadelta_args *args) {
   return (int32_t)og_call(&og_op_adadelta, args);
+}
+
+/* ---- adafactor ---- */
+
+static const og_bound og_bounds_0_of_adafactor[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_adafactor[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_adafactor[] = {
+  {OG_MAX, {.f = 0.0}, "at most 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_adafactor[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_adafactor[] = {
+  {OG_MIN, {.f = 1.0}, "at least 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_5_of_adafactor[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_adafactor[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_adafactor_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_adafactor},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adafactor_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_adafactor},
+  {.name = "beta2_decay",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adafactor_args, beta2_decay),
+   .bounds = og_bounds_2_of_adafactor},
+  {.name = "eps",
+   .type = &og_type_tuple_optional_double,
+   .offset = offsetof(optimops_adafactor_args, eps),
+   .length = 2,
+   .bounds = og_bounds_3_of_adafactor},
+  {.name = "d",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adafactor_args, d),
+   .bounds = og_bounds_4_of_adafactor},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adafactor_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_5_of_adafactor},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adafactor_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_adafactor[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adafactor_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_ALONG_AXES, .along = 0x7,
+   .is_full = true,
+   .shape = &(const og_shape){"[..., r, c]", 3, (const int64_t[]){OG_AXIS(0), OG_AXIS(1), OG_AXIS(2)}}},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adafactor_args, grads),
+   .access = OG_IN,
+   .extent = OG_ALONG_AXES, .along = 0x7,
+   .is_full = true,
+   .shape = &(const og_shape){"[..., r, c]", 3, (const int64_t[]){OG_AXIS(0), OG_AXIS(1), OG_AXIS(2)}}},
+  {.name = "row_vars",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adafactor_args, row_vars),
+   .access = OG_INOUT,
+   .extent = OG_ALONG_AXES, .along = 0x3,
+   .shape = &(const og_shape){"[..., r, 1]", 3, (const int64_t[]){OG_AXIS(0), OG_AXIS(1), 1}}},
+  {.name = "col_vars",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adafactor_args, col_vars),
+   .access = OG_INOUT,
+   .extent = OG_ALONG_AXES, .along = 0x5,
+   .shape = &(const og_shape){"[..., 1, c]", 3, (const int64_t[]){OG_AXIS(0), 1, OG_AXIS(2)}}},
+};
+
+static const uint8_t og_dtypes_of_adafactor[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_adafactor);
+
+static const og_op og_op_adafactor = {
+  .name = "adafactor",
+  .signature =
+    "adafactor(\n"
+    "  inout weights: list<tensor<T>>,  # shape [..., r, c]\n"
+    "  grads: list<tensor<T>>,  # shape [..., r, c]\n"
+    "  inout row_vars: list<tensor<S>>,  # shape [..., r, 1]\n"
+    "  inout col_vars: list<tensor<S>>,  # shape [..., 1, c]\n"
+    "  steps: tuple<int64>,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
+    "  beta2_decay: double = -0.8,  # at most 0.0\n"
+    "  eps: tuple<optional<double>> = [none, 0.001],  # length 2, at least 0.0\n"
+    "  d: double = 1.0,  # at least 1.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  optimizer Adafactor(lr, beta2_decay, eps, d, weight_decay, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state row_var starts as 0.0\n"
+    "    state col_var starts as 0.0",
+  .fingerprint = UINT64_C(0x13bf563b600d03f8),
+  .param_count = 7, .params = og_params_of_adafactor,
+  .tensor_count = 4, .tensors = og_tensors_of_adafactor,
+  .combination_count = 20,
+  .combinations = og_dtypes_of_adafactor,
+  .has_shapes = true,
+  .axis_names = (const char *const[]){"...", "r", "c"},
+  .kernel = &OG_PRIVATE(kernel_of_adafactor), .reads_numel = true,
+};
+
+int32_t optimops_adafactor(const optimops_adafactor_args *args) {
+  return (int32_t)og_call(&og_op_adafactor, args);
+}
+
+/* ---- adafactor_unfactored ---- */
+
+static const og_bound og_bounds_0_of_adafactor_unfactored[] = {
+  {OG_MIN, {.i = 1}, "at least 1"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_1_of_adafactor_unfactored[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_2_of_adafactor_unfactored[] = {
+  {OG_MAX, {.f = 0.0}, "at most 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_3_of_adafactor_unfactored[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_4_of_adafactor_unfactored[] = {
+  {OG_MIN, {.f = 1.0}, "at least 1.0"},
+  {.text = NULL},
+};
+
+static const og_bound og_bounds_5_of_adafactor_unfactored[] = {
+  {OG_MIN, {.f = 0.0}, "at least 0.0"},
+  {.text = NULL},
+};
+
+static const og_param_field og_params_of_adafactor_unfactored[] = {
+  {.name = "steps",
+   .type = &og_type_tuple_int64,
+   .offset = offsetof(optimops_adafactor_unfactored_args, steps),
+   .per_entry = true,
+   .bounds = og_bounds_0_of_adafactor_unfactored},
+  {.name = "lrs",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adafactor_unfactored_args, lrs),
+   .per_entry = true,
+   .bounds = og_bounds_1_of_adafactor_unfactored},
+  {.name = "beta2_decay",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adafactor_unfactored_args, beta2_decay),
+   .bounds = og_bounds_2_of_adafactor_unfactored},
+  {.name = "eps",
+   .type = &og_type_tuple_optional_double,
+   .offset = offsetof(optimops_adafactor_unfactored_args, eps),
+   .length = 2,
+   .bounds = og_bounds_3_of_adafactor_unfactored},
+  {.name = "d",
+   .type = &og_type_double,
+   .offset = offsetof(optimops_adafactor_unfactored_args, d),
+   .bounds = og_bounds_4_of_adafactor_unfactored},
+  {.name = "wds",
+   .type = &og_type_tuple_double,
+   .offset = offsetof(optimops_adafactor_unfactored_args, wds),
+   .per_entry = true,
+   .bounds = og_bounds_5_of_adafactor_unfactored},
+  {.name = "maximize",
+   .type = &og_type_bool,
+   .offset = offsetof(optimops_adafactor_unfactored_args, maximize)},
+};
+
+static const og_tensor_field og_tensors_of_adafactor_unfactored[] = {
+  {.name = "weights",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adafactor_unfactored_args, weights),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "grads",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adafactor_unfactored_args, grads),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "variances",
+   .type = &og_type_tensor_list,
+   .offset = offsetof(optimops_adafactor_unfactored_args, variances),
+   .access = OG_INOUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_adafactor_unfactored[] = {
+  OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_FLOAT32,
+  OG_FLOAT64, OG_FLOAT32, OG_FLOAT64,
+  OG_FLOAT64, OG_FLOAT16, OG_FLOAT64,
+  OG_FLOAT64, OG_BFLOAT16, OG_FLOAT64,
+  OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
+  OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_adafactor_unfactored);
+
+static const og_op og_op_adafactor_unfactored = {
+  .name = "adafactor_unfactored",
+  .signature =
+    "adafactor_unfactored(\n"
+    "  inout weights: list<tensor<T>>,\n"
+    "  grads: list<tensor<T>>,\n"
+    "  inout variances: list<tensor<S>>,\n"
+    "  steps: tuple<int64>,  # one per entry, at least 1\n"
+    "  lrs: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
+    "  beta2_decay: double = -0.8,  # at most 0.0\n"
+    "  eps: tuple<optional<double>> = [none, 0.001],  # length 2, at least 0.0\n"
+    "  d: double = 1.0,  # at least 1.0\n"
+    "  wds: tuple<double> = 0.0,  # one per entry, at least 0.0\n"
+    "  maximize: bool = false,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, S = float32\n"
+    "     or T = float64, S = float64\n"
+    "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  optimizer Adafactor(lr, beta2_decay, eps, d, weight_decay, *, maximize)\n"
+    "    updates weights from grads, and counts in steps\n"
+    "    state variance starts as 0.0",
+  .fingerprint = UINT64_C(0x78c747db1e20a141),
+  .param_count = 7, .params = og_params_of_adafactor_unfactored,
+  .tensor_count = 3, .tensors = og_tensors_of_adafactor_unfactored,
+  .combination_count = 20,
+  .combinations = og_dtypes_of_adafactor_unfactored,
+  .kernel = &OG_PRIVATE(kernel_of_adafactor_unfactored), .reads_numel = true,
+};
+
+int32_t optimops_adafactor_unfactored(const optimops_adafactor_unfactored_args *args) {
+  return (int32_t)og_call(&og_op_adafactor_unfactored, args);
 }
 
 /* ---- adagrad ---- */
@@ -3284,6 +3586,8 @@ static const og_op og_op_adamw_in_class = {
 
 const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_adadelta,
+  &og_op_adafactor,
+  &og_op_adafactor_unfactored,
   &og_op_adagrad,
   &og_op_adam,
   &og_op_adamax,
@@ -3313,9 +3617,11 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 64ded62d739c1671",
+  "(runtime) 087e65599de9ac9b",
   "(impl) e3b0c44298fc1c14",
   "adadelta a07cdb469c21a219",
+  "adafactor 73fd81b42d01e60b",
+  "adafactor_unfactored 4c92c1091afda98d",
   "adagrad 12a5db3a06ec7bf9",
   "adam 3e7e2e58bccfabb4",
   "adamax af34e10fa1d72580",
@@ -3345,7 +3651,7 @@ const char *const OG_PRIVATE(digests)[] = {
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 25; }
+int32_t optimops_operator_count(void) { return 27; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();

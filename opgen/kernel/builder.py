@@ -65,6 +65,9 @@ class Builder:
     def present(self, field: Field) -> Node:
         return self._node(Op.PRESENT, Kind.CONDITION, PER_CALL, field=field)
 
+    def has_member(self, param: Field, member: int) -> Node:
+        return self._node(Op.HAS_MEMBER, Kind.CONDITION, PER_CALL, field=param, value=member)
+
     def apply(self, op: Op, *args: Node) -> Node:
         """A primitive or a reduction."""
         if op in _REDUCED_AXIS:

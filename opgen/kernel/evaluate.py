@@ -186,7 +186,7 @@ class _Entry:
                 return np.broadcast_to(args[0].astype(self._real), self._size)
             case Op.SUM | Op.AMAX, _:
                 return _reduce(node.op, args[0])
-            case Op.PARAM | Op.PRESENT, Param() as param:
+            case Op.PARAM | Op.PRESENT | Op.HAS_MEMBER, Param() as param:
                 return _read_param(node, param, self._arguments, self._index)
             case Op.PRESENT, Field() as tensor:
                 return np.array(self._arguments.get(tensor.name) is not None)
@@ -278,6 +278,8 @@ def _read_param(node: Node, param: Param, arguments: Mapping[str, Any], entry: i
     # np.ndim would copy a list for every entry.
     if isinstance(value, list | tuple) or np.ndim(value) > 0:
         value = value[entry if param.per_entry else int(node.value)]
+    if node.op is Op.HAS_MEMBER:
+        return np.array(value is not None)
     scalar = innermost(param.type)
     if value is None:
         value = 0

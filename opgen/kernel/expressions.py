@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -28,7 +27,7 @@ _COMPARISONS |= {ast.Eq: Op.EQ, ast.NotEq: Op.NE}
 _PRIMITIVES = {"sqrt": Op.SQRT, "abs": Op.ABS}
 _DEFINED = {name: it for name, it in FUNCTIONS.items() if it is not exact.round_to}
 _REDUCTIONS = ("sum", "mean", "amax", "any", "all")
-_FUNCTIONS = (*_PRIMITIVES, *_DEFINED, "numel", "round_like", *_REDUCTIONS, "total")
+_FUNCTIONS = (*_PRIMITIVES, *_DEFINED, "numel", "epsilon", "round_like", *_REDUCTIONS, "total")
 
 
 class AlreadyReported(Exception):
@@ -48,7 +47,7 @@ class Scope:
 
     variables: Mapping[str, Node | Unset]
     present: frozenset[str] = frozenset()
-    """The optional fields that a guard has shown to be given."""
+    """The optional fields and members, as written, that a guard has shown to be given."""
     condition: Axes = PER_CALL
     """The axes along which the conditions around this point vary."""
 
@@ -63,8 +62,12 @@ class Scope:
 def shown_to_be(test: ast.expr, outcome: bool, *, present: bool) -> set[str]:
     """The optionals that this outcome of a test shows to be present, or else absent."""
     match test:
-        case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
-            return {name} if (isinstance(op, ast.IsNot) == outcome) == present else set()
+        case ast.Compare(tested, [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+            return (
+                {ast.unparse(tested)}
+                if (isinstance(op, ast.IsNot) == outcome) == present
+                else set()
+            )
         case ast.UnaryOp(ast.Not(), operand):
             return shown_to_be(operand, not outcome, present=present)
         case ast.BoolOp(op, values) if isinstance(op, ast.And) == outcome:
@@ -83,7 +86,6 @@ class Expressions:
     """The tensors whose dtype is always a floating one."""
     shape: TensorShape = ()
     """The one with all the named axes."""
-    _members: dict[str, list[Node]] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def seen_as(self) -> dict[str, str]:
@@ -174,6 +176,9 @@ class Expressions:
     def members(self, name: ast.Name, scope: Scope) -> list[Node]:
         """The values of a parameter that is a tuple of fixed length."""
         param, item, length = self._fixed_tuple(name, scope)
+        if isinstance(item, Optional):
+            hint = f"use each under its guard, as in 'if {name.id}[0] is not None:'"
+            raise self.syntax.error(name, f"the members of '{name.id}' are optional", hint)
         return [self._scalar(name, param, item, index) for index in range(length)]
 
     def _fixed_tuple(self, name: ast.Name, scope: Scope) -> tuple[Param, Type, int]:
@@ -187,15 +192,28 @@ class Expressions:
             raise self.syntax.error(name, f"'{name.id}' has no fixed length", hint)
         return param, type_.item, param.length
 
-    def _member(self, name: ast.Name, index: ast.expr, scope: Scope) -> Node:
-        if name.id not in self._members:
-            self._members[name.id] = self.members(name, scope)
-        self._fixed_tuple(name, scope)  # Each use needs its own guard.
-        members, position = self._members[name.id], _integer_literal(index)
-        if position is None or not -len(members) <= position < len(members):
-            message = f"the index of '{name.id}' must be a literal from 0 to {len(members) - 1}"
+    def _position(self, name: ast.Name, index: ast.expr, length: int) -> int:
+        position = _integer_literal(index)
+        if position is None or not -length <= position < length:
+            message = f"the index of '{name.id}' must be a literal from 0 to {length - 1}"
             raise self.syntax.error(index, message)
-        return members[position]
+        return position % length
+
+    def _member(self, name: ast.Name, index: ast.expr, scope: Scope) -> Node:
+        param, item, length = self._fixed_tuple(name, scope)
+        position = self._position(name, index, length)
+        text = f"{name.id}[{ast.unparse(index)}]"
+        if isinstance(item, Optional) and text not in scope.present:
+            hint = f"use it under 'if {text} is not None:'"
+            raise self.syntax.error(name, f"optional '{text}' is used without its guard", hint)
+        return self._scalar(name, param, required(item), position)
+
+    def _has_member(self, name: ast.Name, index: ast.expr, scope: Scope) -> Node:
+        param, item, length = self._fixed_tuple(name, scope)
+        if not isinstance(item, Optional):
+            raise self.syntax.error(name, f"the members of '{name.id}' are never None")
+        position = self._position(name, index, length)
+        return self.graph.name(self.graph.has_member(param, position), f"has_{name.id}_{position}")
 
     def _name(self, name: ast.Name, scope: Scope) -> Node:
         value = scope.variables.get(name.id)
@@ -305,6 +323,9 @@ class Expressions:
                 present = self.graph.present(field)
                 self.graph.name(present, f"has_{name.id}")
                 return present if isinstance(op, ast.IsNot) else self.graph.apply(Op.NOT, present)
+            case ast.Subscript(ast.Name() as name, at), ast.Is() | ast.IsNot(), ast.Constant(None):
+                present = self._has_member(name, at, scope)
+                return present if isinstance(op, ast.IsNot) else self.graph.apply(Op.NOT, present)
             case ast.Name() as name, ast.Eq() | ast.NotEq(), ast.Constant(str(member)):
                 return self._is_member(name, op, right, member, scope)
             case ast.Constant(str(member)), ast.Eq() | ast.NotEq(), ast.Name() as name:
@@ -360,13 +381,15 @@ class Expressions:
             axes_of = self.axes_of(tensor)
             is_full = len(axes_of) == len(self.axis_names)
             return graph.read(Op.NUMEL, PER_ENTRY) if is_full else graph.size(axes_of)
-        if function == "round_like":
-            value, model = arguments(2)
+        if function in ("epsilon", "round_like"):
+            *rounded, model = arguments(1 if function == "epsilon" else 2)
             tensor = self._tensor(model, scope)
             if tensor.name not in self.floating:
                 raise self.syntax.error(model, f"'{tensor.name}' must have a floating dtype")
             axes = self.axes[tensor.name] - {Axis.ELEMENT}
-            return round_like(graph, self.number(value, scope), tensor, axes)
+            if not rounded:
+                return _limit(graph, "eps", tensor, axes)
+            return round_like(graph, self.number(rounded[0], scope), tensor, axes)
         if function in _REDUCTIONS:
             argument, *named = call.args if call.args and self.shape else arguments(1)
             return self._reduce(call, function, argument, self._named_axes(named), scope)
@@ -444,11 +467,12 @@ class Expressions:
 
 def round_like(graph: Builder, value: Node, tensor: TensorField, axes: Axes) -> Node:
     """The value rounded to the tensor's dtype, which may differ along `axes`."""
-    limits = [
-        graph.name(graph.read(Op.FORMAT, axes, tensor, name=limit), f"{tensor.each}_{limit}")
-        for limit in ("eps", "tiny", "max")
-    ]
+    limits = [_limit(graph, name, tensor, axes) for name in ("eps", "tiny", "max")]
     return exact.round_to.call(graph, value, *limits)
+
+
+def _limit(graph: Builder, name: str, tensor: TensorField, axes: Axes) -> Node:
+    return graph.name(graph.read(Op.FORMAT, axes, tensor, name=name), f"{tensor.each}_{name}")
 
 
 def _integer_literal(node: ast.expr) -> int | None:

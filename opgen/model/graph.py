@@ -54,6 +54,7 @@ class Op(IntEnum):
     LOAD = auto()  # a value of the tensor `field`
     PARAM = auto()  # member `value` of `field`
     PRESENT = auto()  # whether the optional `field` was given
+    HAS_MEMBER = auto()  # whether member `value` of `field` is not None
     NUMEL = auto()  # the entry's number of elements
     SIZE = auto()  # the size of `axis`
     FORMAT = auto()  # the limit `name` of the dtype of the tensor `field`, as NumPy's finfo has it

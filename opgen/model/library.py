@@ -193,6 +193,19 @@ class Library:
         """The native library's table: the operators, then those that only optimizer classes run."""
         return (*self.operators, *(op.in_class for op in self.operators if op.class_kernel))
 
+    @cached_property
+    def _steps(self) -> dict[str, list[tuple[Operator, Optimizer]]]:
+        steps: dict[str, list[tuple[Operator, Optimizer]]] = {}
+        for op in self.operators:
+            if op.optimizer:
+                steps.setdefault(op.optimizer.name, []).append((op, op.optimizer))
+        return steps
+
+    def steps_of(self, optimizer: Optimizer) -> list[tuple[Operator, Optimizer]]:
+        """The operators of its class. A weight goes to the first whose shape it can have."""
+        return sorted(self._steps[optimizer.name], key=lambda it: it[1].ranks, reverse=True)
+
     @property
     def optimizers(self) -> list[tuple[Operator, Optimizer]]:
-        return [(op, op.optimizer) for op in self.operators if op.optimizer]
+        """For each class, the first of its operators."""
+        return [self.steps_of(steps[0][1])[0] for steps in self._steps.values()]

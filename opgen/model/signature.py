@@ -10,7 +10,7 @@ from itertools import product
 from typing import TypeAlias
 
 from opgen.diagnostics import Span
-from opgen.model.shapes import TensorShape, names_in
+from opgen.model.shapes import REST, TensorShape, names_in
 from opgen.types.registry import Dtype
 from opgen.types.tree import List, Optional, Tensor, Tuple, Type, innermost, required
 
@@ -220,3 +220,9 @@ class Optimizer:
     not_passed: tuple[TensorField, ...] = ()
     """The operator's optional tensors that play no role, so that the classes leave them out."""
     span: Span = field(compare=False, repr=False)
+
+    @property
+    def ranks(self) -> tuple[int, bool]:
+        """The fewest axes that a weight may have, and whether it must have just so many."""
+        shape = (REST,) if self.weights.shape is None else self.weights.shape
+        return len(shape) - (REST in shape), REST not in shape

@@ -13,14 +13,18 @@ Sizes: TypeAlias = Mapping[str, tuple[int, ...]]
 """What each name stands for: one size, or for REST any number."""
 
 
+def has_rank(shape: Shape | None, rank: int) -> bool:
+    """Whether a tensor with that many axes may have the shape."""
+    return shape is None or (rank >= len(shape) - 1 if REST in shape else rank == len(shape))
+
+
 def sizes_in(tensors: Iterable[tuple[Shape | None, Sequence[int]]]) -> Sizes:
     """From declared and actual shapes. The first to have a name decides; nothing is checked."""
     sizes: dict[str, tuple[int, ...]] = {}
     for declared, actual in tensors:
-        rest = len(actual) - len(declared or ()) + 1
-        if not declared or (rest < 0 if REST in declared else rest != 1):
+        if not (declared and has_rank(declared, len(actual))):
             continue
-        start = 0
+        start, rest = 0, len(actual) - len(declared) + 1
         for item in declared:
             end = start + (rest if item == REST else 1)
             if isinstance(item, str):

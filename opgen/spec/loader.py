@@ -16,6 +16,7 @@ from opgen.spec.dialects import Dialect
 from opgen.spec.methods import check_methods
 from opgen.spec.nodes import Node, read_documents
 from opgen.spec.operators import read_operator
+from opgen.spec.ranks import check_ranks
 from opgen.types.parser import BUILT_IN_NAMES
 from opgen.types.tree import Type
 
@@ -67,7 +68,10 @@ def read_library(
         check_methods(operators, report)
     taken = {name.lower() for name in operators}
     listed = (_with_free_class_name(operators[name], taken) for name in sorted(operators))
-    return replace(library, operators=tuple(listed))
+    library = replace(library, operators=tuple(listed))
+    if not report.problems:
+        check_ranks(library, report)
+    return library
 
 
 def _with_free_class_name(op: Operator, taken: set[str]) -> Operator:

@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import TypeVar
 
 from opgen.diagnostics import Problem, Report, quoted, suggest
+from opgen.model.shapes import names_in
 from opgen.model.signature import (
     TORCH_SWITCHES,
     Access,
@@ -58,6 +59,11 @@ def read_optimizer(node: Node, signature: Signature, has_kernel: bool, report: R
             if tensor.access is Access.INOUT:
                 hint = "state is a list, or has 'each' or 'rank: 0'"
             report.error(tensor.span, f"no value for tensor '{tensor.name}'", hint)
+
+    for tensor in (grads, *kept):
+        if unknown := [it for it in names_in(tensor.shape) if it not in names_in(weights.shape)]:
+            message = f"'{tensor.name}' has axis {unknown[0]}, which '{weights.name}' lacks"
+            report.error(tensor.span, message, "a class takes every size from the weight")
 
     options = [param for param in signature.params if param != step]
     states = {tensor: State(tensor) for tensor in kept}
@@ -126,6 +132,9 @@ def _read_state(
         if text in ("weights", weights.name, weights.each):
             if not tensor.is_list:
                 message = f"'{tensor.each}' is a single number, so it cannot start as the weights"
+                raise Problem(node.span, message)
+            if tensor.shape not in (None, weights.shape):
+                message = f"'{tensor.each}' has another shape, so it cannot start as the weights"
                 raise Problem(node.span, message)
             return weights
         always = [option for option in numbers if not option.optional]

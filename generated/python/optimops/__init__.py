@@ -22,6 +22,8 @@ __all__ = [
     "Stochastic",
     "Tensor",
     "adadelta",
+    "adafactor",
+    "adafactor_unfactored",
     "adagrad",
     "adam",
     "adamax",
@@ -102,6 +104,101 @@ def adadelta(
     _OPERATORS["adadelta"].call(
         (weights, grads, square_avgs, acc_deltas),
         (steps, lrs, wds, rho, eps, maximize),
+        rounding,
+    )
+
+
+def adafactor(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    row_vars: Sequence[Tensor],
+    col_vars: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int],
+    lrs: float | Sequence[float] = 0.01,
+    beta2_decay: float = -0.8,
+    eps: Sequence[float | None] = (None, 0.001),
+    d: float = 1.0,
+    wds: float | Sequence[float] = 0.0,
+    maximize: bool = False,
+    rounding: Stochastic | None = None,
+) -> None:
+    """One step of Adafactor on several weights of two or more axes at once.
+
+    The arithmetic follows torch.optim.Adafactor (Shazeer and Stern, 2018). In place of a second
+    moment for each element, it keeps one for each row and each column.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>, shape [..., r, c])
+        grads: One gradient per weight. (list<tensor<T>>, shape [..., r, c])
+        row_vars: The rows' second moments. Start them at zero. (list<tensor<S>>, shape [..., r, 1])
+        col_vars: The columns' second moments. Start them at zero. (list<tensor<S>>, shape [..., 1,
+            c])
+        steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
+        lrs: The largest step, relative to the weight's root mean square. (tuple<double>, one per
+            entry, at least 0.0)
+        beta2_decay: A gradient's share in the second moments is the step's number to this power.
+            (double, at most 0.0)
+        eps: The least root of a second moment, by default the dtype's epsilon; and the least root
+            mean square that a weight counts as having. (tuple<optional<double>>, length 2, at least
+            0.0)
+        d: An update's root mean square is clipped to this. (double, at least 1.0)
+        wds: The decoupled weight decay. (tuple<double>, one per entry, at least 0.0)
+        maximize: Climb the gradient instead of descending it. (bool)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+    """
+    _OPERATORS["adafactor"].call(
+        (weights, grads, row_vars, col_vars),
+        (steps, lrs, beta2_decay, eps, d, wds, maximize),
+        rounding,
+    )
+
+
+def adafactor_unfactored(
+    weights: Sequence[Tensor],
+    grads: Sequence[Tensor],
+    variances: Sequence[Tensor],
+    *,
+    steps: int | Sequence[int],
+    lrs: float | Sequence[float] = 0.01,
+    beta2_decay: float = -0.8,
+    eps: Sequence[float | None] = (None, 0.001),
+    d: float = 1.0,
+    wds: float | Sequence[float] = 0.0,
+    maximize: bool = False,
+    rounding: Stochastic | None = None,
+) -> None:
+    """One step of Adafactor with a second moment for each element, as for weights of one axis or
+    none.
+
+    Args:
+        weights: Updated in place. (list<tensor<T>>)
+        grads: One gradient per weight. (list<tensor<T>>)
+        variances: Second moments. Start them at zero. (list<tensor<S>>)
+        steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
+        lrs: As for adafactor. (tuple<double>, one per entry, at least 0.0)
+        beta2_decay: As for adafactor. (double, at most 0.0)
+        eps: As for adafactor. (tuple<optional<double>>, length 2, at least 0.0)
+        d: As for adafactor. (double, at least 1.0)
+        wds: As for adafactor. (tuple<double>, one per entry, at least 0.0)
+        maximize: As for adafactor. (bool)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, S = float32
+        T = float64, S = float64
+        T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+    """
+    _OPERATORS["adafactor_unfactored"].call(
+        (weights, grads, variances),
+        (steps, lrs, beta2_decay, eps, d, wds, maximize),
         rounding,
     )
 

@@ -45,9 +45,91 @@ OPERATORS: dict[str, Operator] = {
             ("bfloat16", "float64", "bfloat16", "bfloat16"),
         ],
     ),
+    "adafactor": Operator(
+        name="adafactor",
+        index=1,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True, shape=["...", "r", "c"]),
+            TensorField("grads", "in", "element", is_list=True, shape=["...", "r", "c"]),
+            TensorField("row_vars", "inout", "element", is_list=True, shape=["...", "r", 1]),
+            TensorField("col_vars", "inout", "element", is_list=True, shape=["...", 1, "c"]),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("beta2_decay", values.Real("double", bits=64)),
+            Param("eps", values.Tuple(values.Optional(values.Real("double", bits=64)))),
+            Param("d", values.Real("double", bits=64)),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32", "float32"),
+            ("float16", "float16", "float32", "float32"),
+            ("bfloat16", "bfloat16", "float32", "float32"),
+            ("float64", "float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16", "bfloat16"),
+            ("float32", "float16", "float32", "float32"),
+            ("float32", "bfloat16", "float32", "float32"),
+            ("float32", "float64", "float32", "float32"),
+            ("float16", "float32", "float32", "float32"),
+            ("float16", "bfloat16", "float32", "float32"),
+            ("float16", "float64", "float32", "float32"),
+            ("bfloat16", "float32", "float32", "float32"),
+            ("bfloat16", "float16", "float32", "float32"),
+            ("bfloat16", "float64", "float32", "float32"),
+            ("float64", "float32", "float64", "float64"),
+            ("float64", "float16", "float64", "float64"),
+            ("float64", "bfloat16", "float64", "float64"),
+            ("bfloat16", "float32", "bfloat16", "bfloat16"),
+            ("bfloat16", "float16", "bfloat16", "bfloat16"),
+            ("bfloat16", "float64", "bfloat16", "bfloat16"),
+        ],
+        has_axes=True,
+    ),
+    "adafactor_unfactored": Operator(
+        name="adafactor_unfactored",
+        index=2,
+        tensors=[
+            TensorField("weights", "inout", "element", is_list=True),
+            TensorField("grads", "in", "element", is_list=True),
+            TensorField("variances", "inout", "element", is_list=True),
+        ],
+        params=[
+            Param("steps", values.PerEntry(values.Integer("int64", -9223372036854775808, 9223372036854775807))),
+            Param("lrs", values.PerEntry(values.Real("double", bits=64))),
+            Param("beta2_decay", values.Real("double", bits=64)),
+            Param("eps", values.Tuple(values.Optional(values.Real("double", bits=64)))),
+            Param("d", values.Real("double", bits=64)),
+            Param("wds", values.PerEntry(values.Real("double", bits=64))),
+            Param("maximize", values.Bool()),
+        ],
+        combinations=[
+            ("float32", "float32", "float32"),
+            ("float16", "float16", "float32"),
+            ("bfloat16", "bfloat16", "float32"),
+            ("float64", "float64", "float64"),
+            ("bfloat16", "bfloat16", "bfloat16"),
+            ("float32", "float16", "float32"),
+            ("float32", "bfloat16", "float32"),
+            ("float32", "float64", "float32"),
+            ("float16", "float32", "float32"),
+            ("float16", "bfloat16", "float32"),
+            ("float16", "float64", "float32"),
+            ("bfloat16", "float32", "float32"),
+            ("bfloat16", "float16", "float32"),
+            ("bfloat16", "float64", "float32"),
+            ("float64", "float32", "float64"),
+            ("float64", "float16", "float64"),
+            ("float64", "bfloat16", "float64"),
+            ("bfloat16", "float32", "bfloat16"),
+            ("bfloat16", "float16", "bfloat16"),
+            ("bfloat16", "float64", "bfloat16"),
+        ],
+    ),
     "adagrad": Operator(
         name="adagrad",
-        index=1,
+        index=3,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -87,7 +169,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "adam": Operator(
         name="adam",
-        index=2,
+        index=4,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -149,7 +231,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "adamax": Operator(
         name="adamax",
-        index=3,
+        index=5,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -189,7 +271,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "adamw": Operator(
         name="adamw",
-        index=4,
+        index=6,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -250,7 +332,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "adamw_schedule_free": Operator(
         name="adamw_schedule_free",
-        index=5,
+        index=7,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -296,7 +378,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "asgd": Operator(
         name="asgd",
-        index=6,
+        index=8,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -338,7 +420,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "decode_block8": Operator(
         name="decode_block8",
-        index=7,
+        index=9,
         tensors=[
             TensorField("values", "out", "element"),
             TensorField("blocks", "in", "element"),
@@ -356,7 +438,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "encode_block8": Operator(
         name="encode_block8",
-        index=8,
+        index=10,
         tensors=[
             TensorField("values", "in", "element"),
             TensorField("blocks", "out", "element", model=0),
@@ -374,7 +456,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lamb": Operator(
         name="lamb",
-        index=9,
+        index=11,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -426,7 +508,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lars": Operator(
         name="lars",
-        index=10,
+        index=12,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -477,7 +559,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "lion": Operator(
         name="lion",
-        index=11,
+        index=13,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -525,7 +607,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_lars": Operator(
         name="multi_lars",
-        index=12,
+        index=14,
         tensors=[
             TensorField("lrs", "in", "element"),
             TensorField("weights_sum_sq", "in", "element"),
@@ -547,7 +629,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_mom_update": Operator(
         name="multi_sgd_mom_update",
-        index=13,
+        index=15,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -571,7 +653,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sgd_update": Operator(
         name="multi_sgd_update",
-        index=14,
+        index=16,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -591,7 +673,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "multi_sum_sq": Operator(
         name="multi_sum_sq",
-        index=15,
+        index=17,
         tensors=[
             TensorField("tensors", "in", "element", is_list=True),
             TensorField("out", "out", "entry", model=0),
@@ -611,7 +693,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "nadam": Operator(
         name="nadam",
-        index=16,
+        index=18,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -654,7 +736,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "preloaded_multi_sgd_mom_update": Operator(
         name="preloaded_multi_sgd_mom_update",
-        index=17,
+        index=19,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -684,7 +766,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "prodigy": Operator(
         name="prodigy",
-        index=18,
+        index=20,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -739,7 +821,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "radam": Operator(
         name="radam",
-        index=19,
+        index=21,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -780,7 +862,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "rmsprop": Operator(
         name="rmsprop",
-        index=20,
+        index=22,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -823,7 +905,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "rprop": Operator(
         name="rprop",
-        index=21,
+        index=23,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),
@@ -862,7 +944,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "schedule_free_eval": Operator(
         name="schedule_free_eval",
-        index=22,
+        index=24,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("zs", "in", "element", is_list=True),
@@ -881,7 +963,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "schedule_free_train": Operator(
         name="schedule_free_train",
-        index=23,
+        index=25,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("zs", "in", "element", is_list=True),
@@ -900,7 +982,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "sgd": Operator(
         name="sgd",
-        index=24,
+        index=26,
         tensors=[
             TensorField("weights", "inout", "element", is_list=True),
             TensorField("grads", "in", "element", is_list=True),

@@ -41,6 +41,63 @@ class adadelta:
         self._call((steps, lrs, wds, rho, eps, maximize), rounding)
 
 
+class adafactor:
+    """`adafactor` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        row_vars: Sequence[Tensor],
+        col_vars: Sequence[Tensor],
+    ) -> None:
+        self._call = _OPERATORS["adafactor"].bind(
+            (weights, grads, row_vars, col_vars),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int],
+        lrs: float | Sequence[float] = 0.01,
+        beta2_decay: float = -0.8,
+        eps: Sequence[float | None] = (None, 0.001),
+        d: float = 1.0,
+        wds: float | Sequence[float] = 0.0,
+        maximize: bool = False,
+        rounding: Stochastic | None = None,
+    ) -> None:
+        self._call((steps, lrs, beta2_decay, eps, d, wds, maximize), rounding)
+
+
+class adafactor_unfactored:
+    """`adafactor_unfactored` with its tensors given once."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        variances: Sequence[Tensor],
+    ) -> None:
+        self._call = _OPERATORS["adafactor_unfactored"].bind(
+            (weights, grads, variances),
+        )
+
+    def __call__(
+        self,
+        *,
+        steps: int | Sequence[int],
+        lrs: float | Sequence[float] = 0.01,
+        beta2_decay: float = -0.8,
+        eps: Sequence[float | None] = (None, 0.001),
+        d: float = 1.0,
+        wds: float | Sequence[float] = 0.0,
+        maximize: bool = False,
+        rounding: Stochastic | None = None,
+    ) -> None:
+        self._call((steps, lrs, beta2_decay, eps, d, wds, maximize), rounding)
+
+
 class adagrad:
     """`adagrad` with its tensors given once."""
 

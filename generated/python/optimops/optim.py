@@ -14,6 +14,7 @@ __all__ = [
     "LARS",
     "SGD",
     "Adadelta",
+    "Adafactor",
     "Adagrad",
     "Adam",
     "AdamW",
@@ -69,6 +70,61 @@ class Adadelta(Optimizer):
                 "lr": lr,
                 "rho": rho,
                 "eps": eps,
+                "weight_decay": weight_decay,
+                "maximize": maximize,
+                "state_dtype": state_dtype,
+                "stochastic_rounding": stochastic_rounding,
+                "seed": seed,
+            },
+        )
+
+
+class Adafactor(Optimizer):
+    """The optimizer whose step is `adafactor` or, by a weight's rank, `adafactor_unfactored`.
+
+    One step of Adafactor on several weights of two or more axes at once.
+
+    The arithmetic follows torch.optim.Adafactor (Shazeer and Stern, 2018). In place of a second
+    moment for each element, it keeps one for each row and each column.
+
+    Args:
+        params: The weights, or dicts that each hold some, under "params", and options.
+        lr: The largest step, relative to the weight's root mean square. (at least 0.0)
+        beta2_decay: A gradient's share in the second moments is the step's number to this power.
+            (at most 0.0)
+        eps: The least root of a second moment, by default the dtype's epsilon; and the least root
+            mean square that a weight counts as having. (length 2, at least 0.0)
+        d: An update's root mean square is clipped to this. (at least 1.0)
+        weight_decay: The decoupled weight decay. (at least 0.0)
+        maximize: Climb the gradient instead of descending it.
+        state_dtype: Picks another supported dtype for the state, or "block8" if it has that.
+        stochastic_rounding: Round the weights and the state up or down at random, without bias.
+        seed: For the random bits of that, and of block8 state.
+    """
+
+    _rule = _RULES["Adafactor"]
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.01,
+        beta2_decay: float = -0.8,
+        eps: Sequence[float | None] = (None, 0.001),
+        d: float = 1.0,
+        weight_decay: float = 0.0,
+        *,
+        maximize: bool = False,
+        state_dtype: StateDtype = None,
+        stochastic_rounding: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "beta2_decay": beta2_decay,
+                "eps": eps,
+                "d": d,
                 "weight_decay": weight_decay,
                 "maximize": maximize,
                 "state_dtype": state_dtype,

@@ -185,7 +185,12 @@ static const char *find_number(const og_entry *entry, int32_t param, int64_t mem
   const og_span tuple = *(const og_span *)(const void *)value;
   if (field->per_entry) member = tuple.size == OG_EVERY_ENTRY ? 0 : entry->index;
   *type = (*type)->item;
-  return tuple.size == 0 ? NULL : (const char *)tuple.data + (size_t)member * (*type)->size;
+  if (tuple.size == 0) return NULL;
+  value = (const char *)tuple.data + (size_t)member * (*type)->size;
+  if ((*type)->kind != OG_KIND_OPTIONAL) return value;
+  const size_t offset = (*type)->value_offset;
+  *type = (*type)->item;
+  return *(const int32_t *)(const void *)value ? value + offset : NULL;
 }
 
 /* Whether a condition reads it from a tuple that has a value of its own for each entry. */
@@ -209,7 +214,9 @@ static void append_operand(const og_entry *entry, const og_operand *operand) {
   if (field->length) og_append("[%d]", (int)operand->member);
   const og_type *type;
   const char *value = find_number(entry, operand->param, operand->member, &type);
-  if (operand->members) {
+  if (!value) {
+    og_append(" is not given");
+  } else if (operand->members) {
     og_append(" is %s", operand->members[read_number(type, value).i]);
   } else {
     append_number(type, read_number(type, value));
@@ -277,6 +284,11 @@ int64_t og_next_change_of_params(const og_plan *plan, int64_t entry) {
 
 bool og_is_given(const og_entry *entry, int32_t param) {
   return value_of(entry->plan, &entry->plan->op->params[param]) != NULL;
+}
+
+bool og_has_member(const og_entry *entry, int32_t param, int64_t member) {
+  const og_type *type;
+  return find_number(entry, param, member, &type) != NULL;
 }
 
 double og_param(const og_entry *entry, int32_t param, int64_t member) {

@@ -19,6 +19,7 @@ _IMMUTABLE = {float, int, bool, str, type(None)}
 class Batch:
     """The weights of one call."""
 
+    rule: Rule
     due: tuple[State, ...]
     settings_of_all: Settings
     """One group's. The others agree with them in all but the per-entry options."""
@@ -138,7 +139,7 @@ class Batcher:
             active = list(compress(range(start, end), is_active[start:end]))
             for device, positions in _by_device(active, devices).items():
                 batch = batches.setdefault(
-                    (kind, on, device), Batch(due, settings, index, rounding)
+                    (kind, on, device), Batch(self._rule, due, settings, index, rounding)
                 )
                 batch.positions += positions
                 batch.settings += [settings] * len(positions)
@@ -146,7 +147,7 @@ class Batcher:
                 # The first call's results are the optimizer's state. With the first group's
                 # options they are the same on every process, whichever weights it has. So too
                 # for a group's own state.
-                batches[kind, on] = Batch(due, settings, index, rounding)
+                batches[kind, on] = Batch(self._rule, due, settings, index, rounding)
         return batches
 
     def _values(self, batch: Batch) -> Sequence[object]:

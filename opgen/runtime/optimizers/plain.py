@@ -84,7 +84,7 @@ class Optimizer:
             self._ids = self._weight_ids()  # That weight may have been replaced in its group.
         rule, views, seen = self._rule, [], set()
         settings = rule.settings(group)
-        wanted, due = rule.dtype_named(group["state_dtype"]), rule.states_due(settings)
+        wanted = rule.dtype_named(group["state_dtype"])
         for position, weight in enumerate(group["params"], len(self.state)):
             try:
                 if id(weight) in seen or id(weight) in self._ids:
@@ -93,7 +93,8 @@ class Optimizer:
                 views.append(view := framework_of(weight).describe(weight))
             except Refusal as refusal:
                 raise refusal.about(f"{rule.name}: weight {position}") from None
-            combination(rule, view.dtype, position, {}, wanted, due)
+            own = rule.for_shape(view.shape)
+            combination(own, view.dtype, position, {}, wanted, own.states_due(settings))
             seen.add(id(weight))
         scalars.share(rule, added := dict(group), self.param_groups)
         self.param_groups.append(added)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..for_numpy import numpy_dtype
+from ..shapes import filled
 from ..stages import Step, steps_of
 from .arguments import BatchCall
 from .arrays import HOST
@@ -62,11 +63,12 @@ class RoundFinder:
     def _rehearsed(self, settings: Settings) -> list[Step]:
         """The steps of a call with those options, on one weight without elements."""
         rule, dtypes = self._rule, self._rule.op.combinations[0]
+        shape = (0,) if rule.weight_shape is None else filled(rule.weight_shape, {})
         weight, grad = (
-            np.empty(0, numpy_dtype(dtypes[i] or "float32")) for i in (rule.weights, rule.grads)
+            np.empty(shape, numpy_dtype(dtypes[i] or "float32")) for i in (rule.weights, rule.grads)
         )
         group = settings | {"params": [weight], "state_dtype": None}
         (batch,) = Batcher(rule).batches([group], [True], [None]).values()
-        it = BatchCall(rule, HOST, batch, self._method)
+        it = BatchCall(HOST, batch, self._method)
         it.prepare(batch, [group], [weight], [grad], [{rule.count.key: 1} if rule.count else {}])
         return steps_of(it.call.plan)

@@ -8,13 +8,13 @@ from typing import Generic
 
 from ..native import extension
 from .arguments import BatchCall
-from .batches import Batcher
+from .batches import Batch, Batcher
 from .callers import is_in_checkpoint
 from .exchange import Exchange, Peers
 from .hosts import Host, T
 from .joining import run_together
 from .rounds import NO_ROUNDS, RoundFinder, Rounds
-from .rules import Method, Rule
+from .rules import Group, Method, Rule
 from .state import WeightState
 
 
@@ -24,6 +24,7 @@ class Stepper(Generic[T]):
     def __init__(self, rule: Rule, host: Host[T], method: Method | None = None) -> None:
         self._rule, self._host, self._method = rule, host, method
         self._batcher, self._finder = Batcher(rule), RoundFinder(rule, method)
+        self._other_batchers = {it: Batcher(it) for it in rule.other_ranks}
         self._rounds, self._changes = NO_ROUNDS, 0
         self._required = (
             [] if method else [it for it in rule.shared if it.required_by_step is not None]
@@ -54,9 +55,7 @@ class Stepper(Generic[T]):
                 advice = state.required_by_step
                 raise RuntimeError(f"{rule.name}: cannot step, as {state.key} is off. {advice}")
         is_active = [bool(it) for it in states] if self._method else [g is not None for g in grads]
-        if rule.scalars_vary:  # One tensor carries a call's numbers, so it has one dtype.
-            devices = list(zip(devices, map(self._host.dtype, weights), strict=True))
-        batches = self._batcher.batches(groups, is_active, devices)
+        batches = self._batches(groups, weights, is_active, devices)
         if self._changes != self._batcher.changes and (rule.reduces or rule.sees_sizes):
             self._rounds = self._finder.rounds(self._batcher.settings(len(groups)))
             self._changes = self._batcher.changes
@@ -69,9 +68,7 @@ class Stepper(Generic[T]):
             refusal = None
             try:
                 for key, batch in batches.items():
-                    it = kept[key] = old.get(key) or BatchCall(
-                        rule, self._host, batch, self._method
-                    )
+                    it = kept[key] = old.get(key) or BatchCall(self._host, batch, self._method)
                     it.prepare(batch, groups, weights, grads, states, grad_factor)
                 if len(kept) > 1:
                     self._require_disjoint(list(kept.values()))
@@ -99,13 +96,38 @@ class Stepper(Generic[T]):
                 it.release()
             self._calls = kept
 
+    def _batches(
+        self,
+        groups: Sequence[Group],
+        weights: list[T],
+        is_active: list[bool],
+        devices: Sequence[Hashable],
+    ) -> dict[Hashable, Batch]:
+        rule, others = self._rule, self._other_batchers
+        # One tensor carries a call's numbers, so it has one dtype.
+        if rule.scalars_vary or (others and any(it.scalars_vary for it in others)):
+            devices = list(zip(devices, map(self._host.dtype, weights), strict=True))
+        if not others:
+            return self._batcher.batches(groups, is_active, devices)
+        takers = [rule.for_shape(self._host.layout(weight)[0]) for weight in weights]
+        batches: dict[Hashable, Batch] = {}
+        for own, batcher in {rule: self._batcher, **others}.items():
+            takes = [it is own and active for it, active in zip(takers, is_active, strict=True)]
+            batches |= {(own, k): it for k, it in batcher.batches(groups, takes, devices).items()}
+        return batches
+
     def _peers(
         self, rounds: Rounds, find: Callable[[Sequence[T]], Peers | None], weights: list[T]
     ) -> Peers | None:
         """The other processes, if this step needs anything of them."""
-        needs_shards = rounds.has_reduction or self._rule.sees_sizes
+        needs_shards = rounds.has_reduction or self._rule.sees_sizes or self._rule.needs_whole_axes
         if not (needs_shards or rounds.has_total) or not (peers := find(weights)):
             return None
+        if peers.splits and self._rule.needs_whole_axes:
+            raise NotImplementedError(
+                f"{self._rule.name}: weight {peers.splits[0].positions[0]} is sharded, but the "
+                "step reduces along whole axes; use DistributedDataParallel or ZeRO"
+            )
         if peers.splits and not (self._method or self._rule).op.has_kernel:
             raise NotImplementedError(
                 f"{self._rule.name}: weight {peers.splits[0].positions[0]} is sharded, but a "

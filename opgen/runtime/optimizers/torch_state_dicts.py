@@ -38,7 +38,7 @@ def export(rule: Rule, groups: Sequence[Group], state_dict: StateDict, decoded: 
                 count = int(state[rule.count.key])
                 dtype = torch.float32 if count < 2**24 else torch.float64
                 state[rule.count.key] = torch.tensor(count, dtype=dtype, device="cpu")
-            for it in rule.scalars:
+            for it in rule.for_shape(weight.shape).scalars:
                 if isinstance(number := state.get(it.key), float):
                     state[it.key] = torch.tensor(number, dtype=torch.float64, device="cpu")
 
@@ -65,7 +65,9 @@ def take_out(
         check(options)
         options |= scalars.restored_shared(rule, options)
     # Nor did it have the state that they ask for, which the next step starts.
-    off = {state.when: False for state in rule.states if state.when}
+    off = {
+        state.when: False for it in (rule, *rule.other_ranks) for state in it.states if state.when
+    }
     merged = [
         group | off | theirs | {"params": ours["params"]}
         for group, (ours, theirs) in zip(groups, pairs, strict=True)

@@ -86,6 +86,8 @@ class KernelListing(CListing):
                 return Code(f"og_has_tensor({field})")
             case Op.PRESENT:
                 return Code(f"og_is_given({field})")
+            case Op.HAS_MEMBER:
+                return Code(f"og_has_member({field}, {node.value})")
             case Op.FORMAT:
                 return Code(f"og_format({field}).{node.name}")
         return Code(f"og_value({field})")

@@ -38,7 +38,8 @@ class _Listing(CListing):
         param = _position(self._op, node.field)
         if node.op is Op.PRESENT:
             return Code(f"og_is_given(entry, {param})")
-        return Code(f"og_param(entry, {param}, {node.value})")
+        function = "og_param" if node.op is Op.PARAM else "og_has_member"
+        return Code(f"{function}(entry, {param}, {node.value})")
 
 
 def _position(op: Operator, param: Param) -> str:
@@ -50,12 +51,13 @@ def views(op: Operator) -> Iterator[RequirementView]:
         members, operands = {}, []
         for param in requirement.params:
             start = f".param = {_position(op, param)}"
-            reads = [it for it in requirement.nodes if it.op is Op.PARAM and it.field is param]
+            own = [it for it in requirement.nodes if it.field is param]
+            reads = dict.fromkeys(it.value for it in own if it.op is not Op.PRESENT)
             if reads and isinstance(enum := innermost(param.type), Enum):
                 table = f"og_members_{number}_{op.positions[param.name]}_of_{op.name}"
                 members[table] = list(map(names.string, enum.members))
                 start += f", .members = {table}"
-            operands += [f"{start}, .member = {it.value}" for it in reads]
+            operands += [f"{start}, .member = {it}" for it in reads]
             operands += [] if reads else [f"{start}, .member = OG_PRESENCE"]
         listing = _Listing(op, requirement)
         statements = listing.compute([requirement.test])

@@ -110,6 +110,7 @@ def claims(library: Library) -> Iterator[Claim]:
     for op, optimizer in library.optimizers:
         owner = f"the optimizer of '{op.name}'"
         yield Claim("optimizers", class_name(optimizer), owner, optimizer.span)
+    for op, optimizer in (it for _, first in library.optimizers for it in library.steps_of(first)):
         for option in optimizer.options:
             owner = f"field '{option.name}' of '{op.name}'"
             yield Claim(f"{op.name}'s options", option_key(option), owner, option.span)
@@ -166,7 +167,10 @@ def _class(
     arguments = ['params: The weights, or dicts that each hold some, under "params", and options.']
     for key, (_, _, doc) in options.items():
         arguments += wrap(f"{key}: {doc}", WIDTH - 8, hanging="    ") if doc else []
-    paragraphs = [f"The optimizer whose step is `{op.name}`.", op.doc, *requirement_notes(op)]
+    steps = " or, by a weight's rank, ".join(
+        f"`{it.name}`" for it, _ in library.steps_of(optimizer)
+    )
+    paragraphs = [f"The optimizer whose step is {steps}.", op.doc, *requirement_notes(op)]
     lines = wrap("\n\n".join(filter(None, paragraphs)), WIDTH - 7)
     lines += ["", "Args:", *(f"    {line}".rstrip() for line in arguments)]
     parameters = [
@@ -182,33 +186,36 @@ def _class(
 
 
 def _rules(library: Library) -> str:
-    rules = [
-        {
-            "name": class_name(optimizer),
-            "op": op.name,
-            "variant": op.class_kernel and _variant(library, op),
-            "weights": op.tensors.index(optimizer.weights),
-            "grads": op.tensors.index(optimizer.grads),
-            "options": [_option(op, it, option_key(it)) for it in optimizer.options],
-            **{
-                key: [_state(op, state) for state in optimizer.states if state.unit in units]
-                for key, units in _KINDS_OF_STATE.items()
-            },
-            "methods": [_method(op, library[it.op], method_name(it)) for it in optimizer.methods],
-            "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
-            "eager_state": optimizer.eager_state,
-            "reach": _reach(optimizer, [op, *(library[it.op] for it in optimizer.methods)]),
-            "uses_math": "_math" in imports_for((), optimizer.options)
-            or any(isinstance(it.init, float) and needs_math(it.init) for it in optimizer.states),
-        }
-        for op, optimizer in library.optimizers
+    classes = [
+        [_rule(library, *it) for it in library.steps_of(first)] for _, first in library.optimizers
     ]
     return render(
         "python/_rules.py",
-        rules=rules,
-        uses_math=any(rule["uses_math"] for rule in rules),
+        classes=classes,
+        uses_math=any(rule["uses_math"] for rules in classes for rule in rules),
         has_variants=any(op.class_kernel for op in library.operators),
     )
+
+
+def _rule(library: Library, op: Operator, optimizer: Optimizer) -> dict[str, object]:
+    return {
+        "name": class_name(optimizer),
+        "op": op.name,
+        "variant": op.class_kernel and _variant(library, op),
+        "weights": op.tensors.index(optimizer.weights),
+        "grads": op.tensors.index(optimizer.grads),
+        "options": [_option(op, it, option_key(it)) for it in optimizer.options],
+        **{
+            key: [_state(op, state) for state in optimizer.states if state.unit in units]
+            for key, units in _KINDS_OF_STATE.items()
+        },
+        "methods": [_method(op, library[it.op], method_name(it)) for it in optimizer.methods],
+        "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
+        "eager_state": optimizer.eager_state,
+        "reach": _reach(optimizer, [op, *(library[it.op] for it in optimizer.methods)]),
+        "uses_math": "_math" in imports_for((), optimizer.options)
+        or any(isinstance(it.init, float) and needs_math(it.init) for it in optimizer.states),
+    }
 
 
 def _reach(optimizer: Optimizer, operators: list[Operator]) -> list[str]:

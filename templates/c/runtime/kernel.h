@@ -7,6 +7,7 @@
 #include "noise.h"
 #include "runtime.h"
 
+#define og_has_member OG_PRIVATE(has_member)
 #define og_is_given OG_PRIVATE(is_given)
 #define og_param OG_PRIVATE(param)
 #define og_value OG_PRIVATE(value)
@@ -26,6 +27,7 @@ static inline og_entry og_entry_at(const og_plan *plan, int64_t index) {
 /* Tensors and parameters are numbered in the order of the spec. */
 double og_param(const og_entry *entry, int32_t param, int64_t member);
 bool og_is_given(const og_entry *entry, int32_t param);
+bool og_has_member(const og_entry *entry, int32_t param, int64_t member);
 /* The entry's value of a per-entry or per-call tensor. */
 double og_value(const og_entry *entry, int32_t tensor);
 

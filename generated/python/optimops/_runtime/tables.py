@@ -34,9 +34,11 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "64ded62d739c1671",
+    "(runtime)": "087e65599de9ac9b",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
+    "adafactor": "73fd81b42d01e60b",
+    "adafactor_unfactored": "4c92c1091afda98d",
     "adagrad": "12a5db3a06ec7bf9",
     "adam": "3e7e2e58bccfabb4",
     "adamax": "af34e10fa1d72580",

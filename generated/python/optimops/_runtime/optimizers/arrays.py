@@ -20,8 +20,10 @@ class _Arrays(Host[object]):
         view = framework_of(tensor).describe(tensor)
         return view.shape, view.strides
 
-    def make(self, weight: object, dtype: str, value: object) -> object:
-        tensor = framework_of(weight).empty(weight, None, dtype)
+    def make(
+        self, weight: object, dtype: str, value: object, shape: tuple[int, ...] | None = None
+    ) -> object:
+        tensor = framework_of(weight).empty(weight, shape, dtype)
         is_number = isinstance(value, float | int)
         values = np.float64(value) if is_number else framework_of(value).read(value)  # type: ignore[arg-type]
         framework_of(tensor).write(tensor, values)

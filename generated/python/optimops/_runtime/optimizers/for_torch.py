@@ -141,8 +141,10 @@ class Optimizer(torch.optim.Optimizer):
     @property
     def _step_supports_amp_scaling(self) -> bool:
         """GradScaler will not unscale float16 gradients, which would underflow. A kernel can."""
-        op = self._rule.op
-        can_unscale = op.has_kernel and op.tensors[self._rule.grads].access == "in"
+        rules = self._rule, *self._rule.other_ranks
+        can_unscale = all(
+            it.op.has_kernel and it.op.tensors[it.grads].access == "in" for it in rules
+        )
         return can_unscale and any(grad.dtype is torch.float16 for grad in self._grads())
 
     def _grads(self) -> list[Tensor]:

@@ -22,8 +22,13 @@ class Host(ABC, Generic[T]):
         """The shape and the strides of the part that this process holds."""
 
     @abstractmethod
-    def make(self, weight: T, dtype: str, value: T | float) -> T:
-        """A new tensor beside the weight and in its layout, filled from a number or a tensor."""
+    def make(
+        self, weight: T, dtype: str, value: T | float, shape: tuple[int, ...] | None = None
+    ) -> T:
+        """A new tensor beside the weight, filled from a number or a tensor.
+
+        Without a `shape`, it has the weight's shape and layout.
+        """
 
     def local(self, tensors: Sequence[object]) -> Sequence[object]:
         """The parts of the tensors that this process holds."""

@@ -18,6 +18,7 @@ from ..for_numpy import numpy_dtype
 from ..frameworks import is_tensor
 from ..operators import Operator
 from ..refusals import Mention, reworded
+from ..shapes import Shape, filled, has_rank, sizes_in
 from ..tables import DTYPES
 from ..values import is_sequence
 from .block_state import ORDER
@@ -76,7 +77,7 @@ class Rule:
     grads: int
     options: Sequence[Option] = ()
     states: Sequence[State] = ()
-    """Tensors in the shape of their weight."""
+    """Tensors in the shape of their weight, or with some of its axes."""
     scalars: Sequence[State] = ()
     """Numbers of each weight."""
     shared: Sequence[State] = ()
@@ -93,6 +94,28 @@ class Rule:
     """The options that decide which of those are taken. None if more than options do."""
     op_with_masters: Operator | None = None
     """Like `op`, but an element of a master copy starts again from a weight that has changed."""
+    other_ranks: Sequence[Rule] = ()
+    """With the same options, for the weights that cannot have the shape which `op` declares."""
+
+    def for_shape(self, shape: Sequence[int]) -> Rule:
+        """If none fits, this one, whose call will say why."""
+        rules = (self, *self.other_ranks) if self.other_ranks else ()
+        return next((it for it in rules if has_rank(it.weight_shape, len(shape))), self)
+
+    @property
+    def weight_shape(self) -> Shape | None:
+        return self.op.tensors[self.weights].shape
+
+    def shape_of(self, state: State, weight_shape: Sequence[int]) -> tuple[int, ...] | None:
+        """None if it is the weight's."""
+        if (own := self.op.tensors[state.tensor].shape) in (None, self.weight_shape):
+            return None
+        return filled(own or (), sizes_in([(self.weight_shape, weight_shape)]))
+
+    @cached_property
+    def needs_whole_axes(self) -> bool:
+        """Whether a shard, or a flattened weight, will not do."""
+        return self.op.has_axes or bool(self.other_ranks)
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -132,7 +155,8 @@ class Rule:
     def fields(self) -> tuple[str, ...]:
         """The keys that a weight's state may have."""
         own = (it.key for it in (self.count, *self.states, *self.scalars) if it)
-        return (*own, *self.added_fields)
+        others = (key for rule in self.other_ranks for key in rule.fields)
+        return tuple(dict.fromkeys((*own, *self.added_fields, *others)))
 
     @cached_property
     def _depths(self) -> dict[str, int]:
@@ -141,7 +165,7 @@ class Rule:
 
     @property
     def needs_whole_weights(self) -> bool:
-        return self.reduces or self.sees_sizes
+        return self.reduces or self.sees_sizes or self.needs_whole_axes
 
     @property
     def shared_keys(self) -> list[str]:
@@ -231,6 +255,8 @@ class Rule:
             plan.check()
         except (TypeError, ValueError) as error:
             raise self.reworded(error, ()) from None
+        for rule in self.other_ranks:
+            rule.check(group, unbounded)
 
     def reworded(self, error: Exception, positions: Sequence[int]) -> Exception:
         """The operator's error in the class's terms. `positions` are the entries' weights."""

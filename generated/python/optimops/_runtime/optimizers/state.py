@@ -26,6 +26,7 @@ def completed(
     rule: Rule, host: Host[T], group: Group, weight: T, position: int, state: WeightState
 ) -> WeightState:
     """The state, with all that is due and does not exist yet."""
+    rule = rule.for_shape(shape := host.shape(weight))
     settings = rule.settings(group)
     wanted = rule.dtype_named(group["state_dtype"])
     result = state = _recoded(rule, host, weight, position, state, wanted)
@@ -41,16 +42,24 @@ def completed(
         for it in missing:
             value = cast(float, settings[it.init]) if isinstance(it.init, str) else it.init
             dtype = dtypes[it.tensor] or wanted or host.dtype(weight)
-            result[it.key] = _made(rule, host, weight, dtype, weight if it.from_weight else value)
+            start = weight if it.from_weight else value
+            result[it.key] = _made(rule, host, weight, dtype, start, rule.shape_of(it, shape))
     for it in rule.due(rule.scalars, settings):
         result.setdefault(it.key, scalars.initial(rule, it, settings))
     return result
 
 
-def _made(rule: Rule, host: Host[T], weight: T, dtype: str, value: T | float) -> T:
+def _made(
+    rule: Rule,
+    host: Host[T],
+    weight: T,
+    dtype: str,
+    value: T | float,
+    shape: tuple[int, ...] | None = None,
+) -> T:
     if rule.kind_of(dtype) == BLOCKS:
         return block_state.encoded(host, weight, dtype, value)
-    return host.make(weight, dtype, value)
+    return host.make(weight, dtype, value, shape)
 
 
 def _recoded(
@@ -109,6 +118,7 @@ def restored(
             raise refusal(key, "is not a count of steps")
         return int(count)
 
+    rule = rule.for_shape(host.shape(weight))
     result: WeightState = {}
     if rule.count:
         if (count := saved.get(rule.count.key)) is None:
@@ -146,7 +156,9 @@ def restored(
             except Refusal as cause:
                 raise refusal(it.key, cause.predicate) from None
             shape, expected, whose = tuple(tensor.shape), host.shape(weight), "the weight has"
-            if rule.kind_of(dtypes[it]) == BLOCKS and ORDER in result:
+            if (fewer := rule.shape_of(it, expected)) is not None:
+                expected, whose = fewer, f"for a weight of shape {expected} it must have"
+            elif rule.kind_of(dtypes[it]) == BLOCKS and ORDER in result:
                 expected, whose = block_state.shape_for(host, weight), "the weight's blocks have"
             elif rule.kind_of(dtypes[it]) == BLOCKS:
                 raise refusal(it.key, f"has dtype {dtypes[it]}, but no {ORDER}")
@@ -161,7 +173,7 @@ def restored(
             content = framework_of(tensor).read(tensor)
             result[it.key] = block_state.beside(host, weight, dtype, content)
         else:
-            result[it.key] = host.make(weight, dtype, tensor)
+            result[it.key] = host.make(weight, dtype, tensor, rule.shape_of(it, host.shape(weight)))
     return _recoded(rule, host, weight, position, result, rule.dtype_named(group["state_dtype"]))
 
 

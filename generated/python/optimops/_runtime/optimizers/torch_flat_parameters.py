@@ -30,6 +30,10 @@ class Pieces:
         grads: Sequence[Tensor | None],
         states: Sequence[WeightState],
     ) -> None:
+        if rule.needs_whole_axes:
+            raise NotImplementedError(
+                f"{rule.name}: a flat parameter has lost its weights' axes, which the step needs"
+            )
         if rule.scalars:
             raise NotImplementedError(
                 f"{rule.name}: a flat parameter has no place for the {rule.scalars[0].key} of each "

@@ -63,8 +63,19 @@ class _Torch(Host[Tensor]):
         local = tensor.to_local() if is_distributed(tensor) else tensor
         return tuple(local.shape), local.stride()
 
-    def make(self, weight: Tensor, dtype: str, value: Tensor | float) -> Tensor:
-        tensor = torch.empty_like(weight, dtype=getattr(torch, dtype))
+    def make(
+        self,
+        weight: Tensor,
+        dtype: str,
+        value: Tensor | float,
+        shape: tuple[int, ...] | None = None,
+    ) -> Tensor:
+        own = getattr(torch, dtype)
+        tensor = (
+            torch.empty_like(weight, dtype=own)
+            if shape is None
+            else weight.new_empty(shape, dtype=own)
+        )
         return tensor.copy_(value.detach()) if isinstance(value, Tensor) else tensor.fill_(value)
 
     def local(self, tensors: Sequence[object]) -> Sequence[object]:

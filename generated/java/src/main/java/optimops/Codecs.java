@@ -18,10 +18,11 @@ final class Codecs {
   static final Codec SEQUENCE_OF_READ = READ.sequence();
   static final Codec PER_ENTRY_INT64 = INT64.perEntry();
   static final Codec PER_ENTRY_DOUBLE = DOUBLE.perEntry();
+  static final Codec OPTIONAL_DOUBLE = DOUBLE.optional(Structs.OPTIONAL_DOUBLE);
+  static final Codec SEQUENCE_OF_OPTIONAL_DOUBLE = OPTIONAL_DOUBLE.sequence();
   static final Codec OPTIONAL_SEQUENCE_OF_WRITTEN =
       SEQUENCE_OF_WRITTEN.optional(Structs.OPTIONAL_TENSOR_LIST);
   static final Codec SEQUENCE_OF_DOUBLE = DOUBLE.sequence();
-  static final Codec OPTIONAL_DOUBLE = DOUBLE.optional(Structs.OPTIONAL_DOUBLE);
   static final Codec PER_ENTRY_BOOL = BOOL.perEntry();
   static final Codec PER_ENTRY_FLOAT = FLOAT.perEntry();
 

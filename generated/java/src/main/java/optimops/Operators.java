@@ -92,6 +92,174 @@ public final class Operators {
   }
 
   /**
+   * One step of Adafactor on several weights of two or more axes at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adafactor (Shazeer and Stern, 2018). In place of a
+   * second moment for each element, it keeps one for each row and each column.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout, shape [..., r, c])
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in, shape [..., r, c])
+   * @param rowVars The rows' second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;,
+   *     inout, shape [..., r, 1])
+   * @param colVars The columns' second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;,
+   *     inout, shape [..., 1, c])
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adafactor(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> rowVars,
+      List<Tensor> colVars,
+      PerEntry<Long> steps) {
+    adafactor(weights, grads, rowVars, colVars, steps, new AdafactorOptions());
+  }
+
+  /**
+   * One step of Adafactor on several weights of two or more axes at once.
+   *
+   * <p>The arithmetic follows torch.optim.Adafactor (Shazeer and Stern, 2018). In place of a
+   * second moment for each element, it keeps one for each row and each column.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout, shape [..., r, c])
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in, shape [..., r, c])
+   * @param rowVars The rows' second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;,
+   *     inout, shape [..., r, 1])
+   * @param colVars The columns' second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;,
+   *     inout, shape [..., 1, c])
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @param options What may be left out: lrs, beta2Decay, eps, d, wds, maximize, rounding.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adafactor(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> rowVars,
+      List<Tensor> colVars,
+      PerEntry<Long> steps,
+      AdafactorOptions options) {
+    Objects.requireNonNull(options, "adafactor: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int rowVarsOffset = 40;
+    final int colVarsOffset = 56;
+    final int stepsOffset = 72;
+    final int lrsOffset = 88;
+    final int beta2DecayOffset = 104;
+    final int epsOffset = 112;
+    final int dOffset = 128;
+    final int wdsOffset = 136;
+    final int maximizeOffset = 152;
+    try (var call = new Call("adafactor", 160)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x13BF563B600D03F8L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(rowVarsOffset, "row_vars", Codecs.SEQUENCE_OF_WRITTEN, rowVars);
+      call.set(colVarsOffset, "col_vars", Codecs.SEQUENCE_OF_WRITTEN, colVars);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(beta2DecayOffset, "beta2_decay", Codecs.DOUBLE, options.beta2Decay);
+      call.set(epsOffset, "eps", Codecs.SEQUENCE_OF_OPTIONAL_DOUBLE, options.eps);
+      call.set(dOffset, "d", Codecs.DOUBLE, options.d);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_adafactor", options.rounding);
+    }
+  }
+
+  /**
+   * One step of Adafactor with a second moment for each element, as for weights of one axis
+   * or none.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param variances Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adafactorUnfactored(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> variances,
+      PerEntry<Long> steps) {
+    adafactorUnfactored(weights, grads, variances, steps, new AdafactorUnfactoredOptions());
+  }
+
+  /**
+   * One step of Adafactor with a second moment for each element, as for weights of one axis
+   * or none.
+   *
+   * <p>Dtypes:<br>
+   * - T = float32|float16|bfloat16, S = float32<br>
+   * - T = float64, S = float64<br>
+   * - T = bfloat16, S = bfloat16<br>
+   * - grads may have another dtype than the weights: float32|float16|bfloat16|float64
+   *
+   * @param weights Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)
+   * @param grads One gradient per weight. (list&lt;tensor&lt;T&gt;&gt;, in)
+   * @param variances Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+   * @param steps The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at
+   *     least 1)
+   * @param options What may be left out: lrs, beta2Decay, eps, d, wds, maximize, rounding.
+   * @throws IllegalArgumentException If an argument is refused.
+   */
+  public static void adafactorUnfactored(
+      List<Tensor> weights,
+      List<Tensor> grads,
+      List<Tensor> variances,
+      PerEntry<Long> steps,
+      AdafactorUnfactoredOptions options) {
+    Objects.requireNonNull(options, "adafactor_unfactored: options is null");
+    final int fingerprintOffset = 0;
+    final int weightsOffset = 8;
+    final int gradsOffset = 24;
+    final int variancesOffset = 40;
+    final int stepsOffset = 56;
+    final int lrsOffset = 72;
+    final int beta2DecayOffset = 88;
+    final int epsOffset = 96;
+    final int dOffset = 112;
+    final int wdsOffset = 120;
+    final int maximizeOffset = 136;
+    try (var call = new Call("adafactor_unfactored", 144)) {
+      call.set(fingerprintOffset, "fingerprint", Codecs.UINT64, 0x78C747DB1E20A141L);
+      call.set(weightsOffset, "weights", Codecs.SEQUENCE_OF_WRITTEN, weights);
+      call.set(gradsOffset, "grads", Codecs.SEQUENCE_OF_READ, grads);
+      call.set(variancesOffset, "variances", Codecs.SEQUENCE_OF_WRITTEN, variances);
+      call.set(stepsOffset, "steps", Codecs.PER_ENTRY_INT64, steps);
+      call.set(lrsOffset, "lrs", Codecs.PER_ENTRY_DOUBLE, options.lrs);
+      call.set(beta2DecayOffset, "beta2_decay", Codecs.DOUBLE, options.beta2Decay);
+      call.set(epsOffset, "eps", Codecs.SEQUENCE_OF_OPTIONAL_DOUBLE, options.eps);
+      call.set(dOffset, "d", Codecs.DOUBLE, options.d);
+      call.set(wdsOffset, "wds", Codecs.PER_ENTRY_DOUBLE, options.wds);
+      call.set(maximizeOffset, "maximize", Codecs.BOOL, options.maximize);
+      call.run("optimops_adafactor_unfactored", options.rounding);
+    }
+  }
+
+  /**
    * One step of Adagrad on several weights at once.
    *
    * <p>The arithmetic follows torch.optim.Adagrad (Duchi et al., 2011), for dense gradients.
