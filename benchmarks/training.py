@@ -48,7 +48,15 @@ class Task:
 
 
 def _small_model() -> tuple[nn.Module, Tensor]:
-    config = GPT2Config(vocab_size=256, n_positions=CONTEXT, n_embd=64, n_layer=2, n_head=2)
+    config = GPT2Config(
+        vocab_size=256,
+        n_positions=CONTEXT,
+        n_embd=64,
+        n_layer=2,
+        n_head=2,
+        bos_token_id=0,
+        eos_token_id=0,
+    )
     return GPT2LMHeadModel(config), torch.tensor(list(TEXT.encode()))
 
 

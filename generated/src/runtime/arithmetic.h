@@ -37,6 +37,7 @@ enum { OG_STRETCH_BYTES = 4 * OG_CACHE_LINE };
     memcpy(&x, &bits, sizeof x);                                                                 \
     return x;                                                                                    \
   }                                                                                              \
+  OG_INLINE word og_sign_bit##f(real x) { return og_bits##f(x) & og_bits##f((real) - 0.0); }     \
   /* Raises up to a stretch of values to a whole power from 0 to 2**63, by repeated squaring. */ \
   OG_INLINE void og_raise##f(real *values, int64_t count, double exponent) {                     \
     real squares[OG_STRETCH_BYTES / sizeof(real)];                                               \

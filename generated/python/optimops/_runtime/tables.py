@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "38bb05141fbf2a03",
+    "(runtime)": "894321181544e3c3",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
     "adagrad": "12a5db3a06ec7bf9",
