@@ -5,10 +5,12 @@ Inputs are pages that were never written, which take no memory. The largest outp
 
 import mmap
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import optimops
+from opgen.kernel import stochastic
 
 
 def untouched_zeros(size):
@@ -49,6 +51,18 @@ def test_multi_sgd_update_on_more_than_2_to_the_32_elements():
     optimops.multi_sgd_update([weight, after], [grad, after.copy()], lrs=(2, 0.5), wds=0)
     assert_zero_but_at(weight, at, 100 - 2 * values)
     assert after.tolist() == [0.5] * 3
+
+
+def test_the_random_bits_of_more_than_2_to_the_32_elements():
+    size = 2**32 + 4099
+    at = np.add.outer([0, 2**31 - 32, 2**32 - 32, size - 64], np.arange(64)).reshape(-1)
+    weight, grad = (untouched_zeros(size).view(ml_dtypes.bfloat16) for _ in range(2))
+    weight[at], grad[at] = 1, -(2.0**-8)
+    rounding = optimops.Stochastic(step=3)
+    optimops.multi_sgd_update([weight], [grad], lrs=1, wds=0, rounding=rounding)
+    # The sum lies halfway between two values, so the highest random bit decides.
+    noise = stochastic.noise(stochastic.entry_key(0, 0, 3), 0, at)
+    assert weight[at].tolist() == (1 + 2.0**-7 * (noise >> 15)).tolist()
 
 
 def test_multi_sum_sq_on_more_than_2_to_the_32_elements():

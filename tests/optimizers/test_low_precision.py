@@ -221,9 +221,8 @@ def test_bad_options_are_refused():
             optim.AdamW(arrays(0), **options)
     with refused(ValueError, "Rprop: state_dtype is block8, which is not supported"):
         optim.Rprop(arrays(0), state_dtype="block8")
-    with refused(
-        TypeError, "Lion: weight 0 has dtype float64, which is not supported with block8 state"
-    ):
+    message = "Lion: weight 0 has dtype float64, which is not supported with block8 state"
+    with refused(TypeError, f"{message}; put it in a group with state_dtype=None"):
         optim.Lion(arrays(0, "float64"), state_dtype="block8")
 
 

@@ -201,4 +201,6 @@ def combination(
     ]
     beside = f" with {' and '.join(states)}" if existing or wanted else ""
     problem = f"has dtype {dtype}, which is not supported{beside}"
+    if rows and wanted:
+        problem += "; put it in a group with state_dtype=None"
     raise TypeError(f"{rule.name}: weight {position} {problem}")
