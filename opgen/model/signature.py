@@ -133,9 +133,10 @@ class Signature:
         for group in self.dtypes or ((),):
             for choice in product(*(dtypes for _, dtypes in group)):
                 bound = dict(zip((variable for variable, _ in group), choice, strict=True))
+                # A variable is unbound only in a spec with errors, whose names are still checked.
                 rows.append(
                     tuple(
-                        bound[t.dtype] if isinstance(t.dtype, str) else t.dtype
+                        bound.get(t.dtype) if isinstance(t.dtype, str) else t.dtype
                         for t in self.tensors
                     )
                 )

@@ -103,7 +103,9 @@ def test_types_lists_every_kind():
     lines = cli("types").stdout.splitlines()
     assert lines[0].split() == ["canonical", *LANGUAGES]
     assert lines[1].split()[:3] == ["bool", "int32_t", "bool"]
-    assert lines[-1] == "dtypes: float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 bool"
+    assert lines[-1] == (
+        "dtypes: float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 bool block8 ublock8"
+    )
 
 
 @pytest.mark.parametrize("command", main.commands)
