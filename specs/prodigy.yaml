@@ -72,5 +72,10 @@ optimizer:
   name: Prodigy
   weights: weights
   grads: grads
-  state: {p0: {init: weights}, d: {init: d0}, d_max: {init: d0}, d_hat: {init: d0}}
+  state:
+    s: {loads_flat: true}
+    p0: {init: weights, loads_flat: true}
+    d: {init: d0}
+    d_max: {init: d0}
+    d_hat: {init: d0}
   positional: [lr, betas, beta3, eps, weight_decay, decouple, use_bias_correction, safeguard_warmup, d0, d_coef, growth_rate, fsdp_in_use, slice_p]

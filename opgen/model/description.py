@@ -216,6 +216,7 @@ def _optimizer_json(optimizer: Optimizer) -> dict[str, Any]:
             }
             | ({"required_by_step": it.required_by_step} if it.required_by_step is not None else {})
             | ({"per_group": True} if it.per_group else {})
+            | ({"loads_flat": True} if it.loads_flat else {})
             for it in optimizer.states
         ],
     } | {key: value for key, value in if_used.items() if value}

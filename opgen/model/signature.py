@@ -165,6 +165,8 @@ class State:
     """What to tell a caller who steps while this state of the optimizer is zero."""
     per_group: bool = False
     """Whether each group has its own value of a tensor that holds one for the call."""
+    loads_flat: bool = False
+    """Whether a torch state dict may hold it flattened, or as one number for all its elements."""
 
     @property
     def unit(self) -> str:

@@ -49,6 +49,7 @@ STATE = {
     "when": "The parameter that must be true or non-zero for this optional state to exist.",
     "required_by_step": "The advice with which a step is refused while this state is zero.",
     "per_group": "Whether each group has its own, of state that holds one value for the call.",
+    "loads_flat": "Whether a torch state dict may hold it flattened, or as one number for all.",
 }
 _FIELD = {
     "type": "A type's name; 'opgen types' lists them.",

@@ -14,7 +14,7 @@ from opgen.types.tree import Tensor, innermost
 # The members of the two base classes, torch.optim.Optimizer's included.
 _TAKEN = frozenset(
     "add_param_group defaults found_inf grad_scale load load_state_dict param_groups "  # noqa: SIM905
-    "profile_hook_step save state state_dict step zero_grad".split()
+    "profile_hook_step save share_memory state state_dict step zero_grad".split()
 )
 
 
@@ -39,7 +39,8 @@ def check_methods(operators: Mapping[str, Operator], report: Report) -> None:
                 hint = suggest(method.op, operators)
                 within.error(method.span, f"unknown operator '{method.op}'", hint)
                 continue
-            for message, hint in _mismatches(operators[method.op], op, op.optimizer):
+            own = operators[method.op]
+            for message, hint in [*_mismatches(own, op, op.optimizer)] or _dtype_mismatch(own, op):
                 within.error(method.span, message, hint)
 
 
@@ -67,8 +68,17 @@ def _mismatches(own: Operator, step: Operator, optimizer: Optimizer) -> Iterator
             yield message, f"declare it as {twin.type}{' with each' * twin.per_entry}"
 
 
+def _dtype_mismatch(own: Operator, step: Operator) -> Iterator[tuple[str, str]]:
+    """A method may take fewer dtypes than the step, but with none in common no call can succeed."""
+    for tensor in own.tensors:
+        offered, taken = step.dtypes_of(tensor), own.dtypes_of(tensor)
+        if None not in (*offered, *taken) and not set(offered) & set(taken):
+            message = f"'{tensor.name}' has no dtype in '{own.name}' that it has in '{step.name}'"
+            yield message, f"give it {' or '.join(map(str, offered))}"
+
+
 def _form(field: Field) -> object:
-    """Each operator has dtype variables of its own, so only a call can compare the dtypes."""
+    """Without the dtype, since each operator has dtype variables of its own."""
     if isinstance(field, Param):
         return field.type, field.per_entry
     tensor = innermost(field.type)

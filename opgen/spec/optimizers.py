@@ -151,12 +151,18 @@ def _read_state(
             raise Problem(node.span, message)
         return " ".join(keys.read_doc(node).split())
 
+    def read_loads_flat(node: Node) -> bool:
+        if not tensor.is_list:
+            raise Problem(node.span, "'loads_flat' is for a list of tensors")
+        return read_bool(node)
+
     return State(
         tensor,
         given.read("init", read_init, 0.0),
         given.read("when", read_when, None),
         given.read("required_by_step", read_advice, None),
         per_group,
+        given.read("loads_flat", read_loads_flat, False),
     )
 
 

@@ -70,10 +70,9 @@ def _operator(dialect: Dialect) -> Schema:
     tensor = _mapping(dialect.tensor, field | {"type": _TENSORS}, "type")
     parameter = _mapping(dialect.parameter, field | {"type": _VALUES}, "type")
     roles: dict[str, Schema] = dict.fromkeys(keys.OPTIMIZER, name)
+    flags = dict.fromkeys(("per_group", "loads_flat"), _FLAG)
     roles["state"] = _named(
-        _mapping(
-            keys.STATE, {"init": _TEXT, "when": name, "required_by_step": _TEXT, "per_group": _FLAG}
-        )
+        _mapping(keys.STATE, {"init": _TEXT, "when": name, "required_by_step": _TEXT} | flags)
     )
     roles["eager_state"] = {"type": "boolean"}
     roles["methods"] = _named(name)

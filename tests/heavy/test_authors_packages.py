@@ -178,6 +178,23 @@ def test_schedule_free_state_dicts_pass_between_us_and_the_package(order):
     assert_same(*(source, target)[::order])
 
 
+def test_prodigy_goes_on_from_a_state_dict_of_the_package():
+    weights = [*parameters(), torch.nn.Parameter(torch.zeros(2, 3).double())]
+    weights.append(torch.nn.Parameter(torch.arange(6.0).double().reshape(2, 3).t()))
+    descend(source := prodigyopt.Prodigy(weights, d0=0.01), weights, range(4))
+    assert [source.state[it]["p0"].shape for it in weights[-2:]] == [(), (6,)]
+    target = optimops.torch.Prodigy(copies := deepcopy(weights))
+    target.load_state_dict(saved := source.state_dict())
+    descend(source, weights, range(4, 8))
+    descend(target, copies, range(4, 8))
+    assert_same(target, source)
+
+    saved["state"] = {(last := len(weights) - 1): saved["state"][last] | {"s": torch.zeros(5)}}
+    message = f"the saved s of weight {last} has shape (5,), but the weight has shape (3, 2)"
+    with refused(ValueError, f"Prodigy: {message}"):
+        target.load_state_dict(saved)
+
+
 @pytest.mark.parametrize(
     "form", [{}, {"full_state_dict": True}, {"flatten_optimizer_state_dict": True}]
 )

@@ -183,6 +183,16 @@ def test_adagrad_has_state_before_a_step_and_for_weights_that_never_take_one():
     assert_same_state(mine, theirs)
 
 
+def test_adagrad_goes_on_in_shared_memory():
+    mine, theirs = (make("Adagrad", parameters()) for make in (ours, torchs))
+    for optimizer in (mine, theirs):
+        train(optimizer, range(2))
+        optimizer.share_memory()
+        train(optimizer, range(2, 4))
+    assert all(state["sum"].is_shared() for state in mine.state.values())
+    assert_same_state(mine, theirs)
+
+
 def test_adagrad_takes_a_frozen_weight_of_a_dtype_that_it_cannot_update():
     optimizer = ours("Adagrad", [*(weights := parameters()), torch.ones(2, dtype=torch.int8)])
     give_gradients(weights, 0)

@@ -253,6 +253,7 @@ def test_a_number_cannot_start_as_the_weights():
             "'g' does not take 'ws'",
         ),
         ("rho: double", "rho: float", "'rho' is not the same kind of field in 'g' and 'f'"),
+        ("tensor<float64>", "tensor<float32>", "'ps' has no dtype in 'g' that it has in 'f'"),
         (", each: p}", "}", "'ps' is not the same kind of field in 'g' and 'f'"),
         (
             "params:",
@@ -281,6 +282,21 @@ def test_numbers_methods_and_a_tensor_that_is_never_passed_are_plain_to_see():
     assert outcome("generate", "specs", "--target", "docs")[0] == 0
     page = Path("generated/docs/operators/f.md").read_text(encoding="utf-8")
     assert "Their method `reset()` runs `g`.\n\nThey never pass `mask`.\n" in page
+
+
+def test_only_a_list_loads_flat_and_diff_notices_when_it_stops():
+    spec = SCALARS.replace("state: {", "state: {p: {loads_flat: ▸true}, ") + METHOD
+    assert_refused(spec, "'loads_flat' is for a list of tensors" + IN)
+    flat = WHOLE.replace("{init: lr", "{loads_flat: true, init: lr")
+    assert diff(flat, WHOLE) == ["breaking    f: optimizer 'F' no longer loads a flat 'm'"]
+
+
+def test_a_groups_number_may_be_called_seed():
+    spec = SCALARS.replace("  d:", "  seed:").replace(
+        "state: {", "state: {seed: {per_group: true}, "
+    )
+    assert outcome("generate", write("specs", f=spec + METHOD), "--target", "docs")[0] == 0
+    assert "    seed_: int = 0,\n" in Path("generated/docs/operators/f.md").read_text("utf-8")
 
 
 def test_diff_notices_methods():

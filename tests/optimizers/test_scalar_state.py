@@ -82,6 +82,19 @@ def test_a_refused_step_leaves_the_numbers(gauged):
         optimizer.step([np.full(2, 9.0), np.ones(3)])
 
 
+@pytest.mark.parametrize("value", [None, "1"])
+def test_something_else_in_place_of_a_number_is_refused(gauged, value):
+    optimizer, grads = started(gauged), [np.ones(2), np.ones(1)]
+    predicate = "is None" if value is None else "has type str"
+    optimizer.param_groups[0]["pace"] = value
+    with refused(TypeError, f"Gauged: pace {predicate}, but must be a number"):
+        optimizer.step(grads)
+    optimizer.state[1]["peak"] = value
+    with refused(TypeError, f"Gauged: peak of weight 1 {predicate}, but must be a number"):
+        optimizer.step(grads)
+    assert weights(optimizer) == [[-2, 2], [-1]]
+
+
 def test_checkpoints_and_pickles_keep_the_numbers(gauged, tmp_path):
     first = started(gauged)
     first.save(tmp_path / "file")

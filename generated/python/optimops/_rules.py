@@ -266,8 +266,8 @@ RULES = {
         states=[
             rules.State("exp_avg", tensor=2),
             rules.State("exp_avg_sq", tensor=3),
-            rules.State("s", tensor=4),
-            rules.State("p0", tensor=5, from_weight=True),
+            rules.State("s", tensor=4, loads_flat=True),
+            rules.State("p0", tensor=5, from_weight=True, loads_flat=True),
         ],
         shared=[
             rules.State("d", tensor=6, init="d0"),

@@ -168,6 +168,10 @@ class Adagrad(Optimizer):
             },
         )
 
+    def share_memory(self) -> None:
+        """Moves the state's tensors to memory that other processes can share."""
+        self._share_memory()
+
 
 class Adam(Optimizer):
     """The optimizer whose step is `adam`.

@@ -77,6 +77,8 @@ def _states(old: Optimizer, new: Optimizer) -> Found:
             yield BREAKING, f"keeps '{key}' {now}, not {then}"
         if was.per_group != state.per_group:
             yield BREAKING, f"keeps '{key}' for the {state.unit}, not the {was.unit}"
+        if was.loads_flat and not state.loads_flat:
+            yield BREAKING, f"no longer loads a flat '{key}'"
         if state.required_by_step is not None and was.required_by_step is None:
             yield BREAKING, f"refuses a step while '{key}' is zero"
 

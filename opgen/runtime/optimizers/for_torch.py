@@ -79,7 +79,8 @@ class Optimizer(torch.optim.Optimizer):
 
     @cached_property
     def _unhonoured(self) -> tuple[str, ...]:
-        return tuple(switch for switch in _SWITCHES if switch not in self._rule.keys)
+        own = (*self._rule.keys, *self._rule.shared_keys)
+        return tuple(switch for switch in _SWITCHES if switch not in own)
 
     @_outside_graphs
     def add_param_group(self, param_group: dict[str, object]) -> None:
@@ -100,6 +101,12 @@ class Optimizer(torch.optim.Optimizer):
             # A dtype that is not supported is for a step to refuse: the weight may be frozen.
             with suppress(TypeError):
                 self.state[weight] = completed(self._rule, HOST, group, weight, position, {})
+
+    def _share_memory(self) -> None:
+        with turn(self):
+            for state in self.state.values():
+                for tensor in filter(torch.is_tensor, state.values()):
+                    tensor.share_memory_()
 
     @_outside_graphs
     def zero_grad(self, set_to_none: bool = True) -> None:

@@ -74,6 +74,7 @@ def take_out(
     states, rest = {}, dict(state_dict["state"])
     for position, (group, weight, key) in enumerate(_pairs(merged, state_dict)):
         if saved := {k: value for k, value in rest.get(key, {}).items() if value is not None}:
+            saved |= _unflattened(rule, weight, saved)
             states[weight] = restored(rule, HOST, group, weight, position, saved, converts=True)
             rest[key] = {
                 k: value
@@ -81,6 +82,16 @@ def take_out(
                 if k not in (*states[weight], *rule.added_fields)
             }
     return states, state_dict | {"state": rest, "param_groups": groups}
+
+
+def _unflattened(rule: Rule, weight: Tensor, saved: WeightState) -> WeightState:
+    """Those of the saved tensors that may be flat and are, in the weight's shape."""
+    return {
+        it.key: tensor.expand(weight.numel()).reshape(weight.shape)
+        for it in rule.states
+        if it.loads_flat and isinstance(tensor := saved.get(it.key), Tensor)
+        if tensor.is_floating_point() and tensor.shape in ((), (weight.numel(),))
+    }
 
 
 def _pairs(groups: Sequence[Group], state_dict: StateDict) -> list[tuple[Group, Tensor, object]]:

@@ -74,6 +74,7 @@ class ClassView:
     options: list[str]
     methods: dict[str, str]
     """The docstring of each."""
+    eager_state: bool
 
 
 def class_name(optimizer: Optimizer) -> str:
@@ -156,7 +157,7 @@ def _class(
         doc = sentences(option.doc, f"({', '.join(facts)})" if facts else "")
         options[option_key(option)] = spell(option.value_type, "python", ""), _default(option), doc
     options |= {key: extra for key, extra in extras.items() if key not in options}
-    shared = [state_key(state) for state in optimizer.states if state.unit == "optimizer"]
+    shared = [state_key(state) for state in optimizer.states if state.is_in_groups]
     options |= zip(RoundingKeys.beside([*options, *shared]), _ROUNDING, strict=True)
     by_position: list[Param | str] = [*optimizer.options[: optimizer.positional]]
     by_position += optimizer.torch_positional if extras.keys() >= _TORCH_OPTIONS.keys() else ()
@@ -178,7 +179,8 @@ def _class(
         method_name(it): docstring(wrap(library[it.op].doc or f"Runs `{it.op}`.", WIDTH - 14), 8)
         for it in optimizer.methods
     }
-    return ClassView(class_name(optimizer), docstring(lines, 4), parameters, list(options), methods)
+    name, doc = class_name(optimizer), docstring(lines, 4)
+    return ClassView(name, doc, parameters, list(options), methods, optimizer.eager_state)
 
 
 def _rules(library: Library) -> str:
@@ -252,6 +254,7 @@ def _state(op: Operator, state: State) -> str:
     if state.required_by_step is not None:
         arguments.append(f"required_by_step={literal(state.required_by_step)}")
     arguments += ["per_group=True"] * state.per_group
+    arguments += ["loads_flat=True"] * state.loads_flat
     return f"rules.State({', '.join(arguments)})"
 
 

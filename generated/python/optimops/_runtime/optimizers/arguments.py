@@ -15,7 +15,7 @@ from .block_state import ORDER, order_of
 from .hosts import Host, T
 from .low_precision import COUNT, Rounding
 from .rules import Group, Method, Rule
-from .scalars import Buffers, Number, initial
+from .scalars import Buffers, Number, checked, initial
 from .state import WeightState, completed, scalar_dtypes
 
 
@@ -64,11 +64,13 @@ class BatchCall(Generic[T]):
             beside = local[0] if local else None
             dtypes = scalar_dtypes(rule, host, weights[:1], states[:1])
             for it in self._scalars:
-                numbers = [state[it.key] for state in states]
+                pairs = zip(states, batch.positions, strict=True)
+                numbers = [checked(rule, it, state[it.key], position) for state, position in pairs]
                 tensors[it.tensor] = self._buffers.fill(it, numbers, dtypes[it.tensor], beside)
             for it in self._shared:
                 group = groups[batch.group if it.per_group else 0]
                 number = group[it.key] if it.key in group else initial(rule, it, group)
+                number = checked(rule, it, number)
                 tensors[it.tensor] = self._buffers.fill(it, number, dtypes[it.tensor], beside)
 
         values = list(batch.values)

@@ -57,6 +57,7 @@ class State:
     required_by_step: str | None = None
     """What to tell a caller who steps while it is zero."""
     per_group: bool = False
+    loads_flat: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..for_numpy import numpy_dtype
 from ..frameworks import framework_of
+from ..refusals import wrong_type
 from .rules import Group, Rule, State
 
 Number: TypeAlias = float | int | bool
@@ -29,6 +30,15 @@ def restored(rule: Rule, state: State, saved: object) -> Number | None:
     """None if what was saved is not one number."""
     value = saved.tolist() if hasattr(saved, "tolist") else saved
     return _typed(rule, state, cast(Number, value)) if isinstance(value, numbers.Real) else None
+
+
+def checked(rule: Rule, state: State, value: object, position: int | None = None) -> Number:
+    """What a user may have put in a group or a weight's state. NumPy would take None for NaN."""
+    number = value if isinstance(value, float) else restored(rule, state, value)
+    if number is None:
+        owner = "" if position is None else f" of weight {position}"
+        raise wrong_type(value, "a number").about(f"{rule.name}: {state.key}{owner}")
+    return number
 
 
 def _typed(rule: Rule, state: State, value: Number) -> Number:
