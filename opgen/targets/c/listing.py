@@ -58,7 +58,9 @@ class CListing(Listing):
 class KernelListing(CListing):
     """For the functions of one operator's file, which get an `entry`."""
 
-    reserved = CListing.reserved.plus("ahead data end entry i lanes optionals size start upper")
+    reserved = CListing.reserved.plus(
+        "ahead data end entry i in_row lanes optionals size start upper"
+    )
 
     def __init__(self, op: Operator, precision: Kind, slots: Mapping[Node, int]) -> None:
         self.constants = scheduled(op)
@@ -72,6 +74,8 @@ class KernelListing(CListing):
                 return operands[0]
             case Op.BROADCAST:
                 return Code(f"(float){operands[0].at_least(Binding.ATOM)}", Binding.PREFIX)
+            case Op.SIZE:
+                return Code(f"og_size_of({self.use('entry')}, {self.constants.axes[node.axis]})")
             case Op.NUMEL:
                 return Code(f"og_numel({self.use('entry')})")
         field = f"{self.use('entry')}, {self.constants.field(node.field)}"
