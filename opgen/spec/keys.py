@@ -49,6 +49,7 @@ STATE = {
     "when": "The parameter that must be true or non-zero for this optional state to exist.",
     "required_by_step": "The advice with which a step is refused while this state is zero.",
     "per_group": "Whether each group has its own, of state that holds one value for the call.",
+    "loads_flat": "Whether a torch state dict may hold it flattened, or as one number for all.",
 }
 _FIELD = {
     "type": "A type's name; 'opgen types' lists them.",
@@ -57,6 +58,7 @@ _FIELD = {
 }
 TENSOR = _FIELD | {
     "access": "Whether it is read, updated in place, or only written.",
+    "shape": "Names of axes, literal sizes, and at most one '...' for any number of axes.",
     "rank": "Without a kernel: its number of axes.",
     "strided": "Without a kernel: whether it may have any strides.",
     "like": "Without a kernel: the input whose shape this output has.",

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "894321181544e3c3",
+    "(runtime)": "3499709e9fa451f8",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
     "adagrad": "12a5db3a06ec7bf9",
