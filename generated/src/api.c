@@ -3617,7 +3617,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 087e65599de9ac9b",
+  "(runtime) 56ee1193d22d7b80",
   "(impl) e3b0c44298fc1c14",
   "adadelta a07cdb469c21a219",
   "adafactor 73fd81b42d01e60b",

@@ -15,6 +15,7 @@ OPTIONS = {
     "AdamW": {"lr": 0.01, "amsgrad": True},
     "Adam": {"lr": 0.01, "amsgrad": True},
     "Adadelta": {"lr": 0.5},
+    "Adafactor": {"lr": 0.01},
     "Adagrad": {"lr": 0.01, "initial_accumulator_value": 0.5},
     "Adamax": {"lr": 0.01},
     "ASGD": {"lr": 0.01, "lambd": 0.1, "t0": 2},
@@ -39,7 +40,7 @@ SPANNING = {
 """Classes and options with which one weight's step depends on other elements or weights."""
 
 ON_PROCESSES = (
-    list(OPTIONS)
+    [name for name in OPTIONS if name != "Adafactor"]  # It refuses shards.
     if EXHAUSTIVE
     else [
         "AdamW",

@@ -21,6 +21,7 @@ VARIANTS = [
     ("Adam", DECAY | {"betas": (0.5, 0.6), "eps": 0.1, "amsgrad": True, "maximize": True}),
     ("Adam", DECAY | {"decoupled_weight_decay": True}),
     ("Adadelta", DECAY | {"rho": 0.5, "eps": 0.1, "maximize": True}),
+    ("Adafactor", DECAY | {"beta2_decay": -0.3, "eps": (0.7, 2), "d": 1.1, "maximize": True}),
     ("Adagrad", DECAY | {"lr_decay": 0.3, "initial_accumulator_value": 2, "maximize": True}),
     ("Adamax", DECAY | {"betas": (0.5, 0.6), "eps": 0.1, "maximize": True}),
     ("ASGD", DECAY | {"lambd": 0.5, "alpha": 0.6, "maximize": True}),

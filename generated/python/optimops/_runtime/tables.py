@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "087e65599de9ac9b",
+    "(runtime)": "56ee1193d22d7b80",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
     "adafactor": "73fd81b42d01e60b",
