@@ -59,7 +59,7 @@ def adadelta(w, g, s, t, lr=1, rho=0.9, eps=1e-6, **options):
 
 
 def adafactor(
-    w, g, s, t, lr=1e-2, beta2_decay=-0.8, eps=(0, 1e-3), d=1, weight_decay=0, maximize=False
+    w, g, s, t, lr=1e-2, beta2_decay=-0.8, eps=(1e-9, 1e-3), d=1, weight_decay=0, maximize=False
 ):
     if not w.size:
         return w
