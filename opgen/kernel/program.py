@@ -61,6 +61,12 @@ class Compute:
     keeps: dict[Node, int] = field(default_factory=dict)
     """The values of its uniforms that a back end may compute beforehand, into slots."""
 
+    @property
+    def cost(self) -> int:
+        """Roughly, its operations for each element."""
+        nodes = needed_for((it.node for it in self.makes), taken := {it.node for it in self.takes})
+        return sum(_cost(node) for node in nodes if _is_looped(node) and node not in taken)
+
 
 @dataclass(frozen=True)
 class Reduce:
@@ -179,6 +185,10 @@ def is_slow(node: Node) -> bool:
     return node.op is Op.POWER or any(node.name == it.name for it in APPROXIMATIONS)
 
 
+def _cost(node: Node) -> int:
+    return 20 if is_slow(node) else 4 if node.op in (Op.DIV, Op.SQRT) else 1
+
+
 class _Writer:
     def __init__(self, nodes: list[Node]) -> None:
         self._in_slots = {it for it in nodes if it.op in (Op.TOTAL, *REDUCTIONS)}
@@ -188,9 +198,8 @@ class _Writer:
         """The first loop to compute each node."""
         self._costs: dict[Node, int] = {}
         for node in filter(_is_looped, nodes):
-            own = 1 + _MOST_REPEATED * (is_slow(node) or node.op in (Op.DIV, Op.SQRT))
             args = (self._costs.get(it, 0) for it in set(node.args) if it.along == node.along)
-            self._costs[node] = own + sum(args)
+            self._costs[node] = _cost(node) + sum(args)
 
     def group(self, key: _Key, wanted: list[tuple[_Result, Array]]) -> Iterator[Instruction]:
         loop = Compute(key.along, [], [array for _, array in wanted], [])

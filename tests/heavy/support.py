@@ -91,6 +91,11 @@ def parameters(dtype=torch.float64, shapes=SHAPES):
     return [torch.nn.Parameter(values.to(dtype)) for values in noise(1000, shapes)]
 
 
+def parameters_for(name, dtype=torch.float64):
+    """Those that torch's class takes: its Adafactor divides by a weight's size."""
+    return [it for it in parameters(dtype) if it.numel() or name != "Adafactor"]
+
+
 def weights_of(optimizer):
     return [weight for group in optimizer.param_groups for weight in group["params"]]
 

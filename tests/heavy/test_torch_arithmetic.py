@@ -18,6 +18,7 @@ from .support import (
     noise,
     ours,
     parameters,
+    parameters_for,
     torchs,
     torchs_classes,
     train,
@@ -85,7 +86,7 @@ def test_every_mix_of_options_gives_torchs_weights_and_state(name, options):
 @every_class_in_torch
 def test_float32_stays_within_rounding_of_torch(name):
     found, expected = (
-        train(make(name, parameters(torch.float32)), range(30)) for make in (ours, torchs)
+        train(make(name, parameters_for(name, torch.float32)), range(30)) for make in (ours, torchs)
     )
     torch.testing.assert_close(found, expected, rtol=2e-6, atol=2e-7)
 
@@ -197,4 +198,5 @@ def test_channels_last_weights_with_gradients_in_either_layout(name, layout):
     expected = train(ours(name, [torch.nn.Parameter(values.double())]), range(3))
     assert_close(train(optimizer, range(3), before=lay_out), expected)
     state = filter(torch.is_tensor, optimizer.state[weight].values())
+    state = [tensor for tensor in state if tensor.shape == weight.shape]
     assert {tensor.stride() for tensor in (weight, *state)} == {(30, 1, 6, 3)}

@@ -19,6 +19,7 @@ from .support import (
     give_gradients,
     ours,
     parameters,
+    parameters_for,
     torchs,
     train,
     weights_of,
@@ -61,7 +62,7 @@ def assert_same_state(found, expected):
 @pytest.mark.parametrize(("name", "options"), INPUTS)
 def test_weights_and_state_are_torchs(name, options):
     mine, theirs = (
-        getattr(module, name)(parameters(), **in_float64(options))
+        getattr(module, name)(parameters_for(name), **in_float64(options))
         for module in (optimops.torch, torch.optim)
     )
     assert_close(train(mine, range(9)), train(theirs, range(9)))
@@ -71,10 +72,10 @@ def test_weights_and_state_are_torchs(name, options):
 @pytest.mark.parametrize(("name", "options"), INPUTS)
 def test_the_state_dict_changes_hands_before_every_step(name, options):
     kinds = getattr(optimops.torch, name), getattr(torch.optim, name)
-    expected = kinds[1](parameters(), **in_float64(options))
+    expected = kinds[1](parameters_for(name), **in_float64(options))
     train(expected, range(8))
     for first in (0, 1):
-        optimizer = kinds[first](parameters(), **in_float64(options))
+        optimizer = kinds[first](parameters_for(name), **in_float64(options))
         for step in range(8):
             saved = deepcopy(optimizer.state_dict())
             optimizer = kinds[(first + step + 1) % 2](weights_of(optimizer))
@@ -88,7 +89,7 @@ def test_the_state_dict_changes_hands_before_every_step(name, options):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_torchs_foreach_class_goes_on_from_a_saved_file(name, dtype):
     torch.set_default_dtype(torch.float32)
-    mine = ours(name, parameters(dtype), foreach=True)
+    mine = ours(name, parameters_for(name, dtype), foreach=True)
     theirs = torchs(name, deepcopy(train(mine, range(3))))
     theirs.load_state_dict(through_a_file(mine.state_dict()))
     assert theirs.param_groups[0]["foreach"]

@@ -65,7 +65,7 @@ class ProgramPrinter:
             own = {kind: self._loop(it, f"{loop}_{kind}", kind) for kind in precisions_of(self._op)}
             keeps = {self._constants.slots[index]: node for node, index in it.keeps.items()}
             loops += own.values()
-            initializers = [*self._initializers(it), *_variants(own)]
+            initializers = [*self._initializers(it), *_variants(own), f".cost = {it.cost}"]
             if keeps:
                 known = self._constants.schedule.slots
                 functions.append(Function(f"prepare_{loop}", filling(self._op, known, keeps)))
@@ -119,8 +119,8 @@ class ProgramPrinter:
         powers = powers_of(listing, outputs.values())
         body = listing.compute(outputs.values())
         stores = [f"{variable}[i] = {listing.code(node)};" for variable, node in outputs.items()]
-        unused = [name for name in ("entry", "lanes") if name not in listing.used]
-        return Loop(name, real, unused, head, powers, body, stores, "avx512", "0", flag)
+        count = "entry->ahead_count"
+        return Loop(name, real, ["lanes"], head, powers, body, stores, "avx512", count, flag)
 
 
 def _variants(loops: Mapping[Kind, Loop]) -> Iterator[str]:

@@ -3,8 +3,8 @@
 #include <string.h>
 
 enum {
-  /* A few arrays of so many elements stay in the first-level cache. */
-  USUAL_BOX = 2 * OG_ROW_CHUNK,
+  /* Enough to make the cost of starting each loop small, and few enough to stay in the cache. */
+  USUAL_BOX = 4 * OG_ROW_CHUNK,
   /* A box grows up to this, so that a reduction can end in it. */
   LARGEST_BOX = 1 << 16
 };

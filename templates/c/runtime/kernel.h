@@ -17,11 +17,12 @@ struct og_entry {
   int64_t index;
   double *slots; /* Values handed from one step to the next. */
   const og_noise
-      *noise; /* For a loop that rounds stochastically, that of each tensor's first pair. */
+      *noise;      /* For a loop that rounds stochastically, that of each tensor's first pair. */
+  int ahead_count; /* For a program's loop, the length of its list `ahead`. */
 };
 
 static inline og_entry og_entry_at(const og_plan *plan, int64_t index) {
-  return (og_entry){plan, index, plan->slots + index * plan->slot_count, NULL};
+  return (og_entry){plan, index, plan->slots + index * plan->slot_count, NULL, 0};
 }
 
 /* Tensors and parameters are numbered in the order of the spec. */

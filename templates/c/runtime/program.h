@@ -31,6 +31,7 @@ typedef struct {
    * goes along one row, and wants a single value from an array that lacks the row's axis. */
   og_loops loops, in_row;
   void (*prepare)(const og_entry *entry); /* NULL, or fills slots that the loops read. */
+  int32_t cost;                           /* Roughly, the loop's operations for each element. */
 
   /* A reduction is over the axis that its result lacks. With none left, that goes in the slot. */
   og_reduction reduction;

@@ -26,6 +26,12 @@ typedef struct {
   int64_t box_bytes;
   og_site site;
   og_pass_operand operands[OG_MAX_KERNEL_TENSORS];
+
+  /* Memory would lie idle during most loops, so the slowest asks for the next box's elements. */
+  const og_instruction *slowest;
+  const og_pass_operand *streams[OG_MAX_KERNEL_TENSORS];
+  int64_t next_box; /* The position in them after this box. */
+  og_entry entry;   /* It counts the streams. */
 } job;
 
 static bool goes_by_rows(const og_agenda *agenda, const og_instruction *it) {
@@ -108,6 +114,24 @@ static void take_operands(job *work) {
   }
 }
 
+static void find_streams(job *work) {
+  const og_agenda *agenda = work->agenda;
+  uint32_t tensors = 0;
+  work->slowest = NULL;
+  for (int32_t i = 0; i < agenda->program->instruction_count; ++i) {
+    const og_instruction *it = &agenda->program->instructions[i];
+    if (!agenda->instructions[i].runs || it->along != agenda->along) continue;
+    if (it->action == OG_READ || it->action == OG_WRITE) tensors |= OG_BIT(it->tensor);
+    if (it->action == OG_COMPUTE && (!work->slowest || it->cost > work->slowest->cost)) {
+      work->slowest = it;
+    }
+  }
+  for (int32_t field = 0; tensors && agenda->along & ~agenda->whole; ++field, tensors >>= 1) {
+    const og_pass_operand *it = &work->operands[field];
+    if (tensors & 1 && it->address && !it->scattered) work->streams[work->entry.ahead_count++] = it;
+  }
+}
+
 /* Between a tensor and a buffer, in tiles that start where they would in a pass over the tensor. */
 static void transfer(job *work, const og_instruction *it, const og_box *box, char *buffer) {
   og_pass_operand *operand = &work->operands[it->tensor];
@@ -162,13 +186,25 @@ static void point_at_row(job *work, og_arrays arrays, int64_t plane, int64_t row
   }
 }
 
+/* `done` counts the box's elements before those of this call. */
+static void call_loop(job *work, const og_instruction *it, og_loop *loop, int64_t done,
+                      int64_t size) {
+  uintptr_t ahead[OG_MAX_KERNEL_TENSORS];
+  const int count = it == work->slowest ? work->entry.ahead_count : 0;
+  for (int i = 0; i < count; ++i) {
+    const og_pass_operand *stream = work->streams[i];
+    ahead[i] = (uintptr_t)stream->address + (uintptr_t)((work->next_box + done) * stream->itemsize);
+  }
+  loop(&work->entry, work->data, NULL, count ? ahead : NULL, size);
+}
+
 static void compute_by_rows(job *work, const og_instruction *it, og_sizes extent) {
   og_loop *const loop = loop_of(work->agenda, &it->in_row);
   for (int64_t plane = 0; plane < extent.of[0]; ++plane) {
     for (int64_t row = 0; row < extent.of[1]; ++row) {
       point_at_row(work, it->takes, plane, row);
       point_at_row(work, it->makes, plane, row);
-      loop(&work->agenda->entry, work->data, NULL, NULL, extent.of[OG_ROW]);
+      call_loop(work, it, loop, (plane * extent.of[1] + row) * extent.of[2], extent.of[2]);
     }
   }
 }
@@ -186,7 +222,7 @@ static void compute_at_once(job *work, const og_instruction *it, og_sizes extent
     work->data[array] = spread;
     spread += work->box_bytes;
   }
-  loop_of(agenda, &it->loops)(&agenda->entry, work->data, NULL, NULL, og_volume(extent));
+  call_loop(work, it, loop_of(agenda, &it->loops), 0, og_volume(extent));
 }
 
 static void compute(job *work, const og_instruction *it) {
@@ -198,6 +234,7 @@ static void compute(job *work, const og_instruction *it) {
                         : array->buffer;
   }
   if (og_volume(box.extent) == 0) return;
+  if (it == work->slowest) work->next_box = og_position(&box, 0) + og_run_length(&box);
   (goes_by_rows(work->agenda, it) ? compute_by_rows : compute_at_once)(work, it, box.extent);
 }
 
@@ -293,11 +330,13 @@ static void run_cell(job *work, og_sizes start, og_sizes extent) {
 void og_traverse(const og_agenda *agenda, int64_t first_cell, int64_t end_cell, char *scratch) {
   job work; /* Not cleared: that would cost more than a small call's arithmetic. */
   work.agenda = agenda;
+  work.entry = agenda->entry;
   work.box.sizes = agenda->sizes;
   work.site.precision = agenda->precision;
   work.site.storage = *og_storage_slots_of(agenda->entry.plan, agenda->entry.index);
   divide_scratch(agenda, &work, scratch);
   take_operands(&work);
+  find_streams(&work);
 
   const og_sizes extent = cell_extent(agenda), counts = cell_counts(agenda);
   for (int64_t cell = first_cell; cell < end_cell; ++cell) {
