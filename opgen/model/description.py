@@ -94,6 +94,7 @@ def signature_text(op: Operator) -> str:
     lines.append(")")
     lines += [f"  {'   or' if n else 'where'} {line}" for n, line in enumerate(dtype_lines(op))]
     lines += [f"  requires {requirement.text}" for requirement in op.requirements]
+    lines += [f"  backward {op.backward.op}"] if op.backward else []
     lines += [f"  {line}" for line in _optimizer_lines(op.optimizer)] if op.optimizer else []
     return "\n".join(lines)
 
@@ -161,6 +162,7 @@ def signatures_json(library: Library, operators: Iterable[Operator]) -> str:
             "fingerprint": f"{fingerprint(op):016x}",
         }
         | ({"require": [it.text for it in op.requirements]} if op.requirements else {})
+        | ({"backward": op.backward.op} if op.backward else {})
         | ({"order": op.foreign.order} if op.foreign.order else {})
         for op in operators
     ]

@@ -13,7 +13,7 @@ from opgen.model.bodies import Body, Foreign, Kernel
 from opgen.model.graph import PER_ELEMENT, PER_ENTRY, REDUCTIONS, Axes, Kind
 from opgen.model.requirements import Requirement
 from opgen.model.shapes import TensorShape, names_in
-from opgen.model.signature import Access, Field, Optimizer, Param, Signature, TensorField
+from opgen.model.signature import Access, Backward, Field, Optimizer, Param, Signature, TensorField
 from opgen.types.registry import Dtype
 
 
@@ -36,6 +36,7 @@ class Operator(Signature):
     body: Body
     requirements: tuple[Requirement, ...] = ()
     optimizer: Optimizer | None = None
+    backward: Backward | None = None
     class_kernel: Kernel | None = None
     """What the optimizer classes run instead, if there are master copies to keep up to date."""
     class_suffix: str = "_in_class"

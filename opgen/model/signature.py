@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from opgen.diagnostics import Span
 from opgen.model.shapes import TensorShape, names_in
-from opgen.types.registry import Dtype
+from opgen.types.registry import Dtype, Family
 from opgen.types.tree import List, Optional, Tensor, Tuple, Type, innermost, required
 
 Value: TypeAlias = bool | int | float | str | tuple["Value", ...] | None
@@ -155,9 +155,32 @@ class Signature:
         groups = self.tensors, self.params
         return {field.name: index for group in groups for index, field in enumerate(group)}
 
+    @cached_property
+    def with_gradients(self) -> tuple[TensorField, ...]:
+        """The tensors that would have a gradient: those whose dtype is floating, or left open."""
+        return tuple(
+            tensor
+            for tensor in self.tensors
+            if all(it is None or it.family is Family.FLOATING for it in self.dtypes_of(tensor))
+        )
+
     def dtypes_of(self, tensor: TensorField) -> tuple[Dtype | None, ...]:
         column = self.positions[tensor.name]
         return tuple(dict.fromkeys(row[column] for row in self.combinations))
+
+
+@dataclass(frozen=True)
+class Backward:
+    """The operator that computes another's gradients."""
+
+    op: str
+    is_derived: bool
+    span: Span = field(compare=False, repr=False)
+
+
+def gradient_name(tensor: TensorField) -> str:
+    """What a backward operator calls the tensor's gradient."""
+    return f"grad_{tensor.name}"
 
 
 @dataclass(frozen=True)

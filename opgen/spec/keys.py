@@ -32,6 +32,8 @@ OPERATOR = {
     "params": "The other arguments, in order.",
     "require": "Conditions between the parameters, which every call must satisfy.",
     "kernel": "What happens to one element. Without it, the operator is hand-written.",
+    "differentiable": "Derives the operator '<op>_backward' from the kernel.",
+    "backward": "The operator that computes its gradients, in place of a derived one.",
     "optimizer": "Makes an optimizer class of the operator.",
 }
 OPTIMIZER = {

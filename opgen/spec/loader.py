@@ -13,6 +13,7 @@ from opgen.diagnostics.progress import progress
 from opgen.model.library import Implementation, Library, Operator
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
+from opgen.spec.gradients import add_backward_operators
 from opgen.spec.methods import check_methods
 from opgen.spec.nodes import Node, read_documents
 from opgen.spec.operators import read_operator
@@ -64,6 +65,7 @@ def read_library(
     if not operators and not report.problems:
         raise OpgenError(f"{specs}: no operators found; specs are *.yaml or *.yml files")
     if not report.problems:  # Or a broken operator would look like a mismatch.
+        add_backward_operators(operators, report)
         check_methods(operators, report)
     taken = {name.lower() for name in operators}
     listed = (_with_free_class_name(operators[name], taken) for name in sorted(operators))

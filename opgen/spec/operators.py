@@ -19,6 +19,7 @@ from opgen.spec import keys
 from opgen.spec.blocks import misplaced_blocks
 from opgen.spec.dialects import Dialect
 from opgen.spec.fields import FieldReader
+from opgen.spec.gradients import read_backward
 from opgen.spec.kernel_text import parse_kernel, read_kernel
 from opgen.spec.nodes import Items, Node, Table, Text
 from opgen.spec.optimizers import read_optimizer
@@ -111,6 +112,9 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
     if tensors_are_sound and (operator.has_kernel or "kernel" not in given):
         for problem in misplaced_blocks(operator):
             given.report.error(problem.span, problem.message, problem.hint)
+    if tensors_are_sound and not broken:
+        with report.within(f"gradient of {title}").catching():
+            return replace(operator, backward=read_backward(operator, given))
     return operator
 
 

@@ -90,6 +90,8 @@ def _operator(dialect: Dialect) -> Schema:
         **own,
         "require": {"type": ["string", "array"], "items": {"type": "string"}},
         "kernel": {"type": "string"},
+        "differentiable": _FLAG,
+        "backward": name,
         "optimizer": _mapping(keys.OPTIMIZER, roles, "name", "weights", "grads"),
     }
     return _mapping(dialect.operator, operator, "op")

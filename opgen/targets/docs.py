@@ -85,6 +85,7 @@ def _page(languages: Sequence[Target], library: Library, op: Operator) -> str:
         doc=op.doc and _block(op.doc, "text") if library.is_foreign else prose(op.doc),
         owner=library.is_foreign and library.implementation.owner,
         formula=op.has_kernel and _block(op.kernel.source, "python"),
+        backward=op.backward and op.backward.op,
         tensors=[
             _row(op, tensor, "input" if library.is_foreign else str(tensor.access))
             for tensor in op.tensors

@@ -62,6 +62,7 @@ def _operator(old: Operator, new: Operator, has_struct: bool) -> Found:
         found.append((RECOMPILE, "the C struct's fingerprint changes"))
     yield from found
     yield from optimizer_changes(old, new)
+    yield from _gradient(old, new)
     if old.doc != new.doc:
         yield COMPATIBLE, "the doc changes"
     if old.has_kernel and new.has_kernel:
@@ -79,6 +80,15 @@ def _operator(old: Operator, new: Operator, has_struct: bool) -> Found:
         free = [t.name for t in old.tensors if t.name in free and not t.like]
         if len(free) > 1:
             yield BREAKING, f"{', '.join(free)} must have one shape"
+
+
+def _gradient(old: Operator, new: Operator) -> Found:
+    """The backward operators themselves are compared like any others."""
+    was, now = (op.backward and op.backward.op for op in (old, new))
+    if was and not now:
+        yield BREAKING, "no longer has a gradient"
+    elif was != now:
+        yield COMPATIBLE, f"{'now takes its' if was else 'gains a'} gradient from '{now}'"
 
 
 def _fields(old: Operator, new: Operator) -> Found:
