@@ -17,7 +17,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -47,6 +48,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adadelta(
         ReadOnlySpan<Tensor> weights,
@@ -58,7 +62,8 @@ public static class Operators
         PerEntry<double> wds = default,
         double rho = 0.9,
         double eps = 1e-06,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adadelta");
         var args = new AdadeltaNativeArgs
@@ -75,7 +80,7 @@ public static class Operators
             eps = eps,
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_adadelta", args);
+        call.Run("optimops_adadelta", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 144)]
@@ -104,7 +109,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -133,6 +139,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adagrad(
         ReadOnlySpan<Tensor> weights,
@@ -144,7 +153,8 @@ public static class Operators
         double lrDecay = 0.0,
         double initialAccumulatorValue = 0.0,
         double eps = 1e-10,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adagrad");
         var args = new AdagradNativeArgs
@@ -161,7 +171,7 @@ public static class Operators
             eps = eps,
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_adagrad", args);
+        call.Run("optimops_adagrad", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 136)]
@@ -190,10 +200,15 @@ public static class Operators
     /// </para>
     /// <para>
     /// Dtypes:<br/>
-    /// - T = float32|float16|bfloat16, S = float32, M = float32<br/>
-    /// - T = float64, S = float64, M = float64<br/>
-    /// - T = float16, S = float16, M = float32<br/>
-    /// - T = bfloat16, S = bfloat16, M = float32
+    /// - T = float32|float16|bfloat16, S = float32, V = float32, M = float32<br/>
+    /// - T = float64, S = float64, V = float64, M = float64<br/>
+    /// - T = float16, S = float16, V = float16, M = float32<br/>
+    /// - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br/>
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -202,7 +217,7 @@ public static class Operators
     /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
     /// </param>
     /// <param name="expAvgSqs">
-    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
     /// </param>
     /// <param name="steps">
     /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
@@ -236,11 +251,14 @@ public static class Operators
     /// (optional&lt;double&gt;, at least 0.0, default none)
     /// </param>
     /// <param name="maxExpAvgSqs">
-    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;V&gt;&gt;&gt;, inout)
     /// </param>
     /// <param name="masters">
     /// For master_weights. Start them as the weights. (optional&lt;list&lt;tensor&lt;M&gt;&gt;&gt;,
     /// inout)
+    /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
     /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adam(
@@ -259,12 +277,13 @@ public static class Operators
         bool masterWeights = false,
         double? maxGradNorm = null,
         Tensor[]? maxExpAvgSqs = null,
-        Tensor[]? masters = null)
+        Tensor[]? masters = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adam");
         var args = new AdamNativeArgs
         {
-            Fingerprint = 0xB2008232B98C18EB,
+            Fingerprint = 0xB54B21BB35D9C94A,
             weights = call.Field("weights").Sequence(weights, call.Written),
             grads = call.Field("grads").Sequence(grads, call.Read),
             expAvgs = call.Field("exp_avgs").Sequence(expAvgs, call.Written),
@@ -284,7 +303,7 @@ public static class Operators
             masterWeights = call.Flag(masterWeights),
             maxGradNorm = call.Optional(maxGradNorm),
         };
-        call.Run("optimops_adam", args);
+        call.Run("optimops_adam", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 224)]
@@ -319,7 +338,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -350,6 +370,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adamax(
         ReadOnlySpan<Tensor> weights,
@@ -361,7 +384,8 @@ public static class Operators
         PerEntry<double> wds = default,
         double[]? betas = null,
         double eps = 1e-08,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adamax");
         var args = new AdamaxNativeArgs
@@ -378,7 +402,7 @@ public static class Operators
             eps = eps,
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_adamax", args);
+        call.Run("optimops_adamax", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 152)]
@@ -407,10 +431,15 @@ public static class Operators
     /// </para>
     /// <para>
     /// Dtypes:<br/>
-    /// - T = float32|float16|bfloat16, S = float32, M = float32<br/>
-    /// - T = float64, S = float64, M = float64<br/>
-    /// - T = float16, S = float16, M = float32<br/>
-    /// - T = bfloat16, S = bfloat16, M = float32
+    /// - T = float32|float16|bfloat16, S = float32, V = float32, M = float32<br/>
+    /// - T = float64, S = float64, V = float64, M = float64<br/>
+    /// - T = float16, S = float16, V = float16, M = float32<br/>
+    /// - T = bfloat16, S = bfloat16, V = bfloat16, M = float32<br/>
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -419,7 +448,7 @@ public static class Operators
     /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
     /// </param>
     /// <param name="expAvgSqs">
-    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
     /// </param>
     /// <param name="steps">
     /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
@@ -450,11 +479,14 @@ public static class Operators
     /// (optional&lt;double&gt;, at least 0.0, default none)
     /// </param>
     /// <param name="maxExpAvgSqs">
-    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
+    /// For amsgrad. Start them at zero. (optional&lt;list&lt;tensor&lt;V&gt;&gt;&gt;, inout)
     /// </param>
     /// <param name="masters">
     /// For master_weights. Start them as the weights. (optional&lt;list&lt;tensor&lt;M&gt;&gt;&gt;,
     /// inout)
+    /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
     /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Adamw(
@@ -472,7 +504,8 @@ public static class Operators
         bool masterWeights = false,
         double? maxGradNorm = null,
         Tensor[]? maxExpAvgSqs = null,
-        Tensor[]? masters = null)
+        Tensor[]? masters = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adamw");
         var args = new AdamwNativeArgs
@@ -496,7 +529,7 @@ public static class Operators
             masterWeights = call.Flag(masterWeights),
             maxGradNorm = call.Optional(maxGradNorm),
         };
-        call.Run("optimops_adamw", args);
+        call.Run("optimops_adamw", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 224)]
@@ -532,7 +565,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// <para>
     /// Requires:<br/>
@@ -583,6 +617,9 @@ public static class Operators
     /// <param name="weightLrPower">
     /// An iterate's share grows as this power of the largest rate so far. (double, default 2.0)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void AdamwScheduleFree(
         ReadOnlySpan<Tensor> weights,
@@ -600,7 +637,8 @@ public static class Operators
         PerEntry<double> wds = default,
         double warmupSteps = 0.0,
         double r = 0.0,
-        double weightLrPower = 2.0)
+        double weightLrPower = 2.0,
+        Stochastic? rounding = null)
     {
         using var call = new Call("adamw_schedule_free");
         var args = new AdamwScheduleFreeNativeArgs
@@ -623,7 +661,7 @@ public static class Operators
             r = r,
             weightLrPower = weightLrPower,
         };
-        call.Run("optimops_adamw_schedule_free", args);
+        call.Run("optimops_adamw_schedule_free", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 384)]
@@ -660,7 +698,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -691,6 +730,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Asgd(
         ReadOnlySpan<Tensor> weights,
@@ -704,7 +746,8 @@ public static class Operators
         double lambd = 0.0001,
         double alpha = 0.75,
         double t0 = 1000000.0,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("asgd");
         var args = new AsgdNativeArgs
@@ -723,7 +766,7 @@ public static class Operators
             t0 = t0,
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_asgd", args);
+        call.Run("optimops_asgd", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 232)]
@@ -744,6 +787,91 @@ public static class Operators
         [FieldOffset(224)] public NativeBool maximize;
     }
 
+    /// <summary>Gives the values of 8-bit blocks, such as an optimizer's state.</summary>
+    /// <remarks>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, B = block8|ublock8<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+    /// </para>
+    /// </remarks>
+    /// <param name="values">
+    /// In the shape and layout of those that were coded. (tensor&lt;T&gt;, out)
+    /// </param>
+    /// <param name="blocks">int8 for block8, and uint8 for ublock8. (tensor&lt;B&gt;, in)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void DecodeBlock8(
+        Tensor values,
+        Tensor blocks,
+        Stochastic? rounding = null)
+    {
+        using var call = new Call("decode_block8");
+        var args = new DecodeBlock8NativeArgs
+        {
+            Fingerprint = 0x5FEB38AF2FE6E818,
+            values = call.Field("values").Written(values),
+            blocks = call.Field("blocks").Read(blocks),
+        };
+        call.Run("optimops_decode_block8", args, rounding);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
+    private struct DecodeBlock8NativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeTensor values;
+        [FieldOffset(56)] public NativeTensor blocks;
+    }
+
+    /// <summary>Codes values as 8-bit blocks. The call must ask for stochastic rounding.</summary>
+    /// <remarks>
+    /// <para>
+    /// The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for
+    /// block8, and uint8 for ublock8, in which a negative value becomes NaN.
+    /// </para>
+    /// <para>
+    /// Dtypes:<br/>
+    /// - T = float32|float16|bfloat16, B = block8|ublock8<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
+    /// </para>
+    /// </remarks>
+    /// <param name="values">
+    /// Taken in the order in which they lie in memory. (tensor&lt;T&gt;, in)
+    /// </param>
+    /// <param name="blocks">block8 unless it is passed. (tensor&lt;B&gt;, out)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
+    /// <exception cref="ArgumentException">An argument is refused.</exception>
+    public static void EncodeBlock8(
+        Tensor values,
+        Tensor blocks,
+        Stochastic? rounding = null)
+    {
+        using var call = new Call("encode_block8");
+        var args = new EncodeBlock8NativeArgs
+        {
+            Fingerprint = 0x0EA75993F0719759,
+            values = call.Field("values").Read(values),
+            blocks = call.Field("blocks").Written(blocks),
+        };
+        call.Run("optimops_encode_block8", args, rounding);
+    }
+
+    [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
+    private struct EncodeBlock8NativeArgs
+    {
+        [FieldOffset(0)] public ulong Fingerprint;
+        [FieldOffset(8)] public NativeTensor values;
+        [FieldOffset(56)] public NativeTensor blocks;
+    }
+
     /// <summary>One step of LAMB on several weights at once.</summary>
     /// <remarks>
     /// <para>
@@ -753,9 +881,14 @@ public static class Operators
     /// </para>
     /// <para>
     /// Dtypes:<br/>
-    /// - T = float32|float16|bfloat16, S = float32<br/>
-    /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = float32|float16|bfloat16, S = float32, V = float32<br/>
+    /// - T = float64, S = float64, V = float64<br/>
+    /// - T = bfloat16, S = bfloat16, V = bfloat16<br/>
+    /// - T = float32|float16|bfloat16, S = block8, V = ublock8<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -764,7 +897,7 @@ public static class Operators
     /// First moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
     /// </param>
     /// <param name="expAvgSqs">
-    /// Second moments. Start them at zero. (list&lt;tensor&lt;S&gt;&gt;, inout)
+    /// Second moments. Start them at zero. (list&lt;tensor&lt;V&gt;&gt;, inout)
     /// </param>
     /// <param name="steps">
     /// The number of this step for each weight. (tuple&lt;int64&gt;, one per entry, at least 1)
@@ -784,6 +917,9 @@ public static class Operators
     /// Apply the trust ratio. It is usually turned off for biases and normalization layers.
     /// (tuple&lt;bool&gt;, one per entry, default true)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Lamb(
         ReadOnlySpan<Tensor> weights,
@@ -795,7 +931,8 @@ public static class Operators
         PerEntry<double> wds = default,
         double[]? betas = null,
         double eps = 1e-06,
-        PerEntry<bool> adaptives = default)
+        PerEntry<bool> adaptives = default,
+        Stochastic? rounding = null)
     {
         using var call = new Call("lamb");
         var args = new LambNativeArgs
@@ -812,7 +949,7 @@ public static class Operators
             eps = eps,
             adaptives = call.Field("adaptives").Entries(adaptives.Or(true), call.Flag),
         };
-        call.Run("optimops_lamb", args);
+        call.Run("optimops_lamb", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 160)]
@@ -842,7 +979,11 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - T = float32|float16|bfloat16, S = block8<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -870,6 +1011,9 @@ public static class Operators
     /// Apply the trust ratio. It is usually turned off for biases and normalization layers.
     /// (tuple&lt;bool&gt;, one per entry, default true)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Lars(
         ReadOnlySpan<Tensor> weights,
@@ -880,7 +1024,8 @@ public static class Operators
         double momentum = 0.9,
         double trustCoefficient = 0.001,
         double eps = 0.0,
-        PerEntry<bool> adaptives = default)
+        PerEntry<bool> adaptives = default,
+        Stochastic? rounding = null)
     {
         using var call = new Call("lars");
         var args = new LarsNativeArgs
@@ -897,7 +1042,7 @@ public static class Operators
             eps = eps,
             adaptives = call.Field("adaptives").Entries(adaptives.Or(true), call.Flag),
         };
-        call.Run("optimops_lars", args);
+        call.Run("optimops_lars", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 128)]
@@ -925,7 +1070,11 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - T = float32|float16|bfloat16, S = block8<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -943,6 +1092,9 @@ public static class Operators
     /// The momentum's share in the update, and in the next momentum. (tuple&lt;double&gt;, length
     /// 2, at least 0.0, at most 1.0, default [0.9, 0.99])
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Lion(
         ReadOnlySpan<Tensor> weights,
@@ -950,7 +1102,8 @@ public static class Operators
         ReadOnlySpan<Tensor> expAvgs,
         PerEntry<double> lrs = default,
         PerEntry<double> wds = default,
-        double[]? betas = null)
+        double[]? betas = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("lion");
         var args = new LionNativeArgs
@@ -963,7 +1116,7 @@ public static class Operators
             wds = call.Field("wds").Entries(wds.Or(0.0)),
             betas = call.Field("betas").Sequence(betas ?? [0.9, 0.99]),
         };
-        call.Run("optimops_lion", args);
+        call.Run("optimops_lion", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -1003,6 +1156,9 @@ public static class Operators
     /// <param name="eta">The trust coefficient. (float)</param>
     /// <param name="eps">Added to the denominator. (float)</param>
     /// <param name="rescaleGrad">Multiplies the gradients' norms. (float, default 1.0)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void MultiLars(
         Tensor lrs,
@@ -1012,7 +1168,8 @@ public static class Operators
         Tensor out_,
         float eta,
         float eps,
-        float rescaleGrad = 1.0f)
+        float rescaleGrad = 1.0f,
+        Stochastic? rounding = null)
     {
         using var call = new Call("multi_lars");
         var args = new MultiLarsNativeArgs
@@ -1027,7 +1184,7 @@ public static class Operators
             eps = eps,
             rescaleGrad = rescaleGrad,
         };
-        call.Run("optimops_multi_lars", args);
+        call.Run("optimops_multi_lars", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 264)]
@@ -1076,6 +1233,9 @@ public static class Operators
     /// <param name="clipGradient">
     /// Clips each gradient element. Negative turns clipping off. (float, default -1.0)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void MultiSgdMomUpdate(
         ReadOnlySpan<Tensor> weights,
@@ -1085,7 +1245,8 @@ public static class Operators
         PerEntry<float> wds,
         float momentum = 0.0f,
         float rescaleGrad = 1.0f,
-        float clipGradient = -1.0f)
+        float clipGradient = -1.0f,
+        Stochastic? rounding = null)
     {
         using var call = new Call("multi_sgd_mom_update");
         var args = new MultiSgdMomUpdateNativeArgs
@@ -1100,7 +1261,7 @@ public static class Operators
             rescaleGrad = rescaleGrad,
             clipGradient = clipGradient,
         };
-        call.Run("optimops_multi_sgd_mom_update", args);
+        call.Run("optimops_multi_sgd_mom_update", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -1137,6 +1298,9 @@ public static class Operators
     /// <param name="clipGradient">
     /// Clips each gradient element. Negative turns clipping off. (float, default -1.0)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void MultiSgdUpdate(
         ReadOnlySpan<Tensor> weights,
@@ -1144,7 +1308,8 @@ public static class Operators
         PerEntry<float> lrs,
         PerEntry<float> wds,
         float rescaleGrad = 1.0f,
-        float clipGradient = -1.0f)
+        float clipGradient = -1.0f,
+        Stochastic? rounding = null)
     {
         using var call = new Call("multi_sgd_update");
         var args = new MultiSgdUpdateNativeArgs
@@ -1157,7 +1322,7 @@ public static class Operators
             rescaleGrad = rescaleGrad,
             clipGradient = clipGradient,
         };
-        call.Run("optimops_multi_sgd_update", args);
+        call.Run("optimops_multi_sgd_update", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 80)]
@@ -1218,7 +1383,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1256,6 +1422,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Nadam(
         ReadOnlySpan<Tensor> weights,
@@ -1270,7 +1439,8 @@ public static class Operators
         double eps = 1e-08,
         double momentumDecay = 0.004,
         bool decoupledWeightDecay = false,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("nadam");
         var args = new NadamNativeArgs
@@ -1290,7 +1460,7 @@ public static class Operators
             decoupledWeightDecay = call.Flag(decoupledWeightDecay),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_nadam", args);
+        call.Run("optimops_nadam", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 208)]
@@ -1339,6 +1509,9 @@ public static class Operators
     /// <param name="clipGradient">
     /// Clips each gradient element. Negative turns clipping off. (float, default -1.0)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void PreloadedMultiSgdMomUpdate(
         ReadOnlySpan<Tensor> weights,
@@ -1348,7 +1521,8 @@ public static class Operators
         Tensor wds,
         float momentum = 0.0f,
         float rescaleGrad = 1.0f,
-        float clipGradient = -1.0f)
+        float clipGradient = -1.0f,
+        Stochastic? rounding = null)
     {
         using var call = new Call("preloaded_multi_sgd_mom_update");
         var args = new PreloadedMultiSgdMomUpdateNativeArgs
@@ -1363,7 +1537,7 @@ public static class Operators
             rescaleGrad = rescaleGrad,
             clipGradient = clipGradient,
         };
-        call.Run("optimops_preloaded_multi_sgd_mom_update", args);
+        call.Run("optimops_preloaded_multi_sgd_mom_update", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 168)]
@@ -1394,7 +1568,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// <para>
     /// Requires:<br/>
@@ -1467,6 +1642,9 @@ public static class Operators
     /// Must be false. The class for torch takes process_group instead. (bool, default false)
     /// </param>
     /// <param name="sliceP">Must be 1. The estimate uses every element. (int64, default 1)</param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Prodigy(
         ReadOnlySpan<Tensor> weights,
@@ -1493,7 +1671,8 @@ public static class Operators
         double dCoef = 1.0,
         double? growthRate = null,
         bool fsdpInUse = false,
-        long sliceP = 1)
+        long sliceP = 1,
+        Stochastic? rounding = null)
     {
         using var call = new Call("prodigy");
         var args = new ProdigyNativeArgs
@@ -1525,7 +1704,7 @@ public static class Operators
             fsdpInUse = call.Flag(fsdpInUse),
             sliceP = sliceP,
         };
-        call.Run("optimops_prodigy", args);
+        call.Run("optimops_prodigy", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 528)]
@@ -1570,7 +1749,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1601,6 +1781,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Radam(
         ReadOnlySpan<Tensor> weights,
@@ -1613,7 +1796,8 @@ public static class Operators
         double[]? betas = null,
         double eps = 1e-08,
         bool decoupledWeightDecay = false,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("radam");
         var args = new RadamNativeArgs
@@ -1631,7 +1815,7 @@ public static class Operators
             decoupledWeightDecay = call.Flag(decoupledWeightDecay),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_radam", args);
+        call.Run("optimops_radam", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 152)]
@@ -1662,7 +1846,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1700,6 +1885,9 @@ public static class Operators
     /// <param name="gradAvgs">
     /// For centered. Start them at zero. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Rmsprop(
         ReadOnlySpan<Tensor> weights,
@@ -1714,7 +1902,8 @@ public static class Operators
         bool centered = false,
         bool maximize = false,
         Tensor[]? momentumBuffers = null,
-        Tensor[]? gradAvgs = null)
+        Tensor[]? gradAvgs = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("rmsprop");
         var args = new RmspropNativeArgs
@@ -1736,7 +1925,7 @@ public static class Operators
             centered = call.Flag(centered),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_rmsprop", args);
+        call.Run("optimops_rmsprop", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 184)]
@@ -1769,7 +1958,8 @@ public static class Operators
     /// Dtypes:<br/>
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
-    /// - T = bfloat16, S = bfloat16
+    /// - T = bfloat16, S = bfloat16<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64
     /// </para>
     /// <para>
     /// Requires:<br/>
@@ -1804,6 +1994,9 @@ public static class Operators
     /// <param name="maximize">
     /// Climb the gradient instead of descending it. (bool, default false)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Rprop(
         ReadOnlySpan<Tensor> weights,
@@ -1814,7 +2007,8 @@ public static class Operators
         PerEntry<double> lrs = default,
         double[]? etas = null,
         double[]? stepSizes = null,
-        bool maximize = false)
+        bool maximize = false,
+        Stochastic? rounding = null)
     {
         using var call = new Call("rprop");
         var args = new RpropNativeArgs
@@ -1830,7 +2024,7 @@ public static class Operators
             stepSizes = call.Field("step_sizes").Sequence(stepSizes ?? [1e-06, 50.0]),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_rprop", args);
+        call.Run("optimops_rprop", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 144)]
@@ -1870,12 +2064,16 @@ public static class Operators
     /// Those of the step. (tuple&lt;double&gt;, length 2, at least 0.0, at most 1.0, default [0.9,
     /// 0.999])
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void ScheduleFreeEval(
         ReadOnlySpan<Tensor> weights,
         ReadOnlySpan<Tensor> zs,
         Tensor trainMode,
-        double[]? betas = null)
+        double[]? betas = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("schedule_free_eval");
         var args = new ScheduleFreeEvalNativeArgs
@@ -1886,7 +2084,7 @@ public static class Operators
             trainMode = call.Field("train_mode").Written(trainMode),
             betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
         };
-        call.Run("optimops_schedule_free_eval", args);
+        call.Run("optimops_schedule_free_eval", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -1919,12 +2117,16 @@ public static class Operators
     /// Those of the step. (tuple&lt;double&gt;, length 2, at least 0.0, at most 1.0, default [0.9,
     /// 0.999])
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void ScheduleFreeTrain(
         ReadOnlySpan<Tensor> weights,
         ReadOnlySpan<Tensor> zs,
         Tensor trainMode,
-        double[]? betas = null)
+        double[]? betas = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("schedule_free_train");
         var args = new ScheduleFreeTrainNativeArgs
@@ -1935,7 +2137,7 @@ public static class Operators
             trainMode = call.Field("train_mode").Written(trainMode),
             betas = call.Field("betas").Sequence(betas ?? [0.9, 0.999]),
         };
-        call.Run("optimops_schedule_free_train", args);
+        call.Run("optimops_schedule_free_train", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 104)]
@@ -1961,7 +2163,11 @@ public static class Operators
     /// - T = float32|float16|bfloat16, S = float32<br/>
     /// - T = float64, S = float64<br/>
     /// - T = bfloat16, S = bfloat16<br/>
-    /// - T = float16, S = float16
+    /// - T = float16, S = float16<br/>
+    /// - T = float32|float16|bfloat16, S = block8<br/>
+    /// - grads may have another dtype than the weights: float32|float16|bfloat16|float64<br/>
+    /// - block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32<br/>
+    /// - a call that writes such blocks must ask for stochastic rounding
     /// </para>
     /// </remarks>
     /// <param name="weights">Updated in place. (list&lt;tensor&lt;T&gt;&gt;, inout)</param>
@@ -1989,6 +2195,9 @@ public static class Operators
     /// <param name="momentumBuffers">
     /// For a momentum other than 0. (optional&lt;list&lt;tensor&lt;S&gt;&gt;&gt;, inout)
     /// </param>
+    /// <param name="rounding">
+    /// Rounds the elements stochastically. Null rounds them to nearest.
+    /// </param>
     /// <exception cref="ArgumentException">An argument is refused.</exception>
     public static void Sgd(
         ReadOnlySpan<Tensor> weights,
@@ -2000,7 +2209,8 @@ public static class Operators
         double dampening = 0.0,
         bool nesterov = false,
         bool maximize = false,
-        Tensor[]? momentumBuffers = null)
+        Tensor[]? momentumBuffers = null,
+        Stochastic? rounding = null)
     {
         using var call = new Call("sgd");
         var args = new SgdNativeArgs
@@ -2018,7 +2228,7 @@ public static class Operators
             nesterov = call.Flag(nesterov),
             maximize = call.Flag(maximize),
         };
-        call.Run("optimops_sgd", args);
+        call.Run("optimops_sgd", args, rounding);
     }
 
     [StructLayout(global::System.Runtime.InteropServices.LayoutKind.Explicit, Size = 136)]

@@ -142,6 +142,7 @@ static const og_op og_op_adadelta = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adadelta(lr, rho, eps, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state square_avg starts as 0.0\n"
@@ -285,6 +286,7 @@ static const og_op og_op_adagrad = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adagrad(lr, lr_decay, weight_decay, initial_accumulator_value, eps, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state sum starts as initial_accumulator_value\n"
@@ -420,6 +422,9 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
@@ -438,6 +443,15 @@ static const uint8_t og_dtypes_of_adam[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adam);
@@ -449,8 +463,8 @@ static const og_op og_op_adam = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
-    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<V>>>,\n"
     "  inout masters: optional<list<tensor<M>>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
@@ -463,20 +477,25 @@ static const og_op og_op_adam = {
     "  master_weights: bool = false,\n"
     "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
-    "     or T = float64, S = float64, M = float64\n"
-    "     or T = float16, S = float16, M = float32\n"
-    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32, M = float32\n"
+    "     or T = float64, S = float64, V = float64, M = float64\n"
+    "     or T = float16, S = float16, V = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer Adam(lr, betas, eps, weight_decay, amsgrad, *, maximize, decoupled_weight_decay, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
     "    state exp_avg_sq starts as 0.0\n"
     "    state max_exp_avg_sq starts as 0.0, when amsgrad\n"
     "    state master starts as the weight, when master_weights",
-  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .fingerprint = UINT64_C(0xb54b21bb35d9c94a),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam),
 };
@@ -609,6 +628,7 @@ static const og_op og_op_adamax = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer Adamax(lr, betas, eps, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -741,6 +761,9 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32, OG_FLOAT32,
@@ -759,6 +782,15 @@ static const uint8_t og_dtypes_of_adamw[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8, OG_UBLOCK8, OG_FLOAT32,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_adamw);
@@ -770,8 +802,8 @@ static const og_op og_op_adamw = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
-    "  inout max_exp_avg_sqs: optional<list<tensor<S>>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
+    "  inout max_exp_avg_sqs: optional<list<tensor<V>>>,\n"
     "  inout masters: optional<list<tensor<M>>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
@@ -783,10 +815,15 @@ static const og_op og_op_adamw = {
     "  master_weights: bool = false,\n"
     "  max_grad_norm: optional<double> = none,  # at least 0.0\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32, M = float32\n"
-    "     or T = float64, S = float64, M = float64\n"
-    "     or T = float16, S = float16, M = float32\n"
-    "     or T = bfloat16, S = bfloat16, M = float32\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32, M = float32\n"
+    "     or T = float64, S = float64, V = float64, M = float64\n"
+    "     or T = float16, S = float16, V = float16, M = float32\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16, M = float32\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer AdamW(lr, betas, eps, weight_decay, amsgrad, *, maximize, master_weights, max_grad_norm)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -796,7 +833,7 @@ static const og_op og_op_adamw = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw),
 };
@@ -975,6 +1012,7 @@ static const og_op og_op_adamw_schedule_free = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires betas[1] < 1\n"
     "  optimizer AdamWScheduleFree(lr, betas, eps, weight_decay, warmup_steps, r, weight_lr_power)\n"
     "    updates weights from grads\n"
@@ -1122,6 +1160,7 @@ static const og_op og_op_asgd = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer ASGD(lr, lambd, alpha, t0, weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state ax starts as 0.0\n"
@@ -1138,6 +1177,101 @@ static const og_op og_op_asgd = {
 
 int32_t optimops_asgd(const optimops_asgd_args *args) {
   return (int32_t)og_call(&og_op_asgd, args);
+}
+
+/* ---- decode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_decode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, values),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_decode_block8_args, blocks),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_decode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_decode_block8);
+
+static const og_op og_op_decode_block8 = {
+  .name = "decode_block8",
+  .signature =
+    "decode_block8(\n"
+    "  out values: tensor<T>,\n"
+    "  blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32",
+  .fingerprint = UINT64_C(0x5feb38af2fe6e818),
+  .tensor_count = 2, .tensors = og_tensors_of_decode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_decode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_decode_block8),
+};
+
+int32_t optimops_decode_block8(const optimops_decode_block8_args *args) {
+  return (int32_t)og_call(&og_op_decode_block8, args);
+}
+
+/* ---- encode_block8 ---- */
+
+static const og_tensor_field og_tensors_of_encode_block8[] = {
+  {.name = "values",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, values),
+   .access = OG_IN,
+   .extent = OG_PER_ELEMENT},
+  {.name = "blocks",
+   .type = &og_type_tensor,
+   .offset = offsetof(optimops_encode_block8_args, blocks),
+   .access = OG_OUT,
+   .extent = OG_PER_ELEMENT},
+};
+
+static const uint8_t og_dtypes_of_encode_block8[] = {
+  OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT32, OG_UBLOCK8,
+  OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_UBLOCK8,
+};
+
+extern const og_kernel OG_PRIVATE(kernel_of_encode_block8);
+
+static const og_op og_op_encode_block8 = {
+  .name = "encode_block8",
+  .signature =
+    "encode_block8(\n"
+    "  values: tensor<T>,\n"
+    "  out blocks: tensor<B>,\n"
+    ")\n"
+    "  where T = float32|float16|bfloat16, B = block8|ublock8\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding",
+  .fingerprint = UINT64_C(0x0ea75993f0719759),
+  .tensor_count = 2, .tensors = og_tensors_of_encode_block8,
+  .combination_count = 6,
+  .combinations = og_dtypes_of_encode_block8,
+  .kernel = &OG_PRIVATE(kernel_of_encode_block8),
+};
+
+int32_t optimops_encode_block8(const optimops_encode_block8_args *args) {
+  return (int32_t)og_call(&og_op_encode_block8, args);
 }
 
 /* ---- lamb ---- */
@@ -1228,6 +1362,9 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32, OG_FLOAT32,
@@ -1243,6 +1380,15 @@ static const uint8_t og_dtypes_of_lamb[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8, OG_UBLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8, OG_UBLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lamb);
@@ -1254,7 +1400,7 @@ static const og_op og_op_lamb = {
     "  inout weights: list<tensor<T>>,\n"
     "  grads: list<tensor<T>>,\n"
     "  inout exp_avgs: list<tensor<S>>,\n"
-    "  inout exp_avg_sqs: list<tensor<S>>,\n"
+    "  inout exp_avg_sqs: list<tensor<V>>,\n"
     "  steps: tuple<int64>,  # one per entry, at least 1\n"
     "  lrs: tuple<double> = 0.001,  # one per entry, at least 0.0\n"
     "  wds: tuple<double> = 0.01,  # one per entry, at least 0.0\n"
@@ -1262,9 +1408,14 @@ static const og_op og_op_lamb = {
     "  eps: double = 1e-06,  # above 0.0\n"
     "  adaptives: tuple<bool> = true,  # one per entry\n"
     ")\n"
-    "  where T = float32|float16|bfloat16, S = float32\n"
-    "     or T = float64, S = float64\n"
-    "     or T = bfloat16, S = bfloat16\n"
+    "  where T = float32|float16|bfloat16, S = float32, V = float32\n"
+    "     or T = float64, S = float64, V = float64\n"
+    "     or T = bfloat16, S = bfloat16, V = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8, V = ublock8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer LAMB(lr, betas, eps, weight_decay, *, adaptive)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -1272,7 +1423,7 @@ static const og_op og_op_lamb = {
   .fingerprint = UINT64_C(0x14ddfdfc50fbb5a7),
   .param_count = 6, .params = og_params_of_lamb,
   .tensor_count = 4, .tensors = og_tensors_of_lamb,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lamb,
   .kernel = &OG_PRIVATE(kernel_of_lamb),
 };
@@ -1361,6 +1512,9 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -1376,6 +1530,15 @@ static const uint8_t og_dtypes_of_lars[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lars);
@@ -1397,13 +1560,17 @@ static const og_op og_op_lars = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer LARS(lr, momentum, *, weight_decay, trust_coefficient, eps, adaptive)\n"
     "    updates weights from grads\n"
     "    state momentum_buffer starts as 0.0",
   .fingerprint = UINT64_C(0xf83d7dfea0f35dbf),
   .param_count = 6, .params = og_params_of_lars,
   .tensor_count = 3, .tensors = og_tensors_of_lars,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lars,
   .kernel = &OG_PRIVATE(kernel_of_lars),
 };
@@ -1472,6 +1639,9 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -1487,6 +1657,15 @@ static const uint8_t og_dtypes_of_lion[] = {
   OG_BFLOAT16, OG_FLOAT32, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT16, OG_BFLOAT16,
   OG_BFLOAT16, OG_FLOAT64, OG_BFLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_lion);
@@ -1505,13 +1684,17 @@ static const og_op og_op_lion = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer Lion(lr, betas, weight_decay)\n"
     "    updates weights from grads\n"
     "    state exp_avg starts as 0.0",
   .fingerprint = UINT64_C(0x69c9c172314710de),
   .param_count = 3, .params = og_params_of_lion,
   .tensor_count = 3, .tensors = og_tensors_of_lion,
-  .combination_count = 20,
+  .combination_count = 32,
   .combinations = og_dtypes_of_lion,
   .kernel = &OG_PRIVATE(kernel_of_lion),
 };
@@ -1946,6 +2129,7 @@ static const og_op og_op_nadam = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer NAdam(lr, betas, eps, weight_decay, momentum_decay, decoupled_weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -2283,6 +2467,7 @@ static const og_op og_op_prodigy = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires not fsdp_in_use\n"
     "  requires slice_p == 1\n"
     "  optimizer Prodigy(lr, betas, beta3, eps, weight_decay, decouple, use_bias_correction, safeguard_warmup, d0, d_coef, growth_rate, fsdp_in_use, slice_p)\n"
@@ -2439,6 +2624,7 @@ static const og_op og_op_radam = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer RAdam(lr, betas, eps, weight_decay, decoupled_weight_decay, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state exp_avg starts as 0.0\n"
@@ -2599,6 +2785,7 @@ static const og_op og_op_rmsprop = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  optimizer RMSprop(lr, alpha, eps, weight_decay, momentum, centered, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state square_avg starts as 0.0\n"
@@ -2739,6 +2926,7 @@ static const og_op og_op_rprop = {
     "  where T = float32|float16|bfloat16, S = float32\n"
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
     "  requires etas[0] < 1 < etas[1]\n"
     "  optimizer Rprop(lr, etas, step_sizes, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
@@ -2990,6 +3178,9 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT64, OG_FLOAT64, OG_FLOAT64,
   OG_BFLOAT16, OG_BFLOAT16, OG_BFLOAT16,
   OG_FLOAT16, OG_FLOAT16, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_BFLOAT16, OG_BLOCK8,
   OG_FLOAT32, OG_FLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_BFLOAT16, OG_FLOAT32,
   OG_FLOAT32, OG_FLOAT64, OG_FLOAT32,
@@ -3008,6 +3199,15 @@ static const uint8_t og_dtypes_of_sgd[] = {
   OG_FLOAT16, OG_FLOAT32, OG_FLOAT16,
   OG_FLOAT16, OG_BFLOAT16, OG_FLOAT16,
   OG_FLOAT16, OG_FLOAT64, OG_FLOAT16,
+  OG_FLOAT32, OG_FLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT32, OG_FLOAT64, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_FLOAT16, OG_BFLOAT16, OG_BLOCK8,
+  OG_FLOAT16, OG_FLOAT64, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT32, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT16, OG_BLOCK8,
+  OG_BFLOAT16, OG_FLOAT64, OG_BLOCK8,
 };
 
 extern const og_kernel OG_PRIVATE(kernel_of_sgd);
@@ -3031,13 +3231,17 @@ static const og_op og_op_sgd = {
     "     or T = float64, S = float64\n"
     "     or T = bfloat16, S = bfloat16\n"
     "     or T = float16, S = float16\n"
+    "     or T = float32|float16|bfloat16, S = block8\n"
+    "  # grads may have another dtype than the weights: float32|float16|bfloat16|float64\n"
+    "  # block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32\n"
+    "  # a call that writes such blocks must ask for stochastic rounding\n"
     "  optimizer SGD(lr, momentum, dampening, weight_decay, nesterov, *, maximize)\n"
     "    updates weights from grads, and counts in steps\n"
     "    state momentum_buffer starts as 0.0, when momentum",
   .fingerprint = UINT64_C(0xdfb098dee8d06535),
   .param_count = 7, .params = og_params_of_sgd,
   .tensor_count = 3, .tensors = og_tensors_of_sgd,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_sgd,
   .kernel = &OG_PRIVATE(kernel_of_sgd),
 };
@@ -3053,10 +3257,10 @@ extern const og_kernel OG_PRIVATE(kernel_of_adam_in_class);
 static const og_op og_op_adam_in_class = {
   .name = "adam_in_class",
   .signature = "that of optimops_adam",
-  .fingerprint = UINT64_C(0xb2008232b98c18eb),
+  .fingerprint = UINT64_C(0xb54b21bb35d9c94a),
   .param_count = 10, .params = og_params_of_adam,
   .tensor_count = 6, .tensors = og_tensors_of_adam,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adam,
   .kernel = &OG_PRIVATE(kernel_of_adam_in_class),
 };
@@ -3071,7 +3275,7 @@ static const og_op og_op_adamw_in_class = {
   .fingerprint = UINT64_C(0xdcd86e0a4fe6d03e),
   .param_count = 9, .params = og_params_of_adamw,
   .tensor_count = 6, .tensors = og_tensors_of_adamw,
-  .combination_count = 24,
+  .combination_count = 36,
   .combinations = og_dtypes_of_adamw,
   .kernel = &OG_PRIVATE(kernel_of_adamw_in_class),
 };
@@ -3086,6 +3290,8 @@ const og_op *const OG_PRIVATE(operators)[] = {
   &og_op_adamw,
   &og_op_adamw_schedule_free,
   &og_op_asgd,
+  &og_op_decode_block8,
+  &og_op_encode_block8,
   &og_op_lamb,
   &og_op_lars,
   &og_op_lion,
@@ -3107,37 +3313,39 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 0ee72fe33e7ce33a",
+  "(runtime) 204da27afa5135b5",
   "(impl) e3b0c44298fc1c14",
-  "adadelta d6e4dddd76a4fd18",
-  "adagrad a94360dbb01fe7de",
-  "adam 04471cc285e758b1",
-  "adamax 4a42c066cff977c0",
-  "adamw 9de5bd62c7b90527",
-  "adamw_schedule_free d83ed65ac54581be",
-  "asgd c0717d2f48347c72",
-  "lamb fa811bd886538af7",
-  "lars c6031a9932f4b9a0",
-  "lion fe530f9ad7c02dac",
-  "multi_lars f3798ac4d0fa6a88",
-  "multi_sgd_mom_update 305edacfc2a207cf",
-  "multi_sgd_update 3597f6ff1f31eadc",
+  "adadelta a07cdb469c21a219",
+  "adagrad 12a5db3a06ec7bf9",
+  "adam 3e7e2e58bccfabb4",
+  "adamax af34e10fa1d72580",
+  "adamw fe7c08099f240654",
+  "adamw_schedule_free a4a4e3647848a7cf",
+  "asgd 3602b08c29d279a3",
+  "decode_block8 84c2bf5a8dc0d3d5",
+  "encode_block8 8e68a4b8e31b7ac7",
+  "lamb 32cf96f8cfafbce2",
+  "lars 3d576d19c0795feb",
+  "lion 635b57cdc5478b9a",
+  "multi_lars 37711ccde0756e34",
+  "multi_sgd_mom_update 7348242210fe84ad",
+  "multi_sgd_update 3c5d9bf272bdaedc",
   "multi_sum_sq 043279aed8120da3",
-  "nadam e3e1476ae559d399",
-  "preloaded_multi_sgd_mom_update ebdb3ff2dd1beff2",
-  "prodigy cc5d01cf5a538c92",
-  "radam a5b89003c428a2a8",
-  "rmsprop 22baf99ff7c9a7ed",
-  "rprop 1393c0a5b64b41b6",
-  "schedule_free_eval 636167d9eaa83039",
-  "schedule_free_train 5029507cd2fa2c78",
-  "sgd 447784bff109c0a7",
-  "adam_in_class 5e234326fa21a2ee",
-  "adamw_in_class 0818855340cb0155",
+  "nadam d5957a9c4f6d6fea",
+  "preloaded_multi_sgd_mom_update b396e05157088634",
+  "prodigy e60f7467d7805249",
+  "radam 99d0aae583172ff4",
+  "rmsprop 5f58beaf043c69de",
+  "rprop 412ac56fd7c76f13",
+  "schedule_free_eval e38b9fc24220edb9",
+  "schedule_free_train 5368a2480ad13173",
+  "sgd b516e8f360c203ff",
+  "adam_in_class e52ac9625251d0ee",
+  "adamw_in_class 2aba1723406c66a6",
   NULL,
 };
 
-int32_t optimops_operator_count(void) { return 23; }
+int32_t optimops_operator_count(void) { return 25; }
 
 const char *optimops_signature(int32_t index) {
   const bool exists = index >= 0 && index < optimops_operator_count();

@@ -92,6 +92,12 @@ class Torch(Framework[Tensor]):
             raise Refusal(ValueError, f"has shape {shape}, but no memory")
         return View(address, dtype, shape, strides, (_DEVICES[device.type], device.index or 0))
 
+    def shape(self, tensor: Tensor) -> tuple[int, ...]:
+        return tuple(tensor.shape)
+
+    def is_floating(self, tensor: Tensor) -> bool:
+        return tensor.is_floating_point()
+
     def empty(self, model: Tensor, shape: tuple[int, ...] | None, dtype: str) -> Tensor:
         if shape is None:
             return torch.empty_like(model, dtype=getattr(torch, dtype))

@@ -6,12 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from . import blocks
-from .extension import Plan
 from .fields import TensorField
 from .for_numpy import numpy_dtype
 from .frameworks import framework_of
@@ -24,7 +23,14 @@ if TYPE_CHECKING:
 _NAMES = list(DTYPES)
 
 
-def allocate(op: Operator, column: int, plan: Plan) -> object:
+class Inputs(Protocol):
+    """What allocation needs of a `Plan`."""
+
+    def objects(self, field: int, /) -> list[object] | None: ...
+    def dtypes(self) -> bytes: ...
+
+
+def allocate(op: Operator, column: int, plan: Inputs) -> object:
     """A value for the field in `column`, on the inputs' device and from their library."""
     field = op.tensors[column]
     if field.model is None:
@@ -55,7 +61,7 @@ def is_allocated_by_shape(op: Operator, field: TensorField) -> bool:
     return field.shape is not None and (op.has_axes or field.extent != "element")
 
 
-def _shapes(op: Operator, field: TensorField, plan: Plan) -> Iterator[tuple[int, ...]]:
+def _shapes(op: Operator, field: TensorField, plan: Inputs) -> Iterator[tuple[int, ...]]:
     """That of each entry's output. If the inputs' shapes are wrong, the checks in C will say so."""
     inputs = [
         (it, plan.objects(column) or [])
@@ -64,7 +70,7 @@ def _shapes(op: Operator, field: TensorField, plan: Plan) -> Iterator[tuple[int,
     ]
     for entry in count():
         given = [(it, all_[entry : entry + 1] if it.is_list else all_) for it, all_ in inputs]
-        shapes = [(it.shape, framework_of(t).describe(t).shape) for it, own in given for t in own]
+        shapes = [(it.shape, framework_of(t).shape(t)) for it, own in given for t in own]
         yield filled(field.shape or (), sizes_in(shapes))
 
 
@@ -82,9 +88,9 @@ def twin_of(op: Operator, column: int) -> int | None:
 def _like(model: object, field: TensorField, dtype: str) -> object:
     """A kernel's output follows its model's layout, but hand-written code expects C order."""
     framework = framework_of(model)
-    shape = framework.describe(model).shape if field.extent == "any" else None
+    shape = framework.shape(model) if field.extent == "any" else None
     if field.extent == "element" and dtype in blocks.NAMES:
-        shape = (blocks.length(math.prod(framework.describe(model).shape)),)
+        shape = (blocks.length(math.prod(framework.shape(model))),)
     return framework.empty(model, shape, dtype)
 
 

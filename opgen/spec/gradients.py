@@ -1,4 +1,4 @@
-"""An operator's gradient: `differentiable` derives a backward operator, and `backward` names one."""
+"""Gradients: `differentiable` derives a backward operator, and `backward` names one."""
 
 from __future__ import annotations
 
@@ -51,7 +51,9 @@ def _check_can_have_gradient(op: Operator, span: Span) -> None:
     taken = {*op.axis_names, *op.positions, *(field.each for field in op.fields)}
     for tensor in op.with_gradients:
         if (name := gradient_name(tensor)) in taken:
-            raise refuse(f"'{name}' is taken", f"it names the gradient of '{tensor.name}'; rename it")
+            raise refuse(
+                f"'{name}' is taken", f"it names the gradient of '{tensor.name}'; rename it"
+            )
 
 
 def derived(op: Operator, backward: Backward) -> Operator:
@@ -70,7 +72,9 @@ def derived(op: Operator, backward: Backward) -> Operator:
         )
     tensors = (*(it for it in op.tensors if it.access is Access.IN), *gradients.values())
     if len(tensors) > MAX_TENSORS:
-        message = f"'{backward.op}' would have {len(tensors)} tensors, but the most is {MAX_TENSORS}"
+        message = (
+            f"'{backward.op}' would have {len(tensors)} tensors, but the most is {MAX_TENSORS}"
+        )
         raise Problem(backward.span, message, "split the operator")
     kernel = backward_kernel(op.kernel, gradients)
     for node in kernel.nodes:

@@ -29,6 +29,8 @@ __all__ = [
     "adamw_schedule_free",
     "asgd",
     "bind",
+    "decode_block8",
+    "encode_block8",
     "get_instruction_set",
     "get_num_threads",
     "lamb",
@@ -55,7 +57,7 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from . import torch as torch
 else:
-    from ._runtime.optimizers.lazy import __getattr__  # noqa: F401
+    from ._runtime.lazy import __getattr__  # noqa: F401
 
 
 def adadelta(
@@ -95,6 +97,7 @@ def adadelta(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["adadelta"].call(
         (weights, grads, square_avgs, acc_deltas),
@@ -140,6 +143,7 @@ def adagrad(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["adagrad"].call(
         (weights, grads, sums),
@@ -179,7 +183,7 @@ def adam(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -194,15 +198,20 @@ def adam(
             (bool)
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (optional<double>, at least 0.0)
-        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<V>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
         rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, M = float32
-        T = float64, S = float64, M = float64
-        T = float16, S = float16, M = float32
-        T = bfloat16, S = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+        T = float64, S = float64, V = float64, M = float64
+        T = float16, S = float16, V = float16, M = float32
+        T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["adam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -260,6 +269,7 @@ def adamax(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["adamax"].call(
         (weights, grads, exp_avgs, exp_infs),
@@ -297,7 +307,7 @@ def adamw(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -310,15 +320,20 @@ def adamw(
             (bool)
         max_grad_norm: Step as if clip_grad_norm_ had been applied to all the gradients, which stay
             as they are. (optional<double>, at least 0.0)
-        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<S>>>)
+        max_exp_avg_sqs: For amsgrad. Start them at zero. (optional<list<tensor<V>>>)
         masters: For master_weights. Start them as the weights. (optional<list<tensor<M>>>)
         rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32, M = float32
-        T = float64, S = float64, M = float64
-        T = float16, S = float16, M = float32
-        T = bfloat16, S = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = float32, V = float32, M = float32
+        T = float64, S = float64, V = float64, M = float64
+        T = float16, S = float16, V = float16, M = float32
+        T = bfloat16, S = bfloat16, V = bfloat16, M = float32
+        T = float32|float16|bfloat16, S = block8, V = ublock8, M = float32
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["adamw"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, masters),
@@ -390,6 +405,7 @@ def adamw_schedule_free(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
 
     Requires:
         betas[1] < 1
@@ -443,10 +459,71 @@ def asgd(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["asgd"].call(
         (weights, grads, axs, etas, mus),
         (steps, lrs, wds, lambd, alpha, t0, maximize),
+        rounding,
+    )
+
+
+def decode_block8(
+    values: Tensor,
+    blocks: Tensor,
+    *,
+    rounding: Stochastic | None = None,
+) -> NewTensor:
+    """Gives the values of 8-bit blocks, such as an optimizer's state.
+
+    Args:
+        values: In the shape and layout of those that were coded. (tensor<T>)
+        blocks: int8 for block8, and uint8 for ublock8. (tensor<B>)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, B = block8|ublock8
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+
+    Returns:
+        values
+    """
+    return _OPERATORS["decode_block8"].call(
+        (values, blocks),
+        (),
+        rounding,
+    )
+
+
+def encode_block8(
+    values: Tensor,
+    *,
+    blocks: Tensor | None = None,
+    rounding: Stochastic | None = None,
+) -> NewTensor:
+    """Codes values as 8-bit blocks. The call must ask for stochastic rounding.
+
+    The blocks are a flat tensor of 33 bytes for each 32 values or part of 32: int8 for block8,
+    and uint8 for ublock8, in which a negative value becomes NaN.
+
+    Args:
+        values: Taken in the order in which they lie in memory. (tensor<T>)
+        blocks: block8 unless it is passed. (tensor<B>)
+        rounding: Round the elements stochastically, not to nearest.
+
+    Dtypes:
+        T = float32|float16|bfloat16, B = block8|ublock8
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
+
+    Returns:
+        blocks
+    """
+    return _OPERATORS["encode_block8"].call(
+        (values, blocks),
+        (),
         rounding,
     )
 
@@ -475,7 +552,7 @@ def lamb(
         weights: Updated in place. (list<tensor<T>>)
         grads: One gradient per weight. (list<tensor<T>>)
         exp_avgs: First moments. Start them at zero. (list<tensor<S>>)
-        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<S>>)
+        exp_avg_sqs: Second moments. Start them at zero. (list<tensor<V>>)
         steps: The number of this step for each weight. (tuple<int64>, one per entry, at least 1)
         lrs: The learning rate. (tuple<double>, one per entry, at least 0.0)
         wds: The weight decay. (tuple<double>, one per entry, at least 0.0)
@@ -487,9 +564,14 @@ def lamb(
         rounding: Round the elements stochastically, not to nearest.
 
     Dtypes:
-        T = float32|float16|bfloat16, S = float32
-        T = float64, S = float64
-        T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = float32, V = float32
+        T = float64, S = float64, V = float64
+        T = bfloat16, S = bfloat16, V = bfloat16
+        T = float32|float16|bfloat16, S = block8, V = ublock8
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        ublock8 is a flat uint8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["lamb"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
@@ -535,6 +617,10 @@ def lars(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = block8
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["lars"].call(
         (weights, grads, momentum_buffers),
@@ -572,6 +658,10 @@ def lion(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        T = float32|float16|bfloat16, S = block8
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["lion"].call(
         (weights, grads, exp_avgs),
@@ -764,6 +854,7 @@ def nadam(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["nadam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs, mu_products),
@@ -893,6 +984,7 @@ def prodigy(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
 
     Requires:
         not fsdp_in_use
@@ -972,6 +1064,7 @@ def radam(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["radam"].call(
         (weights, grads, exp_avgs, exp_avg_sqs),
@@ -1024,6 +1117,7 @@ def rmsprop(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
     """
     _OPERATORS["rmsprop"].call(
         (weights, grads, square_avgs, momentum_buffers, grad_avgs),
@@ -1069,6 +1163,7 @@ def rprop(
         T = float32|float16|bfloat16, S = float32
         T = float64, S = float64
         T = bfloat16, S = bfloat16
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
 
     Requires:
         etas[0] < 1 < etas[1]
@@ -1180,6 +1275,10 @@ def sgd(
         T = float64, S = float64
         T = bfloat16, S = bfloat16
         T = float16, S = float16
+        T = float32|float16|bfloat16, S = block8
+        grads may have another dtype than the weights: float32|float16|bfloat16|float64
+        block8 is a flat int8 tensor, with 33 bytes for each 32 elements or part of 32
+        a call that writes such blocks must ask for stochastic rounding
     """
     _OPERATORS["sgd"].call(
         (weights, grads, momentum_buffers),

@@ -23,7 +23,9 @@ def backward_kernel(kernel: Kernel, gradients: Mapping[TensorField, TensorField]
     """
     graph = Builder()
     copies = _copied(kernel, gradients, graph)
-    results = {gradients[it.tensor]: copies[it.value] for it in kernel.stores if it.tensor in gradients}
+    results = {
+        gradients[it.tensor]: copies[it.value] for it in kernel.stores if it.tensor in gradients
+    }
     nodes = list(copies.values())
     axes = {tensor.name: kernel.axes[own.name] for own, tensor in gradients.items()}
     written = {store.tensor.name for store in kernel.stores}

@@ -184,6 +184,8 @@ class Algebra:
         match [it.conditions for it in addends]:
             case [(test,), (other,)] if self.negated(test) is other:
                 first, second = map(self._multiplied, addends)
+                if first is second:
+                    return first
                 if test.op is Op.NOT:
                     return self.graph.apply(Op.SELECT, other, second, first)
                 return self.graph.apply(Op.SELECT, test, first, second)
@@ -241,7 +243,9 @@ class Algebra:
             if (divisor := Factor(size, divides=True)) in constant:
                 outside = replace(outside, factors=_split(constant, Counter([divisor]))[1])
                 return self._unless_empty(outside, axis)
-            return self._unless_empty(outside.times(size), axis) if constant else outside.times(size)
+            return (
+                self._unless_empty(outside.times(size), axis) if constant else outside.times(size)
+            )
         terms = self.value(inside)
         if self._is_centred(terms, axis):
             return None

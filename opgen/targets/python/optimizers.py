@@ -56,14 +56,7 @@ _OPTIONS = PYTHON_FIELDS.plus(
     f"_math initial_lr name param_names params super {' '.join(_TORCH_OPTIONS | _STATE_DTYPE)}"
 )
 _KINDS_OF_STATE = {"states": ["element"], "scalars": ["weight"], "shared": ["group", "optimizer"]}
-_MODULES = {
-    "optim": ("plain", "Optimizers that need no framework.", _STATE_DTYPE),
-    "torch": (
-        "for_torch",
-        "Fused optimizers for torch.",
-        _STATE_DTYPE | _TORCH_OPTIONS | _PROCESSES,
-    ),
-}
+_EXTRAS = {"optim": _STATE_DTYPE, "torch": _STATE_DTYPE | _TORCH_OPTIONS | _PROCESSES}
 
 
 @dataclass(frozen=True)
@@ -74,6 +67,13 @@ class ClassView:
     options: list[str]
     methods: dict[str, str]
     """The docstring of each."""
+
+
+@dataclass(frozen=True)
+class ModuleView:
+    classes: list[ClassView]
+    exports: list[str]
+    uses: set[str]
 
 
 def class_name(optimizer: Optimizer) -> str:
@@ -102,8 +102,7 @@ def files(library: Library) -> Iterator[File]:
         package = f"python/{library.name}"
         yield from copied(RUNTIME / "optimizers", f"{package}/_runtime/optimizers", "*.py")
         yield File(f"{package}/_rules.py", partial(_rules, library))
-        for module in _MODULES:
-            yield File(f"{package}/{module}.py", partial(_module, library, module))
+        yield File(f"{package}/optim.py", partial(_optim_module, library))
 
 
 def claims(library: Library) -> Iterator[Claim]:
@@ -131,16 +130,16 @@ def signature(library: Library, op: Operator, optimizer: Optimizer) -> str:
     return "\n".join([f"{view.name}(", *(f"    {p}," for p in ("params", *view.parameters)), ")"])
 
 
-def _module(library: Library, module: str) -> str:
-    base, title, extras = _MODULES[module]
+def _optim_module(library: Library) -> str:
+    return render("python/optim.py", **vars(module_view(library, "optim")))
+
+
+def module_view(library: Library, module: str) -> ModuleView:
+    extras = _EXTRAS[module]
     classes = [_class(library, op, optimizer, extras) for op, optimizer in library.optimizers]
     names = [view.name for view in classes]
     options = [option for _, optimizer in library.optimizers for option in optimizer.options]
-    return render(
-        "python/optimizers.py",
-        title=title,
-        base=base,
-        has_processes=extras.keys() >= _PROCESSES.keys(),
+    return ModuleView(
         classes=classes,
         exports=[literal(name) for name in sorted(names, key=lambda n: (not n.isupper(), n))],
         uses=imports_for((option.value_type for option in options), options),

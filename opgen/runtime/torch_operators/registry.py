@@ -1,0 +1,157 @@
+"""Registers a library's operators with torch's dispatcher."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
+from typing import TypeAlias, cast
+
+import torch
+from torch import Tensor
+
+from .. import for_torch, gradients  # noqa: F401  (for_torch refuses a torch that is too old.)
+from ..native import PACKAGE
+from ..operators import Operator
+from ..protocols import NewTensor
+from .autocast import dtypes_under_autocast
+from .autograd import Context, Gradient
+from .forms import Form, Given, listed
+
+TorchOperator: TypeAlias = Callable[..., NewTensor]
+
+_AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
+_DEFINED: dict[str, _Definition] = {}
+
+
+@cache
+def _library() -> torch.library.Library:
+    """Its namespace is the package's name, which for a loaded library ends in a digest."""
+    name = PACKAGE.rpartition(".")[2]
+    while not _is_free(name):
+        name += "_"
+    return torch.library.Library(name, "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+def _is_free(namespace: str) -> bool:
+    if namespace == "prim" or not isinstance(getattr(torch.ops, namespace), type(torch.ops.aten)):
+        return False
+    prefix = f"{namespace}::"
+    return not any(name.startswith(prefix) for name in torch._C._dispatch_get_all_op_names())
+
+
+def define(
+    op: Operator,
+    schema: str,
+    fields: Sequence[str],
+    returned: Mapping[str, int | None] | None = None,
+    defaults: Mapping[str, object] | None = None,
+) -> TorchOperator:
+    """`fields` has the spec's name for each of the schema's arguments. `Form` explains the rest."""
+    _DEFINED[op.name] = it = _Definition(Form(op, returned or {}, defaults or {}), schema, fields)
+    return it.overload
+
+
+def gradient_of(op: Operator) -> Gradient:
+    return _DEFINED[op.name].gradient
+
+
+class _Definition:
+    def __init__(self, form: Form, schema: str, fields: Sequence[str]) -> None:
+        self.form, self._fields = form, fields
+        library, op = _library(), form.op
+        name = library.define(schema, tags=[torch.Tag.pt2_compliant_tag])  # type: ignore[no-untyped-call]
+        self.overload = getattr(getattr(torch.ops, library.ns), name).default
+        kernels: dict[str, Callable[..., object]] = {
+            "CompositeExplicitAutograd": self._run,
+            "Meta": self._fake,
+        }
+        if op.backward:
+            torch.library.register_autograd(
+                self.overload, self._backward, setup_context=self._save, lib=library
+            )
+        else:
+            kernels["Autograd"] = self._without_gradient
+        if not any(it.is_list for it in op.tensors):
+            kernels |= {key: partial(self._cast, on) for on, key in _AUTOCAST_KEYS.items()}
+        for key, kernel in kernels.items():
+            library.impl(name, kernel, key)  # type: ignore[no-untyped-call]
+
+    @cached_property
+    def _keywords(self) -> dict[str, str]:
+        """The schema's name for each field."""
+        names = (it.name for it in self.overload._schema.arguments)
+        return dict(zip(self._fields, names, strict=True))
+
+    @cached_property
+    def _defaults(self) -> Given:
+        arguments = zip(self._fields, self.overload._schema.arguments, strict=True)
+        return {field: it.default_value for field, it in arguments}
+
+    def _given(self, args: Sequence[object], keywords: Mapping[str, object]) -> Given:
+        """The dispatcher leaves out what equals its default."""
+        given = self._defaults | dict(zip(self._fields, args, strict=False))
+        if keywords:
+            given |= {it: keywords[name] for it, name in self._keywords.items() if name in keywords}
+        return given
+
+    def _call(self, given: Given) -> object:
+        """None leaves out anything but a parameter, for which it may differ from the default."""
+        params = {it.name for it in self.form.op.params}
+        passed = (it for it in self._fields if it in params or given.get(it) is not None)
+        return self.overload(**{self._keywords[it]: given[it] for it in passed})
+
+    def dispatch(self, given: Given) -> Given:
+        return self.form.with_results(given, self._call(given))
+
+    def _run(self, /, *args: object, **keywords: object) -> object:
+        return self.form.results(self.form.run(self._given(args, keywords)))
+
+    def _fake(self, /, *args: object, **keywords: object) -> object:
+        return self.form.results(self.form.with_outputs(self._given(args, keywords)))
+
+    def _cast(self, device: str, /, *args: object, **keywords: object) -> object:
+        given, fields = self._given(args, keywords), self.form.op.tensors
+        old = tuple(next((t.dtype for t in listed(given.get(it.name))), None) for it in fields)
+        new = dtypes_under_autocast(self.form.op, old, torch.get_autocast_dtype(device))
+        key = getattr(torch._C.DispatchKey, _AUTOCAST_KEYS[device])
+        with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):
+            for field, was, dtype in zip(fields, old, new, strict=True):
+                if dtype is not was:
+                    given[field.name] = cast(Tensor, given[field.name]).to(dtype)
+            return self._call(given)
+
+    def _without_gradient(self, /, *args: object, **keywords: object) -> object:
+        """Autograd sees what it sees of the plain function, also while torch.compile traces."""
+        with torch._C._AutoDispatchBelowAutograd(), torch.no_grad():
+            results = self.overload(*args, **keywords)
+        if torch.is_grad_enabled():
+            given = self.form.with_results(self._given(args, keywords), results)
+            arguments = self.form.arguments(given)
+            if activations := gradients.activations_among(arguments):
+                gradients.report_cut(self.form.op.name, arguments, activations)
+        return results
+
+    @cached_property
+    def _of_backward(self) -> _Definition:
+        return _DEFINED[str(self.form.op.backward)]
+
+    @cached_property
+    def gradient(self) -> Gradient:
+        return Gradient(self.form.op, self._of_backward.form)
+
+    def _save(
+        self,
+        ctx: Context,
+        inputs: Sequence[object],
+        output: object,
+        keyword_only_inputs: Mapping[str, object] | None = None,
+    ) -> None:
+        given = self._given(inputs, keyword_only_inputs or {})
+        self.gradient.save(ctx, self.form.with_results(self.form.with_defaults(given), output))
+
+    def _backward(self, context: Context, *grads: Tensor | None) -> tuple[object, ...]:
+        needs = list(zip(self._fields, context.needs_input_grad, strict=False))
+        wanted = [name for name, is_needed in needs if is_needed]
+        of_outputs = dict(zip(self.form.returned, grads, strict=True))
+        found = self.gradient.of_inputs(context, wanted, of_outputs, self._of_backward.dispatch)
+        return tuple(found.get(name) for name, _ in needs)
