@@ -17,6 +17,7 @@ from . import (
     calls,
     first_call,
     generation,
+    layers,
     memory,
     mxnet_peer,
     optimizers,
@@ -236,6 +237,13 @@ BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
     "GELU with tanh, 1,024 by 3,072": partial(activations.forward, op="gelu_tanh", lead=1),
     "GELU with erf, 1,024 by 3,072": partial(activations.forward, op="gelu_erf", lead=1),
     "SwiGLU, 1,024 by 3,072": partial(activations.forward, op="swiglu", lead=1.5),
+    **{
+        f"{name}, forward and backward, {label}": partial(
+            layers.forward_and_backward, name=name, shape=shape
+        )
+        for label, shape in {"4,096 by 1,024": layers.SHAPE, **layers.OTHER_SHAPES}.items()
+        for name in layers.LAYERS
+    },
     "peak memory growth, ResNet-50": peak_memory,
     "peak memory beyond the state, every class": optimizer_memory,
     "generating 1,000 operators": generation_scaling,

@@ -7,7 +7,8 @@ import optimops
 
 CUT = (
     "multi_sum_sq has no gradient, so backward() will not reach the layers that computed "
-    "tensors[1]. If you need one, wrap the call in a torch.autograd.Function. "
+    "tensors[1]. If you need one, give its spec 'differentiable: true' or a 'backward' operator, "
+    "or wrap the call in a torch.autograd.Function. "
     "If not, pass the tensor's detach(), or call under torch.no_grad()."
 )
 OVERWRITTEN = "multi_sgd_update has no gradient, but wrote to an activation in weights"

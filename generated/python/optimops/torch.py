@@ -1272,129 +1272,48 @@ class SGD(Optimizer):
 adadelta = _define(
     _OPERATORS["adadelta"],
     "adadelta(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] square_avgs, "
-    "Tensor(c!)[] acc_deltas, *, SymInt[1] steps=[1], float[1] lrs=[1.0], float[1] wds=[0.0], "
+    "Tensor(c!)[] acc_deltas, *, SymInt[] steps=[1], float[] lrs=[1.0], float[] wds=[0.0], "
     "float rho=0.9, float eps=1e-06, bool maximize=False, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "square_avgs",
-        "acc_deltas",
-        "steps",
-        "lrs",
-        "wds",
-        "rho",
-        "eps",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of Adadelta on several weights at once."""
 
 adagrad = _define(
     _OPERATORS["adagrad"],
-    "adagrad(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] sums, *, SymInt[1] steps, "
-    "float[1] lrs=[0.01], float[1] wds=[0.0], float lr_decay=0.0, "
+    "adagrad(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] sums, *, SymInt[] steps, "
+    "float[] lrs=[0.01], float[] wds=[0.0], float lr_decay=0.0, "
     "float initial_accumulator_value=0.0, float eps=1e-10, bool maximize=False, "
     "SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "sums",
-        "steps",
-        "lrs",
-        "wds",
-        "lr_decay",
-        "initial_accumulator_value",
-        "eps",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of Adagrad on several weights at once."""
 
 adam = _define(
     _OPERATORS["adam"],
     "adam(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, Tensor(c!)[] exp_avg_sqs, "
-    "Tensor(d!)[]? max_exp_avg_sqs=None, Tensor(e!)[]? masters=None, *, SymInt[1] steps, "
-    "float[1] lrs=[0.001], float[1] wds=[0.0], float[] betas=[0.9, 0.999], float eps=1e-08, "
+    "Tensor(d!)[]? max_exp_avg_sqs=None, Tensor(e!)[]? masters=None, *, SymInt[] steps, "
+    "float[] lrs=[0.001], float[] wds=[0.0], float[] betas=[0.9, 0.999], float eps=1e-08, "
     "bool maximize=False, bool amsgrad=False, bool decoupled_weight_decay=False, "
     "bool master_weights=False, float? max_grad_norm=None, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "exp_avgs",
-        "exp_avg_sqs",
-        "max_exp_avg_sqs",
-        "masters",
-        "steps",
-        "lrs",
-        "wds",
-        "betas",
-        "eps",
-        "maximize",
-        "amsgrad",
-        "decoupled_weight_decay",
-        "master_weights",
-        "max_grad_norm",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of Adam on several weights at once."""
 
 adamax = _define(
     _OPERATORS["adamax"],
     "adamax(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, Tensor(c!)[] exp_infs, "
-    "*, SymInt[1] steps, float[1] lrs=[0.002], float[1] wds=[0.0], float[] betas=[0.9, 0.999], "
+    "*, SymInt[] steps, float[] lrs=[0.002], float[] wds=[0.0], float[] betas=[0.9, 0.999], "
     "float eps=1e-08, bool maximize=False, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "exp_avgs",
-        "exp_infs",
-        "steps",
-        "lrs",
-        "wds",
-        "betas",
-        "eps",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of Adamax on several weights at once."""
 
 adamw = _define(
     _OPERATORS["adamw"],
     "adamw(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, Tensor(c!)[] exp_avg_sqs, "
-    "Tensor(d!)[]? max_exp_avg_sqs=None, Tensor(e!)[]? masters=None, *, SymInt[1] steps, "
-    "float[1] lrs=[0.001], float[1] wds=[0.01], float[] betas=[0.9, 0.999], float eps=1e-08, "
+    "Tensor(d!)[]? max_exp_avg_sqs=None, Tensor(e!)[]? masters=None, *, SymInt[] steps, "
+    "float[] lrs=[0.001], float[] wds=[0.01], float[] betas=[0.9, 0.999], float eps=1e-08, "
     "bool maximize=False, bool amsgrad=False, bool master_weights=False, "
     "float? max_grad_norm=None, SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "exp_avgs",
-        "exp_avg_sqs",
-        "max_exp_avg_sqs",
-        "masters",
-        "steps",
-        "lrs",
-        "wds",
-        "betas",
-        "eps",
-        "maximize",
-        "amsgrad",
-        "master_weights",
-        "max_grad_norm",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of Adam with decoupled weight decay on several weights at once."""
 
@@ -1403,53 +1322,17 @@ adamw_schedule_free = _define(
     "adamw_schedule_free(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] zs, "
     "Tensor(c!)[] exp_avg_sqs, Tensor(d!) k, Tensor(e!) weight_sum, Tensor(f!) lr_max, "
     "Tensor(g!) scheduled_lr, Tensor(h!) train_mode, *, float lr=0.0025, float[] betas=[0.9, "
-    "0.999], float eps=1e-08, float[1] wds=[0.0], float warmup_steps=0.0, float r=0.0, "
+    "0.999], float eps=1e-08, float[] wds=[0.0], float warmup_steps=0.0, float r=0.0, "
     "float weight_lr_power=2.0, SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "zs",
-        "exp_avg_sqs",
-        "k",
-        "weight_sum",
-        "lr_max",
-        "scheduled_lr",
-        "train_mode",
-        "lr",
-        "betas",
-        "eps",
-        "wds",
-        "warmup_steps",
-        "r",
-        "weight_lr_power",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of Schedule-Free AdamW on several weights at once."""
 
 asgd = _define(
     _OPERATORS["asgd"],
     "asgd(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] axs, Tensor(c!) etas, "
-    "Tensor(d!) mus, *, SymInt[1] steps, float[1] lrs=[0.01], float[1] wds=[0.0], "
+    "Tensor(d!) mus, *, SymInt[] steps, float[] lrs=[0.01], float[] wds=[0.0], "
     "float lambd=0.0001, float alpha=0.75, float t0=1000000.0, bool maximize=False, "
     "SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "axs",
-        "etas",
-        "mus",
-        "steps",
-        "lrs",
-        "wds",
-        "lambd",
-        "alpha",
-        "t0",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of averaged stochastic gradient descent on several weights at once."""
 
@@ -1457,14 +1340,12 @@ decode_block8 = _define(
     _OPERATORS["decode_block8"],
     "decode_block8(Tensor(a!) values, Tensor blocks, *, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    ["values", "blocks", "(step)", "(seed)"],
 )
 """Gives the values of 8-bit blocks, such as an optimizer's state."""
 
 encode_block8 = _define(
     _OPERATORS["encode_block8"],
     "encode_block8(Tensor values, *, SymInt? rounding_step=None, SymInt rounding_seed=0) -> Tensor",
-    ["values", "(step)", "(seed)"],
     returned={"blocks": 0},
 )
 """Codes values as 8-bit blocks. The call must ask for stochastic rounding."""
@@ -1472,54 +1353,26 @@ encode_block8 = _define(
 lamb = _define(
     _OPERATORS["lamb"],
     "lamb(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, Tensor(c!)[] exp_avg_sqs, "
-    "*, SymInt[1] steps, float[1] lrs=[0.001], float[1] wds=[0.01], float[] betas=[0.9, 0.999], "
-    "float eps=1e-06, bool[1] adaptives=[True], SymInt? rounding_step=None, "
+    "*, SymInt[] steps, float[] lrs=[0.001], float[] wds=[0.01], float[] betas=[0.9, 0.999], "
+    "float eps=1e-06, bool[] adaptives=[True], SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "exp_avgs",
-        "exp_avg_sqs",
-        "steps",
-        "lrs",
-        "wds",
-        "betas",
-        "eps",
-        "adaptives",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of LAMB on several weights at once."""
 
 lars = _define(
     _OPERATORS["lars"],
     "lars(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] momentum_buffers, *, "
-    "float[1] lrs=[1.0], float[1] wds=[0.0], float momentum=0.9, float trust_coefficient=0.001, "
-    "float eps=0.0, bool[1] adaptives=[True], SymInt? rounding_step=None, "
+    "float[] lrs=[1.0], float[] wds=[0.0], float momentum=0.9, float trust_coefficient=0.001, "
+    "float eps=0.0, bool[] adaptives=[True], SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "momentum_buffers",
-        "lrs",
-        "wds",
-        "momentum",
-        "trust_coefficient",
-        "eps",
-        "adaptives",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of LARS on several weights at once."""
 
 lion = _define(
     _OPERATORS["lion"],
-    "lion(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, *, float[1] lrs=[0.0001], "
-    "float[1] wds=[0.0], float[] betas=[0.9, 0.99], SymInt? rounding_step=None, "
+    "lion(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, *, float[] lrs=[0.0001], "
+    "float[] wds=[0.0], float[] betas=[0.9, 0.99], SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    ["weights", "grads", "exp_avgs", "lrs", "wds", "betas", "(step)", "(seed)"],
 )
 """One step of Lion on several weights at once."""
 
@@ -1528,17 +1381,6 @@ multi_lars = _define(
     "multi_lars(Tensor lrs, Tensor weights_sum_sq, Tensor grads_sum_sq, Tensor wds, *, float eta, "
     "float eps, float rescale_grad=1.0, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> Tensor",
-    [
-        "lrs",
-        "weights_sum_sq",
-        "grads_sum_sq",
-        "wds",
-        "eta",
-        "eps",
-        "rescale_grad",
-        "(step)",
-        "(seed)",
-    ],
     returned={"out": 0},
 )
 """Scale each layer's learning rate by its LARS trust ratio."""
@@ -1546,45 +1388,22 @@ multi_lars = _define(
 multi_sgd_mom_update = _define(
     _OPERATORS["multi_sgd_mom_update"],
     "multi_sgd_mom_update(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] moms, *, "
-    "float[1] lrs, float[1] wds, float momentum=0.0, float rescale_grad=1.0, "
+    "float[] lrs, float[] wds, float momentum=0.0, float rescale_grad=1.0, "
     "float clip_gradient=-1.0, SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "moms",
-        "lrs",
-        "wds",
-        "momentum",
-        "rescale_grad",
-        "clip_gradient",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of SGD with momentum on several weights at once."""
 
 multi_sgd_update = _define(
     _OPERATORS["multi_sgd_update"],
-    "multi_sgd_update(Tensor(a!)[] weights, Tensor[] grads, *, float[1] lrs, float[1] wds, "
+    "multi_sgd_update(Tensor(a!)[] weights, Tensor[] grads, *, float[] lrs, float[] wds, "
     "float rescale_grad=1.0, float clip_gradient=-1.0, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "lrs",
-        "wds",
-        "rescale_grad",
-        "clip_gradient",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of stochastic gradient descent on several weights at once."""
 
 multi_sum_sq = _define(
     _OPERATORS["multi_sum_sq"],
     "multi_sum_sq(Tensor[] tensors) -> Tensor",
-    ["tensors"],
     returned={"out": 0},
 )
 """The sum of squares of each of several tensors."""
@@ -1592,27 +1411,10 @@ multi_sum_sq = _define(
 nadam = _define(
     _OPERATORS["nadam"],
     "nadam(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, Tensor(c!)[] exp_avg_sqs, "
-    "Tensor(d!) mu_products, *, SymInt[1] steps, float[1] lrs=[0.002], float[1] wds=[0.0], "
+    "Tensor(d!) mu_products, *, SymInt[] steps, float[] lrs=[0.002], float[] wds=[0.0], "
     "float[] betas=[0.9, 0.999], float eps=1e-08, float momentum_decay=0.004, "
     "bool decoupled_weight_decay=False, bool maximize=False, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "exp_avgs",
-        "exp_avg_sqs",
-        "mu_products",
-        "steps",
-        "lrs",
-        "wds",
-        "betas",
-        "eps",
-        "momentum_decay",
-        "decoupled_weight_decay",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of NAdam on several weights at once."""
 
@@ -1621,18 +1423,6 @@ preloaded_multi_sgd_mom_update = _define(
     "preloaded_multi_sgd_mom_update(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] moms, "
     "Tensor lrs, Tensor wds, *, float momentum=0.0, float rescale_grad=1.0, "
     "float clip_gradient=-1.0, SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "moms",
-        "lrs",
-        "wds",
-        "momentum",
-        "rescale_grad",
-        "clip_gradient",
-        "(step)",
-        "(seed)",
-    ],
 )
 """multi_sgd_mom_update with its learning rates and decays in tensors."""
 
@@ -1641,40 +1431,11 @@ prodigy = _define(
     "prodigy(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, "
     "Tensor(c!)[] exp_avg_sqs, Tensor(d!)[] sums, Tensor(e!)[] origins, Tensor(f!) d, "
     "Tensor(g!) d_max, Tensor(h!) d_hat, Tensor(i!) d_numerator, Tensor(j!) d_denom, "
-    "Tensor(k!) k, *, float[1] lrs=[1.0], float[] betas=[0.9, 0.999], float? beta3=None, "
-    "float eps=1e-08, float[1] wds=[0.0], bool decouple=True, bool use_bias_correction=False, "
+    "Tensor(k!) k, *, float[] lrs=[1.0], float[] betas=[0.9, 0.999], float? beta3=None, "
+    "float eps=1e-08, float[] wds=[0.0], bool decouple=True, bool use_bias_correction=False, "
     "bool safeguard_warmup=False, float d0=1e-06, float d_coef=1.0, float? growth_rate=None, "
     "bool fsdp_in_use=False, SymInt slice_p=1, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "exp_avgs",
-        "exp_avg_sqs",
-        "sums",
-        "origins",
-        "d",
-        "d_max",
-        "d_hat",
-        "d_numerator",
-        "d_denom",
-        "k",
-        "lrs",
-        "betas",
-        "beta3",
-        "eps",
-        "wds",
-        "decouple",
-        "use_bias_correction",
-        "safeguard_warmup",
-        "d0",
-        "d_coef",
-        "growth_rate",
-        "fsdp_in_use",
-        "slice_p",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of Prodigy on several weights at once: Adam, with a step size that it estimates
 itself.
@@ -1683,73 +1444,27 @@ itself.
 radam = _define(
     _OPERATORS["radam"],
     "radam(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] exp_avgs, Tensor(c!)[] exp_avg_sqs, "
-    "*, SymInt[1] steps, float[1] lrs=[0.001], float[1] wds=[0.0], float[] betas=[0.9, 0.999], "
+    "*, SymInt[] steps, float[] lrs=[0.001], float[] wds=[0.0], float[] betas=[0.9, 0.999], "
     "float eps=1e-08, bool decoupled_weight_decay=False, bool maximize=False, "
     "SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "exp_avgs",
-        "exp_avg_sqs",
-        "steps",
-        "lrs",
-        "wds",
-        "betas",
-        "eps",
-        "decoupled_weight_decay",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of RAdam on several weights at once."""
 
 rmsprop = _define(
     _OPERATORS["rmsprop"],
     "rmsprop(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] square_avgs, "
-    "Tensor(c!)[]? momentum_buffers=None, Tensor(d!)[]? grad_avgs=None, *, SymInt[1] steps=[1], "
-    "float[1] lrs=[0.01], float[1] wds=[0.0], float alpha=0.99, float eps=1e-08, "
+    "Tensor(c!)[]? momentum_buffers=None, Tensor(d!)[]? grad_avgs=None, *, SymInt[] steps=[1], "
+    "float[] lrs=[0.01], float[] wds=[0.0], float alpha=0.99, float eps=1e-08, "
     "float momentum=0.0, bool centered=False, bool maximize=False, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "square_avgs",
-        "momentum_buffers",
-        "grad_avgs",
-        "steps",
-        "lrs",
-        "wds",
-        "alpha",
-        "eps",
-        "momentum",
-        "centered",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of RMSprop on several weights at once."""
 
 rprop = _define(
     _OPERATORS["rprop"],
     "rprop(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] prevs, Tensor(c!)[] sizes, *, "
-    "SymInt[1] steps=[1], float[1] lrs=[0.01], float[] etas=[0.5, 1.2], "
-    "float[] step_sizes=[1e-06, 50.0], bool maximize=False, SymInt? rounding_step=None, "
-    "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "prevs",
-        "sizes",
-        "steps",
-        "lrs",
-        "etas",
-        "step_sizes",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
+    "SymInt[] steps=[1], float[] lrs=[0.01], float[] etas=[0.5, 1.2], float[] step_sizes=[1e-06, "
+    "50.0], bool maximize=False, SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
 )
 """One step of resilient backpropagation on several weights at once."""
 
@@ -1757,7 +1472,6 @@ schedule_free_eval = _define(
     _OPERATORS["schedule_free_eval"],
     "schedule_free_eval(Tensor(a!)[] weights, Tensor[] zs, Tensor(b!) train_mode, *, "
     "float[] betas=[0.9, 0.999], SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    ["weights", "zs", "train_mode", "betas", "(step)", "(seed)"],
 )
 """Moves the weights to the average of the iterates, unless they are there."""
 
@@ -1765,29 +1479,14 @@ schedule_free_train = _define(
     _OPERATORS["schedule_free_train"],
     "schedule_free_train(Tensor(a!)[] weights, Tensor[] zs, Tensor(b!) train_mode, *, "
     "float[] betas=[0.9, 0.999], SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
-    ["weights", "zs", "train_mode", "betas", "(step)", "(seed)"],
 )
 """Moves the weights from the average to where gradients are taken, unless they are there."""
 
 sgd = _define(
     _OPERATORS["sgd"],
     "sgd(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[]? momentum_buffers=None, *, "
-    "SymInt[1] steps=[2], float[1] lrs=[0.001], float[1] wds=[0.0], float momentum=0.0, "
+    "SymInt[] steps=[2], float[] lrs=[0.001], float[] wds=[0.0], float momentum=0.0, "
     "float dampening=0.0, bool nesterov=False, bool maximize=False, SymInt? rounding_step=None, "
     "SymInt rounding_seed=0) -> ()",
-    [
-        "weights",
-        "grads",
-        "momentum_buffers",
-        "steps",
-        "lrs",
-        "wds",
-        "momentum",
-        "dampening",
-        "nesterov",
-        "maximize",
-        "(step)",
-        "(seed)",
-    ],
 )
 """One step of stochastic gradient descent on several weights at once."""

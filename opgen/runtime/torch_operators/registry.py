@@ -15,40 +15,38 @@ from ..operators import Operator
 from ..protocols import NewTensor
 from .autocast import dtypes_under_autocast
 from .autograd import Context, Gradient
-from .forms import Form, Given, listed
+from .forms import SEED, STEP, Form, Given, listed
 
 TorchOperator: TypeAlias = Callable[..., NewTensor]
 
 _AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
+_SINGLE_VALUES = (int, float, str, torch.SymInt, torch.SymFloat)
 _DEFINED: dict[str, _Definition] = {}
 
 
 @cache
 def _library() -> torch.library.Library:
-    """Its namespace is the package's name, which for a loaded library ends in a digest."""
-    name = PACKAGE.rpartition(".")[2]
-    while not _is_free(name):
-        name += "_"
-    return torch.library.Library(name, "FRAGMENT")  # type: ignore[no-untyped-call]
+    """A loaded library's package has a digest in its name, so each has a namespace of its own.
 
-
-def _is_free(namespace: str) -> bool:
-    if namespace == "prim" or not isinstance(getattr(torch.ops, namespace), type(torch.ops.aten)):
-        return False
-    prefix = f"{namespace}::"
-    return not any(name.startswith(prefix) for name in torch._C._dispatch_get_all_op_names())
+    The bare name is left to those who register `opgen dump --format torch` themselves.
+    """
+    namespace = f"opgen_{PACKAGE.rpartition('.')[2]}"
+    while list(getattr(torch.ops, namespace)):  # Another copy of the package has been imported.
+        namespace += "_"
+    return torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
 def define(
     op: Operator,
     schema: str,
-    fields: Sequence[str],
     returned: Mapping[str, int | None] | None = None,
     defaults: Mapping[str, object] | None = None,
+    renamed: Mapping[str, str] | None = None,
 ) -> TorchOperator:
-    """`fields` has the spec's name for each of the schema's arguments. `Form` explains the rest."""
-    _DEFINED[op.name] = it = _Definition(Form(op, returned or {}, defaults or {}), schema, fields)
-    return it.overload
+    """`renamed` has the fields that the schema calls otherwise. `Form` explains the rest."""
+    form = Form(op, returned or {}, defaults or {})
+    _DEFINED[op.name] = definition = _Definition(form, schema, renamed or {})
+    return definition.overload
 
 
 def gradient_of(op: Operator) -> Gradient:
@@ -56,11 +54,13 @@ def gradient_of(op: Operator) -> Gradient:
 
 
 class _Definition:
-    def __init__(self, form: Form, schema: str, fields: Sequence[str]) -> None:
-        self.form, self._fields = form, fields
+    def __init__(self, form: Form, schema: str, renamed: Mapping[str, str]) -> None:
+        self.form, self._renamed = form, renamed
         library, op = _library(), form.op
         name = library.define(schema, tags=[torch.Tag.pt2_compliant_tag])  # type: ignore[no-untyped-call]
         self.overload = getattr(getattr(torch.ops, library.ns), name).default
+        if form.per_entry:  # No type of a schema takes both a number and a list.
+            self.overload._op = partial(self._with_lists, self.overload._op)
         kernels: dict[str, Callable[..., object]] = {
             "CompositeExplicitAutograd": self._run,
             "Meta": self._fake,
@@ -78,18 +78,20 @@ class _Definition:
 
     @cached_property
     def _keywords(self) -> dict[str, str]:
-        """The schema's name for each field."""
+        """The schema's name for each field, in its order. Any others are those of the rounding."""
+        op, rounding = self.form.op, iter([STEP, SEED])
+        fields = {self._renamed.get(it.name, it.name): it.name for it in (*op.tensors, *op.params)}
         names = (it.name for it in self.overload._schema.arguments)
-        return dict(zip(self._fields, names, strict=True))
+        return {fields.get(name) or next(rounding): name for name in names}
 
     @cached_property
     def _defaults(self) -> Given:
-        arguments = zip(self._fields, self.overload._schema.arguments, strict=True)
+        arguments = zip(self._keywords, self.overload._schema.arguments, strict=True)
         return {field: it.default_value for field, it in arguments}
 
     def _given(self, args: Sequence[object], keywords: Mapping[str, object]) -> Given:
         """The dispatcher leaves out what equals its default."""
-        given = self._defaults | dict(zip(self._fields, args, strict=False))
+        given = self._defaults | dict(zip(self._keywords, args, strict=False))
         if keywords:
             given |= {it: keywords[name] for it, name in self._keywords.items() if name in keywords}
         return given
@@ -97,8 +99,15 @@ class _Definition:
     def _call(self, given: Given) -> object:
         """None leaves out anything but a parameter, for which it may differ from the default."""
         params = {it.name for it in self.form.op.params}
-        passed = (it for it in self._fields if it in params or given.get(it) is not None)
+        passed = (it for it in self._keywords if it in params or given.get(it) is not None)
         return self.overload(**{self._keywords[it]: given[it] for it in passed})
+
+    def _with_lists(self, call: TorchOperator, /, *args: object, **keywords: object) -> object:
+        for index in self.form.per_entry:
+            name = self._keywords[self.form.op.params[index].name]
+            if isinstance(value := keywords.get(name), _SINGLE_VALUES):
+                keywords[name] = [value]
+        return call(*args, **keywords)
 
     def dispatch(self, given: Given) -> Given:
         return self.form.with_results(given, self._call(given))
@@ -150,7 +159,7 @@ class _Definition:
         self.gradient.save(ctx, self.form.with_results(self.form.with_defaults(given), output))
 
     def _backward(self, context: Context, *grads: Tensor | None) -> tuple[object, ...]:
-        needs = list(zip(self._fields, context.needs_input_grad, strict=False))
+        needs = list(zip(self._keywords, context.needs_input_grad, strict=False))
         wanted = [name for name, is_needed in needs if is_needed]
         of_outputs = dict(zip(self.form.returned, grads, strict=True))
         found = self.gradient.of_inputs(context, wanted, of_outputs, self._of_backward.dispatch)

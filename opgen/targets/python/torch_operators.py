@@ -6,6 +6,7 @@ since autograd takes no other operators.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from opgen.model.description import shortest
@@ -34,16 +35,27 @@ class Definition:
 
 def definition(op: Operator, variable: str) -> Definition:
     returned = _returned(op)
-    arguments, defaults = _arguments(op, returned)
+    names = Locals(_ARGUMENTS)
+    spelled = {field.name: names.fresh(field.name) for field in op.fields}
+    arguments, defaults = _arguments(op, returned, spelled)
+    if op.can_round_stochastically:
+        step, seed = names.fresh("rounding_step"), names.fresh("rounding_seed")
+        arguments += [f"SymInt? {step}=None", f"SymInt {seed}=0"]
+    arguments = arguments[:-1] if arguments[-1] == "*" else arguments
     types = ["Tensor[]" if it.is_list else "Tensor" for it in returned]
     results = types[0] if len(types) == 1 else f"({', '.join(types)})"
-    schema = f"{_OPERATORS.spell(op.name)}({', '.join(arguments.values())}) -> {results}"
-    fields = [name for name in arguments if name != "*"]
-    lines = [_broken(schema), _joined("[]", [*map(literal, fields)])]
+    schema = f"{_OPERATORS.spell(op.name)}({', '.join(arguments)}) -> {results}"
+    lines = [_broken(schema)]
+    renamed = {name: it for name, it in spelled.items() if it != name}
     models = {it.name: model and op.tensors.index(model) for it, model in returned.items()}
-    for keyword, table in {"returned": models, "defaults": defaults}.items():
+    tables: dict[str, Mapping[str, Value]] = {
+        "returned": models,
+        "defaults": defaults,
+        "renamed": renamed,
+    }
+    for keyword, table in tables.items():
         items = [f"{literal(name)}: {literal(value)}" for name, value in table.items()]
-        lines += [f"{keyword}={_joined('{}', items)}"] if items else []
+        lines += [f"{keyword}={_braced(items)}"] if items else []
     summary = (op.doc or f"The {op.name} operator.").partition("\n\n")[0]
     uses_math = any(map(needs_math, defaults.values()))
     return Definition(op.name, variable, lines, docstring(wrap(summary, WIDTH - 6), 0), uses_math)
@@ -60,10 +72,10 @@ def _broken(schema: str) -> str:
     return "\n    ".join(map(literal, lines))
 
 
-def _joined(brackets: str, items: list[str]) -> str:
-    if len(text := ", ".join(items)) <= WIDTH - 16:
-        return f"{brackets[0]}{text}{brackets[1]}"
-    return "\n    ".join([brackets[0], *(f"    {item}," for item in items), brackets[1]])
+def _braced(items: list[str]) -> str:
+    if len(text := ", ".join(items)) <= WIDTH - len("    returned={},"):
+        return f"{{{text}}}"
+    return "\n    ".join(["{", *(f"    {item}," for item in items), "}"])
 
 
 def _returned(op: Operator) -> dict[TensorField, TensorField | None]:
@@ -80,38 +92,31 @@ def _returned(op: Operator) -> dict[TensorField, TensorField | None]:
 
 
 def _arguments(
-    op: Operator, returned: dict[TensorField, TensorField | None]
-) -> tuple[dict[str, str], dict[str, Value]]:
+    op: Operator, returned: Mapping[TensorField, TensorField | None], spelled: Mapping[str, str]
+) -> tuple[list[str], dict[str, Value]]:
     """The schema's text for each, and the defaults that it cannot express."""
-    names, aliases = Locals(_ARGUMENTS), torch_schema.alias_names()
-    spelled = {field.name: names.fresh(field.name) for field in op.fields}
+    aliases, defaults = torch_schema.alias_names(), {}
     # Autograd takes no tensor that can only be passed by keyword.
     passed = sorted((it for it in op.tensors if it not in returned), key=lambda it: it.optional)
-    tensors = {it.name: torch_schema.tensor_text(it, spelled[it.name], aliases) for it in passed}
-    keywords, defaults = {}, {}
+    texts = [*(torch_schema.tensor_text(it, spelled[it.name], aliases) for it in passed), "*"]
     for param in op.params:
-        keywords[param.name], is_left_out = _param(param, spelled[param.name])
+        text, is_left_out = _param(param, spelled[param.name])
+        texts.append(text)
         if is_left_out and param.default:
             defaults[param.name] = shortest(param.default.value, param.type)
     for tensor, model in returned.items():
         name = spelled[tensor.name]
         if model is None:
-            keywords[tensor.name] = (
-                f"SymInt[]? {name}=None" if tensor.optional else f"SymInt[] {name}"
-            )
+            texts.append(f"SymInt[]? {name}=None" if tensor.optional else f"SymInt[] {name}")
         elif tensor.optional:
-            keywords[tensor.name] = f"bool {name}=False"
-    if op.can_round_stochastically:
-        keywords["(step)"] = f"SymInt? {names.fresh('rounding_step')}=None"
-        keywords["(seed)"] = f"SymInt {names.fresh('rounding_seed')}=0"
-    return tensors | ({"*": "*", **keywords} if keywords else {}), defaults
+            texts.append(f"bool {name}=False")
+    return texts, defaults
 
 
 def _param(param: Param, name: str) -> tuple[str, bool]:
     """Its text, and whether None stands in it for the default."""
-    # A list whose length is declared may be given as one number. The checks in C judge any other.
-    type_ = torch_schema.type_text(param.type, 1 if param.per_entry else None)
-    if type_.rstrip("?") in ("int", "int[]", "int[1]"):  # Or each value would be compiled anew.
+    type_ = torch_schema.type_text(param.type)
+    if type_.rstrip("?") in ("int", "int[]"):  # Or each value would be compiled anew.
         type_ = type_.replace("int", "SymInt")
     if param.default is None:
         return f"{type_} {name}", False

@@ -98,7 +98,7 @@ class Form:
         """The arguments, with the outputs among them."""
         given = self.with_outputs(self.with_defaults(given))
         values = [given[it.name] for it in self.op.params]
-        for index in self._per_entry:
+        for index in self.per_entry:
             if isinstance(value := values[index], list) and len(value) == 1:
                 values[index] = value[0]  # It serves every entry.
         rounding = None
@@ -108,7 +108,7 @@ class Form:
         return given
 
     @cached_property
-    def _per_entry(self) -> list[int]:
+    def per_entry(self) -> list[int]:
         return [
             index
             for index, it in enumerate(param.converter for param in self.op.params)

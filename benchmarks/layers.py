@@ -1,0 +1,75 @@
+"""The layers of examples/layers, forward and backward, against eager torch and torch.compile."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+import opgen
+
+from .report import Row, faster
+from .timing import Contestant, interleave
+
+SPECS = Path(__file__).parents[1] / "examples/layers"
+SHAPE = (4096, 1024)
+OTHER_SHAPES = {"rows of 8": (1 << 19, 8), "rows of a million": (4, 1 << 20)}
+"""As many elements. On these the target is to be no slower."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    in_torch: Callable[..., Tensor]
+    matrices: int
+    vectors: int
+    """Its inputs, in that order."""
+    leads: dict[str, float]
+
+
+def _leads(eager: float, compiled: float) -> dict[str, float]:
+    return {"eager torch": eager, "torch.compile": compiled}
+
+
+LAYERS = {
+    "rms_norm": Layer(lambda x, w: functional.rms_norm(x, w.shape, w, 1e-6), 1, 1, _leads(3, 1.5)),
+    "layer_norm": Layer(
+        lambda x, w, b: functional.layer_norm(x, w.shape, w, b), 1, 2, _leads(1, 1)
+    ),
+    "softmax": Layer(lambda x: x.softmax(-1), 1, 0, _leads(1, 1)),
+    "swiglu": Layer(lambda gate, up: functional.silu(gate) * up, 2, 0, _leads(1.4, 1)),
+    "bias_gelu": Layer(lambda x, bias: functional.gelu(x + bias), 1, 1, _leads(1.4, 1)),
+}
+
+
+def contestants(name: str, shape: tuple[int, int], device: str = "cpu") -> dict[str, Contestant]:
+    """Each runs the layer, and has autograd compute the gradients of all its inputs."""
+    layer = LAYERS[name]
+    draw = partial(torch.randn, device=device, generator=torch.Generator(device).manual_seed(0))
+    shapes = [shape] * layer.matrices + [shape[-1:]] * layer.vectors
+    inputs, of_output = [draw(it).requires_grad_() for it in shapes], draw(shape)
+
+    def both_ways(forward: Callable[..., Tensor]) -> tuple[Tensor, ...]:
+        return torch.autograd.grad(forward(*inputs), inputs, of_output)
+
+    ours = getattr(opgen.load(SPECS).torch, name)
+    for found, expected in zip(both_ways(ours), both_ways(layer.in_torch), strict=True):
+        torch.testing.assert_close(found, expected, rtol=0, atol=1e-3 * expected.abs().max().item())
+    torch.compiler.reset()
+    return {
+        "ours": partial(both_ways, ours),
+        "eager torch": partial(both_ways, layer.in_torch),
+        "torch.compile": partial(both_ways, torch.compile(layer.in_torch, dynamic=False)),
+    }
+
+
+def forward_and_backward(
+    work: str, _: object, *, name: str, shape: tuple[int, int] = SHAPE
+) -> Iterator[Row]:
+    # Once glibc has freed a block this large, it keeps smaller ones. See activations.py.
+    torch.empty(30 << 20, dtype=torch.uint8)
+    times = interleave(contestants(name, shape))
+    for peer, lead in LAYERS[name].leads.items():
+        yield faster(work, times["ours"], peer, times[peer], by=lead if shape == SHAPE else 1)
