@@ -7,9 +7,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
-
 import optimops
+import torch
 
 from . import machine, report
 from .suite import BENCHMARKS, Run

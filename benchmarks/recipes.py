@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import torch
-
 import optimops.torch
+import torch
 
 from . import workloads
 from .report import Row, faster

@@ -7,11 +7,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import optimops
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
-
-import optimops
 
 DIGITS, LENGTH, WIDTH, BATCH = 10, 8, 32, 64
 

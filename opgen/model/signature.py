@@ -156,13 +156,17 @@ class Signature:
         return {field.name: index for group in groups for index, field in enumerate(group)}
 
     @cached_property
-    def with_gradients(self) -> tuple[TensorField, ...]:
-        """The tensors that would have a gradient: those whose dtype is floating, or left open."""
-        return tuple(
-            tensor
-            for tensor in self.tensors
-            if all(it is None or it.family is Family.FLOATING for it in self.dtypes_of(tensor))
-        )
+    def gradient_names(self) -> dict[TensorField, str]:
+        """What a backward operator calls the gradient of each tensor that may be floating."""
+        taken = {*self.axis_names, *self.positions, *(field.each for field in self.fields)}
+        names = {}
+        for tensor in self.tensors:
+            if all(it is None or it.family is Family.FLOATING for it in self.dtypes_of(tensor)):
+                names[tensor] = f"grad_{tensor.name}"
+                while names[tensor] in taken:
+                    names[tensor] += "_"
+                taken.add(names[tensor])
+        return names
 
     def dtypes_of(self, tensor: TensorField) -> tuple[Dtype | None, ...]:
         column = self.positions[tensor.name]
@@ -176,11 +180,6 @@ class Backward:
     op: str
     is_derived: bool
     span: Span = field(compare=False, repr=False)
-
-
-def gradient_name(tensor: TensorField) -> str:
-    """What a backward operator calls the tensor's gradient."""
-    return f"grad_{tensor.name}"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from opgen.diagnostics import Problem, Report, Span, suggest
 from opgen.kernel.compiler import MAX_TENSORS
 from opgen.kernel.gradients import backward_kernel
 from opgen.model.library import Operator
-from opgen.model.signature import Access, Backward, Field, Param, TensorField, gradient_name
+from opgen.model.signature import Access, Backward, Field, Param, TensorField
 from opgen.spec import keys
 from opgen.spec.values import read_bool
 from opgen.types.tree import Optional, required
@@ -46,21 +46,15 @@ def _check_can_have_gradient(op: Operator, span: Span) -> None:
         if op.may_be_in_blocks(tensor):
             raise refuse(f"'{tensor.name}' may be in 8-bit blocks", "give it a floating dtype")
     for access, noun in ((Access.IN, "input"), (Access.OUT, "output")):
-        if not any(it.access is access for it in op.with_gradients):
+        if not any(it.access is access for it in op.gradient_names):
             raise refuse(f"it has no floating {noun}", "only floating tensors have gradients")
-    taken = {*op.axis_names, *op.positions, *(field.each for field in op.fields)}
-    for tensor in op.with_gradients:
-        if (name := gradient_name(tensor)) in taken:
-            raise refuse(
-                f"'{name}' is taken", f"it names the gradient of '{tensor.name}'; rename it"
-            )
 
 
 def derived(op: Operator, backward: Backward) -> Operator:
     """It takes the inputs, then each output's gradient, and then any of the inputs' to write."""
     gradients = {}
-    for own in sorted(op.with_gradients, key=lambda it: it.access is Access.IN):
-        is_input, name = own.access is Access.IN, gradient_name(own)
+    for own in sorted(op.gradient_names, key=lambda it: it.access is Access.IN):
+        is_input, name = own.access is Access.IN, op.gradient_names[own]
         gradients[own] = replace(
             own,
             name=name,
@@ -118,7 +112,7 @@ def _mismatches(
     if (own := operators.get(backward.op)) is None:
         yield f"unknown operator '{backward.op}'", suggest(backward.op, operators)
         return
-    gradients = {gradient_name(tensor): tensor for tensor in op.with_gradients}
+    gradients = {name: tensor for tensor, name in op.gradient_names.items()}
     known: dict[str, Field] = {field.name: field for field in op.fields} | gradients
     for field in own.fields:
         subject = f"'{field.name}' of '{own.name}'"

@@ -6,9 +6,8 @@ Inputs are pages that were never written, which take no memory. The largest outp
 import mmap
 
 import numpy as np
-import pytest
-
 import optimops
+import pytest
 
 
 def untouched_zeros(size):

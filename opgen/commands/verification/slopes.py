@@ -16,7 +16,7 @@ from opgen.commands.verification.cases import ROUNDING, Arguments
 from opgen.commands.verification.comparison import evaluated
 from opgen.kernel.evaluate import Array
 from opgen.model.library import Operator
-from opgen.model.signature import Access, TensorField, gradient_name
+from opgen.model.signature import Access, TensorField
 
 _STEP = 2.0**-17
 _TOLERANCE = 1e-5
@@ -27,14 +27,14 @@ _RANGES = ((-2, 2), (0.1, 0.9), (-2, 2), (1.1, 3), (-0.9, 0.9), (-0.9, -0.1)) * 
 @dataclass(frozen=True)
 class WrongSlope:
     op: Operator
-    tensor: TensorField
+    name: str
     position: int
     found: float
     expected: float
     arguments: Arguments
 
     def __str__(self) -> str:
-        where = f"{gradient_name(self.tensor)}[{self.position}]"
+        where = f"{self.name}[{self.position}]"
         what = f"{where} is {self.found:.7g}, but finite differences give {self.expected:.7g}"
         lines = [f"  {name} = {np.asarray(it).tolist()!r}" for name, it in self.arguments.items()]
         return "\n".join([f"{self.op.name}: {what}, with", *lines])
@@ -55,9 +55,9 @@ class Outcome:
 def check(op: Operator, backward: Operator, seed: int) -> Outcome:
     if not (op.has_kernel and backward.has_kernel):
         return Outcome(gap="gradients involve hand-written code, so are not compared")
-    given = (it for it in op.with_gradients if gradient_name(it) in backward.positions)
+    given = (it for it in op.gradient_names if op.gradient_names[it] in backward.positions)
     inputs = [it for it in given if it.access is Access.IN]
-    unchecked, written = list(inputs), set(map(gradient_name, inputs))
+    unchecked, written = list(inputs), {op.gradient_names[it] for it in inputs}
     for number, limits in enumerate(_RANGES):
         random = np.random.default_rng((seed, number))
         sample = _Sample(op, _arguments(op, number, limits, random), random)
@@ -66,16 +66,16 @@ def check(op: Operator, backward: Operator, seed: int) -> Outcome:
         passed = sample.for_backward(backward, inputs)
         gradients = evaluated(backward, passed)
         for tensor in (it for it in inputs if sample.arguments[it.name] is not None):
-            gradient = gradients[gradient_name(tensor)]
+            gradient = gradients[name := op.gradient_names[tensor]]
             direction = random.standard_normal(gradient.shape)
             agrees = sample.agrees(tensor, direction, float(np.sum(gradient * direction)))
             for position, found, expected in (
                 sample.mistakes(tensor, gradient) if agrees is False else ()
             ):
                 shown = {name: it for name, it in passed.items() if name not in written}
-                return Outcome(WrongSlope(backward, tensor, position, found, expected, shown))
+                return Outcome(WrongSlope(backward, name, position, found, expected, shown))
             unchecked = [it for it in unchecked if it != tensor or not agrees]
-    names = ", ".join(map(gradient_name, unchecked))
+    names = ", ".join(op.gradient_names[it] for it in unchecked)
     return Outcome(gap=names and f"{names} not compared, since no sample was finite and smooth")
 
 
@@ -84,7 +84,7 @@ def _arguments(
 ) -> Arguments:
     arguments = cases.build(op, [4 + number % 2], seed=random.integers(2**32))
     arguments.pop(ROUNDING, None)
-    for tensor in op.with_gradients:
+    for tensor in op.gradient_names:
         if (array := arguments[tensor.name]) is not None:
             arguments[tensor.name] = np.asarray(random.uniform(*limits, array.shape))
     return arguments
@@ -95,7 +95,7 @@ class _Sample:
 
     def __init__(self, op: Operator, arguments: Arguments, random: np.random.Generator) -> None:
         self._op, self.arguments = op, evaluated(op, arguments)
-        outputs = (it for it in op.with_gradients if it.access is Access.OUT)
+        outputs = (it for it in op.gradient_names if it.access is Access.OUT)
         self._weights = {
             it: np.asarray(random.standard_normal(arguments[it.name].shape))
             for it in outputs
@@ -105,10 +105,11 @@ class _Sample:
         self.is_finite = bool(np.isfinite(self._size))
 
     def for_backward(self, backward: Operator, inputs: list[TensorField]) -> Arguments:
-        known = self.arguments | {gradient_name(it): w for it, w in self._weights.items()}
+        names = self._op.gradient_names
+        known = self.arguments | {names[it]: w for it, w in self._weights.items()}
         for tensor in inputs:
             if (array := self.arguments[tensor.name]) is not None:
-                known[gradient_name(tensor)] = np.full_like(array, np.nan)
+                known[names[tensor]] = np.full_like(array, np.nan)
         return {field.name: known.get(field.name) for field in backward.fields}
 
     def _slope(self, tensor: TensorField, direction: Array) -> tuple[float, float]:

@@ -36,7 +36,16 @@ class Context(Protocol):
 class Gradient:
     op: Operator
     backward: Form
-    """Its fields are named after the operator's, and a gradient after its tensor."""
+    """Its fields are named after the operator's, and after their gradients."""
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """Those of the gradients that the backward operator has, by their tensors'."""
+        return {
+            it.name: it.gradient
+            for it in self.op.tensors
+            if it.gradient and it.gradient in self._taken
+        }
 
     @cached_property
     def _taken(self) -> set[str]:
@@ -65,28 +74,28 @@ class Gradient:
         run: Callable[[Given], Given],
     ) -> dict[str, object]:
         """The gradients of the `wanted` inputs. `run` calls the backward operator."""
-        op = self.backward.op
-        if lacking := [name for name in wanted if f"grad_{name}" not in self._taken]:
+        op, names = self.backward.op, self._names
+        if lacking := [name for name in wanted if name not in names]:
             raise RuntimeError(
-                f"{self.op.name} has no gradient for {lacking[0]}, since {op.name} does not give "
-                f"grad_{lacking[0]}. If you need none, pass the tensor's detach()."
+                f"{self.op.name} has no gradient for {lacking[0]}, since {op.name} gives none. "
+                "If you need none, pass the tensor's detach()."
             )
         given = context.values | dict(zip(self._saved, context.saved_tensors, strict=True))
         for name, it in of_outputs.items():
-            if f"grad_{name}" in self._taken:  # Autograd's are often strided, or expanded.
-                given[f"grad_{name}"] = it if it is None or op.has_kernel else it.contiguous()
+            if name in names:  # Autograd's are often strided, or expanded.
+                given[names[name]] = it if it is None or op.has_kernel else it.contiguous()
+        owners = {gradient: name for name, gradient in names.items()}
         for field in op.tensors:
             if field.access == "out":
-                name = field.name.removeprefix("grad_")
-                is_due = name in wanted or not field.optional
+                is_due = (name := owners[field.name]) in wanted or not field.optional
                 given[field.name] = self._request(field.name, context, name) if is_due else None
         if not torch.is_grad_enabled() or op.backward:
             results = run(given)
-            return {name: results[f"grad_{name}"] for name in wanted}
+            return {name: results[names[name]] for name in wanted}
         with torch.no_grad():
             results = run(given)
         message = f"{self.op.name} has no second derivative, since {op.name} has no gradient."
-        gradients = [results[f"grad_{name}"] for name in wanted]
+        gradients = [results[names[name]] for name in wanted]
         final = _Final.apply(message, gradients, *listed([*given.values()]))  # type: ignore[no-untyped-call]
         return dict(zip(wanted, final, strict=True))
 

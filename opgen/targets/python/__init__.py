@@ -187,6 +187,8 @@ def _tensor_descriptor(op: Operator, tensor: TensorField) -> str:
     arguments += [f"model={op.tensors.index(model)}"] if model else []
     if (shape := op.shape_of(tensor)) is not None:
         arguments.append(f"shape=[{', '.join(map(literal, shape))}]")
+    if op.backward and tensor in op.gradient_names:
+        arguments.append(f'gradient="{op.gradient_names[tensor]}"')
     return f"TensorField({', '.join(arguments)})"
 
 
