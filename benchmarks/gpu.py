@@ -9,18 +9,19 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-import optimops
-import optimops.torch
 import torch
 
+import optimops
+import optimops.torch
 from examples.model_shapes import gpt2, resnet50
 
-from . import report, workloads
+from . import layers, report, workloads
 from .report import Row, faster, within
 from .timing import Contestant, interleave
 from .workloads import DECAY, LR, SGD_PARAMS, Shapes, Tensors
 
 CALLS = 20  # In a row, as in training, so that the host may run ahead of the GPU.
+LAYER_SHAPE = (16384, 4096)  # Far larger than any cache.
 COPY_FACTOR = 1.11  # 90% of a copy's bandwidth.
 STEP_OPTIONS: dict[str, dict[str, float]] = {
     "AdamW": {"lr": LR, "weight_decay": DECAY},
@@ -137,6 +138,15 @@ class Bench:
             work = f"AdamW.step, stochastic bfloat16, {name} state, {model.name}"
             yield faster(work, bursts[name] / CALLS, peer, bursts[peer] / CALLS, by=1)
 
+    def layer(self, name: str, shape: tuple[int, int], compiles: bool) -> Iterator[Row]:
+        contestants = layers.contestants(name, shape, self.device)
+        peers = ["eager torch", "torch.compile"] if compiles else ["eager torch"]
+        chosen = {it: contestants[it] for it in ["ours", *peers]}
+        bursts = interleave(self._awaited(chosen, CALLS), seconds=self.seconds)
+        work = f"{name}, forward and backward, {shape[0]:,} by {shape[1]:,}"
+        for peer in peers:
+            yield faster(work, bursts["ours"] / CALLS, peer, bursts[peer] / CALLS, by=1)
+
     def _bound_rows(
         self, name: str, model: Model, ours: Contestant, peer: tuple[str, Contestant], moved: int
     ) -> Iterator[Row]:
@@ -184,6 +194,7 @@ def main() -> None:
     if options.rehearse:
         bench, machine = Bench("cpu", seconds=0), "A rehearsal on the CPU, whose times mean nothing"
         models = [Model("three tensors", [(64, 64), (7,), (3, 5)], fills_the_bus=True)]
+        of_layers = [partial(bench.layer, "rms_norm", (4, 8), compiles=False)]
     elif torch.cuda.is_available():
         bench, machine = Bench("cuda", seconds=2), torch.cuda.get_device_name()
         models = [
@@ -191,13 +202,14 @@ def main() -> None:
             Model("ResNet-50", resnet50()),
             Model("1,000 small tensors", [(1024,)] * 1000, lead=3),
         ]
+        of_layers = [partial(bench.layer, it, LAYER_SHAPE, compiles=True) for it in layers.LAYERS]
     else:
         parser.error("torch finds no GPU: it needs a CUDA build of torch, and NVIDIA's driver")
 
     description = f"{machine}, torch {torch.__version__}"
     rows: list[Row] = []
     failed = False
-    for race in (race for model in models for race in races(bench, model)):
+    for race in [*(race for model in models for race in races(bench, model)), *of_layers]:
         try:
             rows += race()
         except Exception:  # The other races may still work.

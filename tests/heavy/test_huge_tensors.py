@@ -6,8 +6,9 @@ Inputs are pages that were never written, which take no memory. The largest outp
 import mmap
 
 import numpy as np
-import optimops
 import pytest
+
+import optimops
 
 
 def untouched_zeros(size):

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import numpy as np
-import optimops
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.library import opcheck
 
 import opgen
+import optimops
+from opgen.runtime.rounding import Stochastic
 from tests import cases
 from tests.echo.support import ECHO
 from tests.generator.support import write
@@ -43,9 +44,13 @@ def bundled_call(name):
     """The registered operator's arguments, and every tensor as the NumPy evaluation leaves it."""
     op = BUNDLED[name]
     arguments = cases.calls(op, [(2, 5), (3, 2)])[0]
+    if cases.ROUNDING in arguments:
+        arguments[cases.ROUNDING] = Stochastic(step=3, seed=5)
     expected = cases.evaluated(op, arguments)
     arguments = cases.with_tensors(op, arguments, torch.from_numpy)
     passed = {it.name for it in getattr(optimops.torch, name)._schema.arguments}
+    if rounding := arguments.get(cases.ROUNDING):
+        arguments |= {"rounding_step": rounding.step, "rounding_seed": rounding.seed}
     return {name: it for name, it in arguments.items() if name in passed}, expected
 
 
@@ -99,13 +104,17 @@ def test_every_kind_of_signature_passes_opcheck(mine):
     opcheck(mine.torch.take_halves, (floats(), floats()))
 
 
-def test_defaults_of_every_type_arrive(mine):
+def test_a_default_that_a_schema_cannot_express_arrives(mine):
+    assert mine.torch.mix(leaf(1e100))[0].item() == 3e200
+
+
+@pytest.mark.exhaustive
+def test_defaults_of_every_type_arrive():
     echo = opgen.load(ECHO)
     ours, plain = (torch.zeros(999, dtype=torch.uint8) for _ in range(2))
     echo.torch.defaults(ours)
     echo.defaults(plain)
     assert bytes(ours) == bytes(plain) != bytes(999)
-    assert mine.torch.mix(leaf(1e100))[0].item() == 3e200
 
 
 @pytest.mark.parametrize("run", [lambda it: it, compiled], ids=["eager", "compiled"])

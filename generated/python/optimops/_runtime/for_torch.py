@@ -10,6 +10,8 @@ from typing import Protocol
 import numpy as np
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .for_numpy import numpy_dtype
 from .native import extension
@@ -118,9 +120,12 @@ class Torch(Framework[Tensor]):
     def activations(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         if not (torch.is_grad_enabled() and any(map(_GRAD_FN, tensors))):
             return []
-        return [tensor for tensor in tensors if _base(tensor).grad_fn]
+        # torch.compile traces twice. The second time, parameters have become functional copies.
+        return [it for it in tensors if _base(it).grad_fn and not isinstance(it, FunctionalTensor)]
 
     def block_gradient(self, activation: Tensor, message: str) -> None:
+        if isinstance(activation, FakeTensor):  # The compiled graph would not keep the block.
+            raise RuntimeError(message)
         _Overwritten.apply(_base(activation), message)  # type: ignore[no-untyped-call]
 
     def current_stream(self, device: int) -> int:
