@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import torch
@@ -139,12 +139,10 @@ class Bench:
             yield faster(work, bursts[name] / CALLS, peer, bursts[peer] / CALLS, by=1)
 
     def layer(self, name: str, shape: tuple[int, int], compiles: bool) -> Iterator[Row]:
-        contestants = layers.contestants(name, shape, self.device)
-        peers = ["eager torch", "torch.compile"] if compiles else ["eager torch"]
-        chosen = {it: contestants[it] for it in ["ours", *peers]}
-        bursts = interleave(self._awaited(chosen, CALLS), seconds=self.seconds)
+        contestants = layers.contestants(name, shape, self.device, compiles)
+        bursts = interleave(self._awaited(contestants, CALLS), seconds=self.seconds)
         work = f"{name}, forward and backward, {shape[0]:,} by {shape[1]:,}"
-        for peer in peers:
+        for peer in [it for it in bursts if it != "ours"]:
             yield faster(work, bursts["ours"] / CALLS, peer, bursts[peer] / CALLS, by=1)
 
     def _bound_rows(
@@ -194,7 +192,9 @@ def main() -> None:
     if options.rehearse:
         bench, machine = Bench("cpu", seconds=0), "A rehearsal on the CPU, whose times mean nothing"
         models = [Model("three tensors", [(64, 64), (7,), (3, 5)], fills_the_bus=True)]
-        of_layers = [partial(bench.layer, "rms_norm", (4, 8), compiles=False)]
+        of_layers: list[Callable[[], Iterator[Row]]] = [
+            partial(bench.layer, "rms_norm", (4, 8), compiles=False)
+        ]
     elif torch.cuda.is_available():
         bench, machine = Bench("cuda", seconds=2), torch.cuda.get_device_name()
         models = [
@@ -209,7 +209,7 @@ def main() -> None:
     description = f"{machine}, torch {torch.__version__}"
     rows: list[Row] = []
     failed = False
-    for race in [*(race for model in models for race in races(bench, model)), *of_layers]:
+    for race in chain(*(races(bench, model) for model in models), of_layers):
         try:
             rows += race()
         except Exception:  # The other races may still work.

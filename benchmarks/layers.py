@@ -44,7 +44,9 @@ LAYERS = {
 }
 
 
-def contestants(name: str, shape: tuple[int, int], device: str = "cpu") -> dict[str, Contestant]:
+def contestants(
+    name: str, shape: tuple[int, int], device: str = "cpu", compiles: bool = True
+) -> dict[str, Contestant]:
     """Each runs the layer, and has autograd compute the gradients of all its inputs."""
     layer = LAYERS[name]
     draw = partial(torch.randn, device=device, generator=torch.Generator(device).manual_seed(0))
@@ -57,12 +59,11 @@ def contestants(name: str, shape: tuple[int, int], device: str = "cpu") -> dict[
     ours = getattr(opgen.load(SPECS).torch, name)
     for found, expected in zip(both_ways(ours), both_ways(layer.in_torch), strict=True):
         torch.testing.assert_close(found, expected, rtol=0, atol=1e-3 * expected.abs().max().item())
-    torch.compiler.reset()
-    return {
-        "ours": partial(both_ways, ours),
-        "eager torch": partial(both_ways, layer.in_torch),
-        "torch.compile": partial(both_ways, torch.compile(layer.in_torch, dynamic=False)),
-    }
+    forwards = {"ours": ours, "eager torch": layer.in_torch}
+    if compiles:
+        torch.compiler.reset()
+        forwards["torch.compile"] = torch.compile(layer.in_torch, dynamic=False)
+    return {who: partial(both_ways, forward) for who, forward in forwards.items()}
 
 
 def forward_and_backward(

@@ -57,7 +57,7 @@ class Sorter(nn.Module):
         self.digits = nn.Embedding(DIGITS, WIDTH)
         self.places = nn.Parameter(torch.randn(LENGTH, WIDTH))
         self.blocks = nn.Sequential(Block(layers), Block(layers))
-        self.norm = nn.LayerNorm(WIDTH)  # Only its weight and bias are used, and so below.
+        self.norm = nn.LayerNorm(WIDTH)  # Only its weight and bias are used.
         self.hidden, self.head = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, DIGITS)
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -72,14 +72,14 @@ def train(
     layers: Any,
     adamw: type[torch.optim.AdamW | optimops.torch.AdamW],
     steps: int,
-    compiled: bool = False,
+    backend: str | None = None,
 ) -> list[float]:
     """The loss at each step. Nothing here depends on whose `layers` and `adamw` they are."""
     torch.manual_seed(0)
     model = Sorter(layers)
-    forward: Callable[[Tensor], Tensor] = (
-        torch.compile(model, fullgraph=True) if compiled else model
-    )
+    forward: Callable[[Tensor], Tensor] = model
+    if backend:
+        forward = torch.compile(model, fullgraph=True, backend=backend)
     groups: list[dict[str, Any]] = [
         {"params": [p for p in model.parameters() if p.ndim > 1]},
         {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0.0},
@@ -116,7 +116,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--plot", type=Path, default=Path("build/transformer.png"))
-    parser.add_argument("--compile", action="store_true", help="run ours under torch.compile")
+    parser.add_argument(
+        "--compile", metavar="BACKEND", nargs="?", const="inductor", help="compile our model"
+    )
     options = parser.parse_args()
     if options.steps < 1:
         parser.error("--steps must be at least 1")

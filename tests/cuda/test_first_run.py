@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 from benchmarks import gpu, report
 from tools.gpu_check import Stage, run_all
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 
 def rehearse(folder, monkeypatch):
     """The benchmark's exit status, and the work that its table names."""
@@ -27,7 +29,8 @@ def test_the_benchmark_times_bound_calls_and_whole_steps(tmp_path, monkeypatch):
     bound = {f"{name}, bound" for name in ("adamw float32", "adamw bfloat16", "multi_sgd_update")}
     steps = {"AdamW.step", "AdamW.step, host time", "SGD.step", "SGD.step, host time"}
     steps |= {f"AdamW.step, stochastic bfloat16, {it} state" for it in ("bfloat16", "block8")}
-    assert rehearse(tmp_path, monkeypatch) == (0, bound | steps)
+    layers = {"rms_norm, forward and backward, 4 by 8"}
+    assert rehearse(tmp_path, monkeypatch) == (0, bound | steps | layers)
 
 
 def test_the_benchmark_goes_on_after_a_race_that_fails(tmp_path, monkeypatch):

@@ -73,6 +73,19 @@ def test_one_compiled_graph_serves_every_size(layers, name):
         )
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Of torch's own imports.
+def test_inductor_runs_them_all(layers):
+    def model(x, weight, bias):
+        x = layers.swiglu(layers.rms_norm(x, weight), layers.layer_norm(x.detach(), bias.detach()))
+        return layers.softmax(layers.bias_gelu(x, bias))
+
+    torch.compiler.reset()
+    compiled, tensors = torch.compile(model, fullgraph=True, dynamic=True), inputs("layer_norm")
+    torch.testing.assert_close(
+        both_ways(compiled, tensors), both_ways(model, tensors), rtol=0, atol=0
+    )
+
+
 @each_layer
 @pytest.mark.parametrize("use_reentrant", [False, True])
 def test_activation_checkpointing_changes_no_bit(layers, name, use_reentrant):

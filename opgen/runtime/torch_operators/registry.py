@@ -46,7 +46,7 @@ def define(
     """`renamed` has the fields that the schema calls otherwise. `Form` explains the rest."""
     form = Form(op, returned or {}, defaults or {})
     _DEFINED[op.name] = definition = _Definition(form, schema, renamed or {})
-    return definition.overload
+    return cast(TorchOperator, definition.overload)
 
 
 def gradient_of(op: Operator) -> Gradient:

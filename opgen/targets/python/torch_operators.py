@@ -47,7 +47,9 @@ def definition(op: Operator, variable: str) -> Definition:
     schema = f"{_OPERATORS.spell(op.name)}({', '.join(arguments)}) -> {results}"
     lines = [_broken(schema)]
     renamed = {name: it for name, it in spelled.items() if it != name}
-    models = {it.name: model and op.tensors.index(model) for it, model in returned.items()}
+    models = {
+        it.name: op.positions[model.name] if model else None for it, model in returned.items()
+    }
     tables: dict[str, Mapping[str, Value]] = {
         "returned": models,
         "defaults": defaults,
