@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-import torch
-
 import optimops
+import torch
 
 from . import workloads
 from .report import Row, within

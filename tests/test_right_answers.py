@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pytest
-
 import optimops
+import pytest
 
 EXPECTED = Path(__file__).with_name("expected")
 FLOAT32_EPS = float(np.finfo(np.float32).eps)

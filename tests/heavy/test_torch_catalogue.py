@@ -4,12 +4,11 @@ import re
 import warnings
 from copy import deepcopy
 
+import optimops
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from torch.testing._internal.common_optimizers import OptimizerErrorEnum, optim_db
-
-import optimops
 
 from .support import (
     IN_TORCH,
@@ -180,6 +179,16 @@ def test_gradients_that_are_zero_or_not_finite_do_what_they_do_in_torch(name):
 def test_adagrad_has_state_before_a_step_and_for_weights_that_never_take_one():
     mine, theirs = (make("Adagrad", parameters()) for make in (ours, torchs))
     assert len(mine.state) == len(theirs.state) == len(weights_of(mine))
+    assert_same_state(mine, theirs)
+
+
+def test_adagrad_goes_on_in_shared_memory():
+    mine, theirs = (make("Adagrad", parameters()) for make in (ours, torchs))
+    for optimizer in (mine, theirs):
+        train(optimizer, range(2))
+        optimizer.share_memory()
+        train(optimizer, range(2, 4))
+    assert all(state["sum"].is_shared() for state in mine.state.values())
     assert_same_state(mine, theirs)
 
 

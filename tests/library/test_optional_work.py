@@ -4,9 +4,8 @@ import ctypes
 import mmap
 
 import numpy as np
-import pytest
-
 import optimops
+import pytest
 
 
 def floats(*values, dtype=np.float32):

@@ -29,6 +29,8 @@ __all__ = [
     "RMSprop",
     "Rprop",
     "adadelta",
+    "adafactor",
+    "adafactor_unfactored",
     "adagrad",
     "adam",
     "adamax",
@@ -269,6 +271,10 @@ class Adagrad(Optimizer):
                 "seed": seed,
             },
         )
+
+    def share_memory(self) -> None:
+        """Moves the state's tensors to memory that other processes can share."""
+        self._share_memory()
 
 
 class Adam(Optimizer):
@@ -1352,6 +1358,28 @@ adadelta = _define(
     "SymInt rounding_seed=0) -> ()",
 )
 """One step of Adadelta on several weights at once."""
+
+adafactor = _define(
+    _OPERATORS["adafactor"],
+    "adafactor(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] row_vars, "
+    "Tensor(c!)[] col_vars, *, SymInt[] steps, float[] lrs=[0.01], float beta2_decay=-0.8, "
+    "float?[]? eps=None, float d=1.0, float[] wds=[0.0], bool maximize=False, "
+    "SymInt? rounding_step=None, SymInt rounding_seed=0) -> ()",
+    defaults={"eps": (None, 0.001)},
+)
+"""One step of Adafactor on several weights of two or more axes at once."""
+
+adafactor_unfactored = _define(
+    _OPERATORS["adafactor_unfactored"],
+    "adafactor_unfactored(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] variances, *, "
+    "SymInt[] steps, float[] lrs=[0.01], float beta2_decay=-0.8, float?[]? eps=None, float d=1.0, "
+    "float[] wds=[0.0], bool maximize=False, SymInt? rounding_step=None, "
+    "SymInt rounding_seed=0) -> ()",
+    defaults={"eps": (None, 0.001)},
+)
+"""One step of Adafactor with a second moment for each element, as for weights of one axis or
+none.
+"""
 
 adagrad = _define(
     _OPERATORS["adagrad"],
