@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -32,6 +32,16 @@ class Reserved:
         spelled = f"{name}_" if name in self else name
         while spelled in self.words:
             spelled += "_"
+        return spelled
+
+    def spell_apart(self, names: Sequence[str]) -> dict[str, str]:
+        """No two get one spelling, and a name that is not reserved keeps its own."""
+        taken, spelled = {name for name in names if name not in self}, {}
+        for name in names:
+            spelled[name] = self.spell(name)
+            while name in self and (spelled[name] in taken or spelled[name] in self.words):
+                spelled[name] += "_"
+            taken.add(spelled[name])
         return spelled
 
     def plus(self, words: str) -> Reserved:

@@ -64,8 +64,12 @@ def tensor_text(tensor: TensorField, name: str, aliases: Iterator[str]) -> str:
 def _param(param: Param) -> str:
     if innermost(param.type) == SCALARS["uint64"]:
         raise Inexpressible("the type uint64")
-    text = f"{type_text(param.type, param.length)} {KEYWORDS.spell(param.name)}"
-    return f"{text}={default_text(param)}" if param.default else text
+    type_, name = type_text(param.type, param.length), KEYWORDS.spell(param.name)
+    if param.default and type_.endswith(
+        "?[]"
+    ):  # No such list has a default, so None stands for it.
+        return f"{type_}? {name}=None"
+    return f"{type_} {name}={default_text(param)}" if param.default else f"{type_} {name}"
 
 
 def default_text(param: Param) -> str:

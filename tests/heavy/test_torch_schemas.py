@@ -1,12 +1,18 @@
-"""`opgen dump --format torch`, judged by torch's own parser."""
+"""`opgen dump --format torch` and the Python package's own schemas, judged by torch's own parser."""
 
+import ast
 import re
 
 import pytest
 import torch
 import yaml
 
+from opgen.commands.pipeline import read_specs
+from opgen.model.naming import PYTHON_FIELDS
+from opgen.targets.python import torch_operators
 from tests import cases
+from tests.echo.support import ECHO
+from tests.generator import test_awkward_text
 from tests.generator.support import outcome, write
 
 
@@ -137,3 +143,24 @@ def test_all_that_torch_cannot_express_is_named(dump):
         "  the default [] of parameter 'names' of 'f'\n"
         "  the default [1] of parameter 'axes' of 'f'\n",
     )
+
+
+def test_the_package_can_define_operators_with_any_names_and_types(tmp_path):
+    more = [
+        {"op": name, "params": dict.fromkeys(["op", "op_", "_a"], "int")}
+        for name in ("name", "name_")
+    ]
+    odd = write(tmp_path, ops=yaml.safe_dump_all([*test_awkward_text.operators(), *more]))
+    operators = [
+        *read_specs(odd).operators,
+        *(op for op in read_specs(ECHO).operators if op.name != "tensors"),
+    ]
+    library = torch.library.Library("any_names", "FRAGMENT")
+    for op, it in zip(
+        operators, torch_operators.definitions(operators, PYTHON_FIELDS), strict=True
+    ):
+        name = library.define(ast.literal_eval(f"({it.arguments[0]})"))
+        schema = getattr(torch.ops.any_names, name).default._schema
+        found = {argument.name.rstrip("_") for argument in schema.arguments}
+        assert found >= {param.name.rstrip("_") for param in op.params}
+        assert it.variable.rstrip("_") == op.name.rstrip("_")

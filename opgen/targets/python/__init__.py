@@ -11,7 +11,7 @@ from opgen.kernel.order import CHUNK, LANES
 from opgen.model.description import constraints, dtype_lines, dtype_remarks, shortest
 from opgen.model.graph import unit_of
 from opgen.model.library import Library, Operator
-from opgen.model.naming import PYTHON_FIELDS, Claim, Locals, Reserved
+from opgen.model.naming import PYTHON_FIELDS, Claim, Reserved
 from opgen.model.signature import Access, Field, Param, TensorField
 from opgen.targets import c
 from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, sentences, wrap
@@ -123,8 +123,8 @@ def _torch_module(library: Library) -> str:
     view = optimizers.module_view(library, "torch")
     classes = [it.name for it in view.classes]
     own = "Optimizer Params ProcessGroup StateDtype _RULES _define super"
-    names = Locals(_OPERATORS.plus(" ".join([own, *classes])))
-    operators = [torch_operators.definition(op, names.fresh(op.name)) for op in library.operators]
+    variables = _OPERATORS.plus(" ".join([own, *classes]))
+    operators = torch_operators.definitions(library.operators, variables)
     has_math = any(it.uses_math for it in operators)
     return render(
         "python/torch.py",

@@ -6,12 +6,12 @@ since autograd takes no other operators.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from opgen.model.description import shortest
 from opgen.model.library import Operator
-from opgen.model.naming import PYTHON_FIELDS, Locals, Reserved
+from opgen.model.naming import PYTHON_FIELDS, Reserved
 from opgen.model.signature import Access, Param, TensorField, Value
 from opgen.targets import torch_schema
 from opgen.targets.common.base import WIDTH, wrap
@@ -33,18 +33,25 @@ class Definition:
     uses_math: bool
 
 
-def definition(op: Operator, variable: str) -> Definition:
+def definitions(operators: Sequence[Operator], reserved: Reserved) -> list[Definition]:
+    """`reserved` are the names that their variables cannot have."""
+    names = [op.name for op in operators]
+    variables, in_torch = reserved.spell_apart(names), _OPERATORS.spell_apart(names)
+    return [_definition(op, variables[op.name], in_torch[op.name]) for op in operators]
+
+
+def _definition(op: Operator, variable: str, in_torch: str) -> Definition:
     returned = _returned(op)
-    names = Locals(_ARGUMENTS)
-    spelled = {field.name: names.fresh(field.name) for field in op.fields}
+    spelled = _ARGUMENTS.spell_apart([field.name for field in op.fields])
     arguments, defaults = _arguments(op, returned, spelled)
     if op.can_round_stochastically:
-        step, seed = names.fresh("rounding_step"), names.fresh("rounding_seed")
+        taken = Reserved(frozenset([*spelled, *spelled.values()]))
+        step, seed = taken.spell("rounding_step"), taken.spell("rounding_seed")
         arguments += [f"SymInt? {step}=None", f"SymInt {seed}=0"]
     arguments = arguments[:-1] if arguments[-1] == "*" else arguments
     types = ["Tensor[]" if it.is_list else "Tensor" for it in returned]
     results = types[0] if len(types) == 1 else f"({', '.join(types)})"
-    schema = f"{_OPERATORS.spell(op.name)}({', '.join(arguments)}) -> {results}"
+    schema = f"{in_torch}({', '.join(arguments)}) -> {results}"
     lines = [_broken(schema)]
     renamed = {name: it for name, it in spelled.items() if it != name}
     models = {
