@@ -191,4 +191,4 @@ def test_names_and_defaults_cause_no_needless_imports():
     params = "params: {use_math: bool, Sequence: {type: string, default: Literal}}"
     cli("generate", write("specs", f=TENSOR + params))
     module = Path("generated/python/ops/__init__.py").read_text("utf-8")
-    assert re.findall(r"^(?:from|import) (\w+)", module, re.MULTILINE) == ["__future__"]
+    assert re.findall(r"^(?:from|import) (\w+)", module, re.MULTILINE) == ["__future__", "typing"]

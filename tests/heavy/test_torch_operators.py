@@ -43,7 +43,7 @@ def compiled(function):
 def bundled_call(name):
     """The registered operator's arguments, and every tensor as the NumPy evaluation leaves it."""
     op = BUNDLED[name]
-    arguments = cases.calls(op, [(2, 5), (3, 2)])[0]
+    arguments = cases.calls(op, [5, 2] if op.axis_names else [(2, 5), (3, 2)])[0]
     if cases.ROUNDING in arguments:
         arguments[cases.ROUNDING] = Stochastic(step=3, seed=5)
     expected = cases.evaluated(op, arguments)

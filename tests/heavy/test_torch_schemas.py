@@ -1,4 +1,4 @@
-"""`opgen dump --format torch` and the Python package's own schemas, judged by torch's own parser."""
+"""`opgen dump --format torch` and the Python package's schemas, judged by torch's parser."""
 
 import ast
 import re
