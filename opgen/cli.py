@@ -230,9 +230,10 @@ def verify(specs: Path, seed: int) -> None:
     """Test the kernels of SPECS (by default ./specs).
 
     Builds the library and compares every back end with the NumPy evaluation of each kernel.
-    If one differs, prints the smallest failing call and exits with 1.
+    If one differs, prints the smallest failing call and exits with 1. Gradients are compared
+    with finite differences.
     """
-    from opgen.commands.verification import backends, run  # ml_dtypes is slow to import.
+    from opgen.commands.verification import backends, run, slopes  # ml_dtypes is slow to import.
 
     library = read_specs(specs)
     require_own(library, "'opgen verify'")
@@ -248,6 +249,10 @@ def verify(specs: Path, seed: int) -> None:
             _print("\n".join([f"{op.name}: FAILED", *map(str, failures)]))
         else:
             _print(f"{op.name}: ok, {_count(len(op.combinations), 'dtype combination')}")
+        if op.backward:
+            outcome = slopes.check(op, library[op.backward.op], seed)
+            failed |= outcome.wrong is not None
+            _print(f"{op.name}: {outcome}")
     sys.exit(int(failed))
 
 

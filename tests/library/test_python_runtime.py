@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from opgen.runtime import tables as stand_in
 from optimops._runtime import tables as rendered
+
+from opgen.runtime import tables as stand_in
 from tests.library.support import run_python
 
 FOLDER = Path(stand_in.__file__).parent

@@ -59,7 +59,7 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from . import torch as torch
 else:
-    from ._runtime.optimizers.lazy import __getattr__  # noqa: F401
+    from ._runtime.lazy import __getattr__  # noqa: F401
 
 
 def adadelta(

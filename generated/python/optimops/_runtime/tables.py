@@ -34,10 +34,10 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "56ee1193d22d7b80",
+    "(runtime)": "0850a71b10e80747",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
-    "adafactor": "73fd81b42d01e60b",
+    "adafactor": "0333b0ae925d8855",
     "adafactor_unfactored": "4c92c1091afda98d",
     "adagrad": "12a5db3a06ec7bf9",
     "adam": "3e7e2e58bccfabb4",
