@@ -7,8 +7,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-import optimops
 import torch
+
+import optimops
 
 from . import machine, report
 from .suite import BENCHMARKS, Run

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-import optimops
 import torch
+
+import optimops
 
 from . import workloads
 from .report import Row, within

@@ -9,10 +9,10 @@ from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
-import optimops
-import optimops.torch
 import torch
 
+import optimops
+import optimops.torch
 from examples.model_shapes import gpt2, resnet50
 
 from . import layers, report, workloads

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import optimops.torch
 import torch
 
+import optimops.torch
 from examples.model_shapes import resnet50
 
 from . import workloads

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-import optimops.torch
 import prodigyopt
 import schedulefree
 import torch
 
+import optimops.torch
 from examples.model_shapes import resnet50
 
 from . import optimizer_peers as peers

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import optimops.torch
 import torch
+
+import optimops.torch
 
 from . import workloads
 from .report import Row, faster

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import optimops
 import torch
 
+import optimops
 from examples.model_shapes import gpt2, resnet50
 
 from . import (

@@ -6,9 +6,10 @@ There is no framework here: the tensors are NumPy arrays, which optimops updates
 import time
 
 import numpy as np
-import optimops
 from model_shapes import resnet50
 from numpy.typing import NDArray
+
+import optimops
 
 Array = NDArray[np.float32]
 

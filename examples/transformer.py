@@ -10,13 +10,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import optimops
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 from torch.nn import functional
 
 import opgen
+import optimops
 
 DIGITS, LENGTH, WIDTH, HEADS, BATCH = 10, 8, 32, 4, 64
 

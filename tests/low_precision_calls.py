@@ -4,13 +4,13 @@ from copy import deepcopy
 from itertools import count
 
 import numpy as np
-import optimops
 import pytest
-from optimops._library import OPERATORS
-from optimops._runtime.calls import Call
 
+import optimops
 from opgen.kernel.order import CHUNK, LANES
 from opgen.runtime import blocks
+from optimops._library import OPERATORS
+from optimops._runtime.calls import Call
 from tests import cases
 from tests.staged_calls import put_back
 

@@ -3,12 +3,12 @@
 from copy import deepcopy
 
 import numpy as np
-import optimops
 import pytest
+
+import optimops
 from optimops._library import OPERATORS
 from optimops._runtime.calls import Call
 from optimops._runtime.stages import steps_of
-
 from tests import cases
 
 

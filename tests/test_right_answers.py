@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
-import optimops
 import pytest
+
+import optimops
 
 EXPECTED = Path(__file__).with_name("expected")
 FLOAT32_EPS = float(np.finfo(np.float32).eps)

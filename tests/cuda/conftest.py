@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
-import optimops
-import optimops._runtime.cuda  # Loads numba-cuda in the way that NumPy 2.5 needs.
 import pytest
 
 import opgen
+import optimops
+import optimops._runtime.cuda  # Loads numba-cuda in the way that NumPy 2.5 needs.
 from tests import cases
 
 from .arrays import Device

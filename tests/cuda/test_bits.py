@@ -3,10 +3,10 @@
 from copy import deepcopy
 
 import numpy as np
-import optimops
 import pytest
 from cuda.bindings import driver as cu
 
+import optimops
 from opgen.kernel.order import CHUNK, LANES
 from tests import cases
 

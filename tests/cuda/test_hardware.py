@@ -5,11 +5,11 @@ import subprocess
 import sys
 
 import numpy as np
-import optimops
 import pytest
 import torch
 from numba import cuda
 
+import optimops
 from tests.optimizers.support import ready
 
 if not torch.cuda.is_available():

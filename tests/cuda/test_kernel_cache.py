@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
 from optimops._library import OPERATORS
 from optimops._runtime.cuda import compiler
 from optimops._runtime.cuda.interfaces import Program

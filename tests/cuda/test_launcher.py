@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
-import optimops
 import pytest
 import torch
 from cuda.bindings import driver as cu
 from numba.cuda.cudadrv.devicearray import DeviceNDArray
+
+import optimops
 from optimops._kernels import multi_sgd_update_kernel
 from optimops._library import OPERATORS
 from optimops._runtime.cuda import compiler, gpu_numbered

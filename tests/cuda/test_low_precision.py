@@ -3,10 +3,10 @@
 from itertools import cycle
 
 import numpy as np
-import optimops
 import pytest
 from cuda.bindings import driver as cu
 
+import optimops
 from opgen.kernel import stochastic
 from opgen.kernel.order import CHUNK
 from opgen.runtime import blocks

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numba.cuda.cudadrv import devicearray
+
 from optimops import optim
 from optimops._runtime.calls import Call
 from optimops._runtime.for_cuda_arrays import CudaArrays

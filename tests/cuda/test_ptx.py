@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+
 from optimops._library import OPERATORS
 from optimops._rules import RULES
 from optimops._runtime.cuda import compiler, language, sweep
@@ -14,7 +15,6 @@ from optimops._runtime.cuda.operands import Operand
 from optimops._runtime.cuda.programs import programs_of
 from optimops._runtime.cuda.table import entry_finder
 from optimops._runtime.rounding import EVERY_FIELD
-
 from tests import cases
 from tests.low_precision_calls import LAMB_ROW, SGD_ROWS, combination
 

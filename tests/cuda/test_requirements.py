@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+
 from optimops._runtime.cuda.requirements import REQUIREMENTS
 
 ROOT = Path(__file__).parents[2]

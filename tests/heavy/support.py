@@ -2,11 +2,11 @@
 
 from functools import cache
 
-import optimops
 import pytest
 import torch
 
 import opgen
+import optimops
 from tests.optimizers.support import SPECS, ready
 from tests.sampling import EXHAUSTIVE
 

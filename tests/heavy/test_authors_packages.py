@@ -4,7 +4,6 @@ import inspect
 import random
 from copy import deepcopy
 
-import optimops.torch
 import prodigyopt
 import pytest
 import schedulefree
@@ -15,6 +14,7 @@ from torch.distributed.checkpoint.state_dict import (
     set_optimizer_state_dict,
 )
 
+import optimops.torch
 from tests.library.support import refused
 from tests.optimizers.support import ready
 

@@ -7,9 +7,9 @@ import mmap
 
 import ml_dtypes
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from opgen.kernel import stochastic
 
 

@@ -2,10 +2,11 @@
 
 import shutil
 
-import optimops
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
+
+import optimops
 
 MODEL = "distilbert/distilgpt2"
 STEPS = 4

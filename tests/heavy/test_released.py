@@ -4,7 +4,6 @@ import pickle
 import runpy
 
 import numpy as np
-import optimops
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
@@ -13,6 +12,7 @@ from torch.distributed.checkpoint.state_dict import (
     set_optimizer_state_dict,
 )
 
+import optimops
 from tests.released.releases import every_release, read
 from tests.released.torch_training import DISTRIBUTED_RUN, TorchTraining, model_of, one_process
 from tests.released.training import RUNS

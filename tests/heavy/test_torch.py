@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-import optimops
 import pytest
 import torch
 
+import optimops
 from tests import cases
 from tests.library.support import FLOATS, refused, run_python
 

@@ -3,10 +3,10 @@
 import inspect
 from itertools import product
 
-import optimops
 import pytest
 import torch
 
+import optimops
 from tests.optimizers.support import ready
 
 from .support import (

@@ -1,8 +1,9 @@
 """An operator has no gradient, and a call on activations does not hide that."""
 
-import optimops
 import pytest
 import torch
+
+import optimops
 
 CUT = (
     "multi_sum_sq has no gradient, so backward() will not reach the layers that computed "

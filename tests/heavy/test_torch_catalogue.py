@@ -4,11 +4,12 @@ import re
 import warnings
 from copy import deepcopy
 
-import optimops
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from torch.testing._internal.common_optimizers import OptimizerErrorEnum, optim_db
+
+import optimops
 
 from .support import (
     IN_TORCH,

@@ -1,12 +1,13 @@
 """Hooks and the profiler see a step, also after steps that nobody watched."""
 
-import optimops
 import pytest
 import torch
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
+
+import optimops
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-import optimops
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.library import opcheck
 
 import opgen
+import optimops
 from opgen.runtime.rounding import Stochastic
 from tests import cases
 from tests.echo.support import ECHO

@@ -5,8 +5,8 @@ from copy import deepcopy
 
 import pytest
 import torch
-from optimops._runtime.optimizers.rules import NotOneElementError
 
+from optimops._runtime.optimizers.rules import NotOneElementError
 from tests.library.support import refused
 
 from .support import assert_equal, every_class, give_gradients, ours, parameters, train

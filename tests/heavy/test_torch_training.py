@@ -3,12 +3,12 @@
 import gc
 import weakref
 
-import optimops
 import pytest
 import torch
-from optimops._runtime import calls
 from torch.optim import lr_scheduler
 
+import optimops
+from optimops._runtime import calls
 from tests.library.support import run_python
 
 from .support import (

@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import optimops
 import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
 import opgen
+import optimops
 from tests.library.support import run
 
 EXAMPLE = Path(__file__).parents[2] / "examples/transformer.py"

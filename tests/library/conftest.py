@@ -1,8 +1,8 @@
-import optimops
 import pytest
 from filelock import FileLock
 
 import opgen
+import optimops
 from tests import cases
 from tests.library.support import PROBE
 

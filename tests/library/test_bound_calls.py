@@ -5,9 +5,9 @@ import weakref
 from copy import deepcopy
 
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from opgen.model.naming import PYTHON_FIELDS
 from tests import cases
 from tests.library.support import every_operator, ones, refused

@@ -1,9 +1,9 @@
 """A bad tensor is named exactly, and no tensor has changed."""
 
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from tests.library.support import ones, refused
 
 

@@ -4,9 +4,9 @@ import ctypes
 import sys
 
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from tests.library.support import ones, refused
 
 

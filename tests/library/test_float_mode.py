@@ -4,9 +4,9 @@ import ctypes
 from contextlib import contextmanager
 
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from tests import cases
 from tests.library.support import CC, PROGRAMS, every_operator, refused, run
 

@@ -1,11 +1,11 @@
 """Strides change where the values are, and nothing else but the order of a reduction."""
 
 import numpy as np
-import optimops
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import optimops
 from opgen.kernel.evaluate import evaluate
 from opgen.model.graph import PER_ELEMENT, PER_ENTRY
 from tests import cases

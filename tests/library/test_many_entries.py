@@ -1,10 +1,10 @@
 """Calls with enough entries for the planner's short cuts, which must change no answer."""
 
 import numpy as np
-import optimops
 import pytest
 
 import opgen
+import optimops
 from tests.library.support import ones, refused
 
 SCALARS = """\

@@ -4,8 +4,9 @@ import ctypes
 import mmap
 
 import numpy as np
-import optimops
 import pytest
+
+import optimops
 
 
 def floats(*values, dtype=np.float32):

@@ -1,9 +1,9 @@
 """`out` tensors are allocated like the inputs and returned, unless passed."""
 
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from tests.cases import assert_same_bits
 from tests.library.support import FLOATS, ones, refused
 

@@ -4,11 +4,11 @@ import math
 from fractions import Fraction
 
 import numpy as np
-import optimops
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import optimops
 from tests.library.support import ones, refused, run_python, with_decimal_comma
 
 FLOAT_MAX = (2 - 2**-23) * 2.0**127

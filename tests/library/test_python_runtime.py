@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from optimops._runtime import tables as rendered
-
 from opgen.runtime import tables as stand_in
+from optimops._runtime import tables as rendered
 from tests.library.support import run_python
 
 FOLDER = Path(stand_in.__file__).parent

@@ -4,9 +4,9 @@ import sys
 import weakref
 
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from tests.library.support import refused
 
 

@@ -1,9 +1,9 @@
 """Every element is updated exactly once, and nothing beside it."""
 
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from tests import cases
 from tests.library.support import FLOATS, instruction_sets
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import optimops
 import pytest
-from optimops import Stochastic
 
+import optimops
 from opgen.kernel import stochastic
 from opgen.runtime import blocks
+from optimops import Stochastic
 from tests import cases
 from tests.library.conftest import load_once
 from tests.library.support import OPERATORS, instruction_sets, refused

@@ -5,9 +5,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import optimops
 import pytest
 
+import optimops
 from tests.library.support import PROBE, ones, refused, run_python
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from optimops import optim
 from optimops._runtime.calls import Call
-
 from tests.cases import numpy_dtype
 from tests.library.support import refused
 

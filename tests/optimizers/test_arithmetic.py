@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from optimops import optim
 
 from opgen.kernel.order import CHUNK
+from optimops import optim
 
 from .published import Reference
 from .support import SHAPES, arrays, rates

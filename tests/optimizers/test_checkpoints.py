@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from optimops import optim
 from safetensors import safe_open
 
+from optimops import optim
 from tests.library.support import FLOATS, ones, refused, run_python
 
 from .support import arrays, changes_nothing, every_optimizer, fullest, snapshot, train

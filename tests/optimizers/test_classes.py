@@ -7,8 +7,8 @@ import weakref
 
 import numpy as np
 import pytest
-from optimops import optim
 
+from optimops import optim
 from tests.library.support import ones, refused, run_python
 
 from .support import arrays, changes_nothing, every_optimizer, fullest, rates, snapshot, train

@@ -4,11 +4,11 @@ import sys
 from fractions import Fraction
 
 import numpy as np
-import optimops
 import pytest
+
+import optimops
 from optimops import optim
 from optimops._runtime.native import extension
-
 from tests.library.support import ones, refused
 
 from .support import changes_nothing

@@ -3,10 +3,10 @@
 import pickle
 
 import numpy as np
-import optimops
 import pytest
-from optimops import optim
 
+import optimops
+from optimops import optim
 from tests.cases import assert_same_bits, numpy_dtype
 from tests.library.support import refused
 

@@ -1,11 +1,11 @@
 """Master copies of weights that someone else has changed."""
 
 import numpy as np
-import optimops
 import pytest
-from optimops import optim
 
+import optimops
 from opgen.commands.pipeline import read_specs
+from optimops import optim
 from tests.cases import numpy_dtype
 from tests.library.support import FLOATS, ones
 

@@ -7,8 +7,8 @@ from contextlib import nullcontext
 from itertools import count
 
 import pytest
-from optimops import optim
 
+from optimops import optim
 from tests.library.support import ones, run_python
 
 from .support import snapshot

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from optimops import optim
 
+from optimops import optim
 from tests.library.support import ones, run_python
 
 from .support import assert_waits_for_a_step

@@ -16,12 +16,12 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-import optimops
 import torch
 import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict
 
 import opgen
+import optimops
 from tests.wrappers import toolchains
 
 from . import operators

@@ -4,9 +4,9 @@ import importlib.util
 import re
 import sys
 
-import optimops
 import pytest
 
+import optimops
 from tests.generator.support import cli
 
 from . import operators

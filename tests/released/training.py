@@ -1,6 +1,7 @@
 """Short training runs, which a release interrupts to save its optimizer and then finishes."""
 
 import numpy as np
+
 import optimops
 
 from . import bits

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from numba import cuda
-from optimops import optim
 
+from optimops import optim
 from tests.optimizers.support import arrays, fullest, snapshot
 
 SHAPES = [(3, 2), (0,), (5,)]

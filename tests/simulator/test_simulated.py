@@ -4,11 +4,11 @@ from copy import deepcopy
 from importlib import import_module
 
 import numpy as np
-import optimops
 import pytest
 from numba import cuda
 
 import opgen
+import optimops
 from opgen.kernel.order import CHUNK
 from tests import cases
 from tests.sampling import sample

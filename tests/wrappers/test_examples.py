@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+
 import optimops
 
 from . import toolchains

@@ -2,9 +2,9 @@
 
 from copy import deepcopy
 
-import optimops
 import pytest
 
+import optimops
 from tests import cases
 from tests.echo.support import EXPECTED
 from tests.library.support import with_decimal_comma

@@ -21,7 +21,8 @@ from .state import WeightState, completed, scalar_dtypes
 class BatchCall(Generic[T]):
     """It is kept from step to step, but holds on to no weight or gradient: those may be freed."""
 
-    def __init__(self, rule: Rule, host: Host[T], batch: Batch, method: Method | None) -> None:
+    def __init__(self, host: Host[T], batch: Batch, method: Method | None) -> None:
+        rule = batch.rule
         self._rule, self._host, self._method, self.batch = rule, host, method, batch
         settings = batch.settings_of_all
         self._scalars = rule.due(rule.scalars, settings)
