@@ -10,20 +10,33 @@ from opgen.commands.pipeline import read_specs
 from opgen.kernel.evaluate import evaluate
 
 LAYERS = Path(__file__).parents[2] / "examples/layers"
+AGREE = "gradients agree with finite differences"
+PARAMS = {"k": {"type": "double", "min": 0.5, "max": 2}, "p": {"type": "int", "min": -3, "max": 4}}
+PARAMS |= {"flag": "bool"}
 
 
-def differentiable(kernel, params=None, **shapes):
-    """The operator and its backward one. `y` and `z` are outputs, and `b` is optional."""
+def spec(kernel, params=None, **shapes):
+    """`y` and `z` are outputs, and `b` is optional."""
     tensors = {
         name: {"type": "optional<tensor<float64>>" if name == "b" else "tensor<float64>"}
         | ({} if shape is None else {"shape": [*shape]})
         | ({"access": "out"} if name in "yz" else {})
         for name, shape in shapes.items()
     }
-    spec = {"op": "f", "tensors": tensors, "params": params, "kernel": kernel}
+    return {
+        "op": "f",
+        "tensors": tensors,
+        "params": params,
+        "kernel": kernel,
+        "differentiable": True,
+    }
+
+
+def differentiable(kernel, params=None, **shapes):
+    """The operator and its backward one."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "f.yaml")
-        path.write_text(yaml.safe_dump(spec | {"differentiable": True}, sort_keys=False))
+        path.write_text(yaml.safe_dump(spec(kernel, params, **shapes), sort_keys=False))
         return read_specs(path).operators
 
 

@@ -1,6 +1,5 @@
 """Derived gradients against finite differences, and what they cost."""
 
-from random import Random
 
 import numpy as np
 import pytest
@@ -9,14 +8,10 @@ from opgen.commands.verification import slopes
 from opgen.kernel.functions import FUNCTIONS
 from opgen.model.graph import REDUCTIONS, Op
 from tests import cases
-from tests.sampling import sample
 
-from .support import LAYERS, differentiable, gradients
+from .support import AGREE, LAYERS, PARAMS, differentiable, gradients
 
-AGREE = "gradients agree with finite differences"
 ROW = ("...", "n")
-PARAMS = {"k": {"type": "double", "min": 0.5, "max": 2}, "p": {"type": "int", "min": -3, "max": 4}}
-PARAMS |= {"flag": "bool"}
 
 
 def outcome(kernel, seed=0, **shapes):
@@ -73,52 +68,6 @@ def test_an_output_may_have_more_axes_than_any_input():
 def test_the_layers(name):
     operators = cases.operators(LAYERS)
     assert str(slopes.check(operators[name], operators[f"{name}_backward"], 0)) == AGREE
-
-
-class Author:
-    """Smooth but for a few kinks, and of moderate size, so that finite differences can tell."""
-
-    FORMS = (
-        *(f"({{0}} {symbol} {{1}})" for symbol in "++--***"),
-        *(f"{it}({{0}})" for it in ("-", "abs", "tanh", "sigmoid", "erf", "floor")),
-        *("{0} / (2 + {1} ** 2)", "rsqrt(1 + {0} ** 2)", "log1p({0} ** 2)", "exp(tanh({0}))"),
-        *("min({0}, {1})", "max({0}, {1})", "clip({0}, -k, {1})", "{0} * k", "{0} * 0.3"),
-        *(
-            "({0} if {1} > 0.2 else {2})",
-            "({0} if flag else {1})",
-            "({0} if b is None else b * {1})",
-        ),
-        "(sqrt({0}) if {0} > 0.1 else {1})",
-    )
-
-    def __init__(self, seed):
-        self.random, self.names = Random(seed), ["x", "x", "w", "v", "t"]
-
-    def number(self, depth):
-        if not depth:
-            return self.random.choice(self.names)
-        operands = (self.number(self.random.randrange(depth)) for _ in range(3))
-        return f"({self.random.choice(self.FORMS).format(*operands)})"
-
-    def lines(self, has_axes):
-        for number in range(5):
-            value = self.number(3)
-            if self.random.random() < 0.6:
-                axes = self.random.sample(["i", "c", "..."], self.random.randrange(3) * has_axes)
-                term = ", ".join([f"{value} * {self.random.choice('xwv')}", *axes])
-                value = f"{self.random.choice(['sum', 'mean', 'mean', 'amax'])}({term})"
-            yield f"a{number} = tanh({value})" if number % 2 else f"a{number} = {value}"
-            self.names += [f"a{number}"] * 2
-        yield f"y = {self.number(2)} + a4 * x"
-        yield f"z = mean({self.number(1)} * x{', i, ...' * has_axes})"
-
-
-@pytest.mark.parametrize("seed", sample(range(300), 8, seed=0))
-def test_random_kernels(seed):
-    shapes = {"x": ("i", "c", "..."), "w": ["c"], "v": ("i", "..."), "b": ["c"], "z": ["c"]}
-    shapes = shapes if seed % 4 else dict.fromkeys(shapes)
-    kernel = "\n".join(Author(seed).lines(has_axes=bool(seed % 4)))
-    assert outcome(kernel, seed, **shapes, t=[], y=None) == AGREE, kernel
 
 
 @pytest.mark.parametrize(
