@@ -1,6 +1,5 @@
 """Derived gradients against finite differences, and what they cost."""
 
-
 import numpy as np
 import pytest
 
