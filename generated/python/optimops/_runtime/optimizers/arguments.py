@@ -14,7 +14,7 @@ from .batches import Batch
 from .block_state import ORDER, order_of
 from .hosts import Host, T
 from .low_precision import COUNT, Rounding
-from .rules import Group, Method, Rule
+from .rules import Group, Method
 from .scalars import Buffers, Number, checked, initial
 from .state import WeightState, completed, scalar_dtypes
 
@@ -22,7 +22,8 @@ from .state import WeightState, completed, scalar_dtypes
 class BatchCall(Generic[T]):
     """It is kept from step to step, but holds on to no weight or gradient: those may be freed."""
 
-    def __init__(self, rule: Rule, host: Host[T], batch: Batch, method: Method | None) -> None:
+    def __init__(self, host: Host[T], batch: Batch, method: Method | None) -> None:
+        rule = batch.rule
         self._rule, self._host, self._method, self.batch = rule, host, method, batch
         settings = batch.settings_of_all
         self._scalars = rule.due(rule.scalars, settings)
