@@ -274,6 +274,9 @@ def on_three():
         yield ("own weights", case), partial(apart, whole_weights=True)
         yield ("own weights as shards", case), apart
         yield ("flattened without a group", case), partial(flattened, case, True, False)
+    for scenario in (partitioned, sharded):
+        yield ("with axes", scenario.__name__), partial(scenario, "Adafactor")
+    yield ("with axes", "flattened"), partial(flattened, "Adafactor", True)
     for name in ON_PROCESSES:
         yield ("consolidated", name), partial(consolidated, name)
         yield ("resumed", name, "files"), partial(resumed, name, "files")

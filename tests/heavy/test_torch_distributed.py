@@ -121,6 +121,17 @@ def test_its_shards_are_refused_without_their_group(results, case, name):
     assert results("flattened without a group", case) == [message] * 3
 
 
+def test_a_step_along_axes_takes_whole_weights_and_refuses_shards(results):
+    assert_agree(results("with axes", "partitioned"), alone("Adafactor"))
+    message = (
+        "Adafactor: weight 0 is sharded, but the step reduces along whole axes; "
+        "use DistributedDataParallel or ZeRO"
+    )
+    assert results("with axes", "sharded") == [message] * 3
+    message = "Adafactor: a flat parameter has lost its weights' axes, which the step needs"
+    assert results("with axes", "flattened") in ([message] * 3, results("with axes", "sharded"))
+
+
 @spanning_cases
 def test_shards_cut_by_hand(results, case):
     shards, shared = zip(*results("own rows", case), strict=True)
