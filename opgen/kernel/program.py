@@ -26,6 +26,7 @@ from opgen.model.graph import REDUCTIONS, Node, Op, needed_for
 from opgen.model.shapes import Along
 
 _MOST_REPEATED = 3  # The operations that a loop does again, rather than read their result.
+_MOST_WASTED = 12  # Those that it does for an output which a call may not need.
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,16 +131,14 @@ class Program:
         return [it for it in self.instructions if isinstance(it, Reduce)]
 
 
-class _Key(NamedTuple):
-    """Values with the same key share a loop."""
-
-    depth: int
-    along: Along
-    needed: Node | None
-
-
 _Result: TypeAlias = Store | Node
 """What an array is made for: a store, a reduction, or the loops that read the node itself."""
+
+
+class _Output(NamedTuple):
+    result: _Result
+    array: Array
+    needed: Node | None
 
 
 def instructions(
@@ -163,13 +162,28 @@ def instructions(
     hoisted = dict.fromkeys(node for node, along in uses if _is_looped(node) and node.along < along)
     wanted = [*((node, Array(node, node.along)) for node in hoisted), *wanted]
 
-    groups: dict[_Key, list[tuple[_Result, Array]]] = defaultdict(list)
+    levels: dict[tuple[int, Along], list[_Output]] = defaultdict(list)
     for result, array in wanted:
         condition = None if result in hoisted else needed(result)
-        groups[_Key(array.node.depth, array.along, condition)].append((result, array))
+        levels[array.node.depth, array.along].append(_Output(result, array, condition))
     writer = _Writer(needed_for(roots, earlier))
-    order = sorted(groups, key=lambda key: (key.depth, len(key.along)))
-    return [it for key in order for it in writer.group(key, groups[key])]
+    order = sorted(levels, key=lambda level: (level[0], len(level[1])))
+    return [it for level in order for loop in _loops(levels[level]) for it in writer.loop(loop)]
+
+
+def _loops(outputs: list[_Output]) -> list[list[_Output]]:
+    """Outputs of one depth and shape share a loop, but for slow ones that only some calls need."""
+    along = outputs[0].array.along
+    reduced = {it for it in needed_for(it.array.node for it in outputs) if it.op in REDUCTIONS}
+    work: dict[Node | None, set[Node]] = defaultdict(set)
+    for it in outputs:
+        nodes = needed_for([it.array.node], reduced)
+        work[it.needed].update(node for node in nodes if _is_looped(node) and node.along == along)
+    loops: dict[Node | None, list[_Output]] = defaultdict(list)
+    for it in outputs:
+        own = work[it.needed].difference(*(work[key] for key in work if key is not it.needed))
+        loops[it.needed if sum(map(_cost, own)) > _MOST_WASTED else None].append(it)
+    return list(loops.values())
 
 
 def _is_uniform(node: Node) -> bool:
@@ -201,8 +215,9 @@ class _Writer:
             args = (self._costs.get(it, 0) for it in set(node.args) if it.along == node.along)
             self._costs[node] = _cost(node) + sum(args)
 
-    def group(self, key: _Key, wanted: list[tuple[_Result, Array]]) -> Iterator[Instruction]:
-        loop = Compute(key.along, [], [array for _, array in wanted], [])
+    def loop(self, outputs: list[_Output]) -> Iterator[Instruction]:
+        """The loop, after the reads that it needs and before what is done with its outputs."""
+        loop = Compute(outputs[0].array.along, [], [it.array for it in outputs], [])
         for node in self._inputs(loop):
             if _is_uniform(node):
                 loop.uniforms.extend([node] * (node.literal is None))
@@ -217,12 +232,12 @@ class _Writer:
         scalars = needed_for(loop.uniforms, self._in_slots)
         loop.takes.extend(self._arrays[node] for node in scalars if node in self._arrays)
         yield loop
-        for result, array in wanted:
+        for result, array, needed in outputs:
             if isinstance(result, Store):
                 yield Write(array, result)
             elif result is not array.node:
                 self._arrays[result] = Array(result, result.along)
-                yield Reduce(array, self._arrays[result], key.needed)
+                yield Reduce(array, self._arrays[result], needed)
             else:
                 self._arrays[result] = array
 
