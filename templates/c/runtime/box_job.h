@@ -8,7 +8,7 @@
 
 /* An array's part in the box. */
 typedef struct {
-  char *values; /* In its buffer, its tensor, or the agenda's results. */
+  char *values;   /* In its buffer, its tensor, or the agenda's results. */
   og_sizes sizes; /* Of what they lie in. Unless loops go by rows, they are packed all the same. */
   char *buffer;
   const og_pass_operand *target; /* NULL, or a tensor that a loop may write it straight into. */

@@ -81,5 +81,6 @@ void og_compute(og_box_job *work, const og_instruction *it) {
   }
   if (og_volume(box.extent) == 0) return;
   if (it == work->slowest) work->next_box = og_position(&box, 0) + og_run_length(&box);
-  (og_goes_by_rows(work->agenda, it->along) ? compute_by_rows : compute_at_once)(work, it, box.extent);
+  (og_goes_by_rows(work->agenda, it->along) ? compute_by_rows : compute_at_once)(work, it,
+                                                                                 box.extent);
 }
