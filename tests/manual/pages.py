@@ -1,0 +1,62 @@
+"""The manual's pages, sorted by the suite that can run them."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from tests.library.support import run
+from tests.manual import reader
+from tests.manual.reader import ROOT
+
+NOT_YET_CHECKED = """
+README
+architecture
+building
+c
+cli
+compatibility
+csharp
+cuda
+gradients
+hand-written
+java
+low-precision
+mxnet
+optimizers
+platforms
+python
+shapes
+specs
+torch
+""".split()  # noqa: SIM905
+
+
+def imports(blocks, packages):
+    return any(re.search(rf"\b(import|from) ({packages})\b", block.text) for block in blocks)
+
+
+def needs_heavy_tools(page):
+    return imports([it for it in reader.blocks(page) if not it.excerpt_of], "torch|jax")
+
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in PAGES if page.stem not in NOT_YET_CHECKED]
+WITH_CODE = {page.name: page for page in PAGES if any(reader.blocks(page))}
+HEAVY = [name for name, page in WITH_CODE.items() if needs_heavy_tools(page)]
+LIGHT = [name for name in WITH_CODE if name not in HEAVY]
+
+
+def follow(name, folder):
+    """Follows a page in a process of its own, in a folder that has only a copy of examples/."""
+    page = WITH_CODE[name]
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    on_cuda = imports([it for it in reader.blocks(page) if not it.saved_as], "numba")
+    environment = os.environ | {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "NUMBA_ENABLE_CUDASIM": str(int(on_cuda)),
+    }
+    for inherited in ("MAKEFLAGS", "MAKELEVEL"):  # They change what a page's own `make` prints.
+        environment.pop(inherited, None)
+    run(sys.executable, reader.__file__, page, cwd=folder, env=environment)
