@@ -212,7 +212,7 @@ OG_INLINE void pass_3_float32(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_float32, avx2)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_3_float32, avx512)
 
 OG_INLINE void pass_3_float64(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
@@ -435,11 +435,11 @@ static const og_step steps[] = {
   {.term = total_2,
    .slot = SLOT_TOTAL_SUM,
    .may_skip = true, .needed_slot = SLOT_HAS_MAX_GRAD_NORM},
-  {.loops.float32 = OG_VARIANTS(pass_3_float32_with_optionals, avx2),
+  {.loops.float32 = OG_VARIANTS(pass_3_float32_with_optionals, avx512),
    .loops.float64 = OG_VARIANTS(pass_3_float64_with_optionals, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_with_optionals, avx512),
    .loops.stochastic_pairs = OG_VARIANTS(pass_3_stochastic_pairs_with_optionals, avx512),
-   .without_optionals.float32 = OG_VARIANTS(pass_3_float32_without_optionals, avx2),
+   .without_optionals.float32 = OG_VARIANTS(pass_3_float32_without_optionals, avx512),
    .without_optionals.float64 = OG_VARIANTS(pass_3_float64_without_optionals, avx2),
    .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_3_bfloat16_pairs_without_optionals, avx512),
    .without_optionals.stochastic_pairs = OG_VARIANTS(pass_3_stochastic_pairs_without_optionals, avx512),

@@ -104,7 +104,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float32, avx2)
+OG_COMPILE(pass_1_float32, avx512)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   const double beta1 = entry->slots[SLOT_BETA1];
@@ -188,7 +188,7 @@ OG_INLINE void pass_2_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_2_float32, avx2)
+OG_COMPILE(pass_2_float32, avx512)
 
 OG_INLINE void pass_2_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -344,7 +344,7 @@ OG_INLINE void pass_2_stochastic_pairs(OG_LOOP_PARAMETERS) {
 OG_COMPILE(pass_2_stochastic_pairs, avx512)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx512),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
@@ -353,7 +353,7 @@ static const og_step steps[] = {
    .reduction_count = 2,
    .reductions = pass_1_reductions,
    .may_skip = true, .needed_slot = SLOT_ADAPTIVE},
-  {.loops.float32 = OG_VARIANTS(pass_2_float32, avx2),
+  {.loops.float32 = OG_VARIANTS(pass_2_float32, avx512),
    .loops.float64 = OG_VARIANTS(pass_2_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_2_bfloat16_pairs, avx512),
    .loops.stochastic_pairs = OG_VARIANTS(pass_2_stochastic_pairs, avx512),

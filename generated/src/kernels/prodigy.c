@@ -324,7 +324,7 @@ OG_INLINE void pass_4_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_4_float32, avx2)
+OG_COMPILE(pass_4_float32, avx512)
 
 OG_INLINE void pass_4_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -574,7 +574,7 @@ static const og_step steps[] = {
    .slot = SLOT_GAINED},
   {.term = total_3,
    .slot = SLOT_DENOMINATOR},
-  {.loops.float32 = OG_VARIANTS(pass_4_float32, avx2),
+  {.loops.float32 = OG_VARIANTS(pass_4_float32, avx512),
    .loops.float64 = OG_VARIANTS(pass_4_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_4_bfloat16_pairs, avx512),
    .loops.stochastic_pairs = OG_VARIANTS(pass_4_stochastic_pairs, avx512),

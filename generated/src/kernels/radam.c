@@ -128,7 +128,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float32, avx2)
+OG_COMPILE(pass_1_float32, avx512)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -281,7 +281,7 @@ OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS) {
 OG_COMPILE(pass_1_stochastic_pairs, avx512)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx512),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs, avx512),
    .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs, avx512),

@@ -114,7 +114,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS, bool optionals) {
     }
   }
 }
-OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_float32, avx2)
+OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_float32, avx512)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS, bool optionals) {
   (void)lanes;
@@ -284,11 +284,11 @@ OG_INLINE void pass_1_stochastic_pairs(OG_LOOP_PARAMETERS, bool optionals) {
 OG_COMPILE_WITH_AND_WITHOUT_OPTIONALS(pass_1_stochastic_pairs, avx512)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32_with_optionals, avx2),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32_with_optionals, avx512),
    .loops.float64 = OG_VARIANTS(pass_1_float64_with_optionals, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_with_optionals, avx512),
    .loops.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs_with_optionals, avx512),
-   .without_optionals.float32 = OG_VARIANTS(pass_1_float32_without_optionals, avx2),
+   .without_optionals.float32 = OG_VARIANTS(pass_1_float32_without_optionals, avx512),
    .without_optionals.float64 = OG_VARIANTS(pass_1_float64_without_optionals, avx2),
    .without_optionals.bfloat16_pairs = OG_VARIANTS(pass_1_bfloat16_pairs_without_optionals, avx512),
    .without_optionals.stochastic_pairs = OG_VARIANTS(pass_1_stochastic_pairs_without_optionals, avx512),

@@ -189,14 +189,18 @@ def _loop(
         stores.append(f"{lane}[i] += {term};" if node.op is Op.SUM else largest)
     unused = [it for it in ("entry", "data", "lanes") if it not in listing.used]
     # Wider vectors help only a loop that is short of arithmetic, not of memory.
-    widest = "avx512" if in_pairs or _approximates(step) else "avx2"
+    widest = "avx512" if in_pairs or _is_laborious(step, precision) else "avx2"
     used = {*step.reads, *step.writes}
     required, flag = len(used.difference(step.optionals)), "optionals" * bool(step.optionals)
     count = f"{flag} ? {len(used)} : {required}" if flag else str(required)
     return Loop(name, element, unused, head, powers, body, stores, widest, count, flag, pairs)
 
 
-def _approximates(step: Pass) -> bool:
+def _is_laborious(step: Pass, precision: Kind) -> bool:
     nodes = needed_for(step.outputs, known=set(step.uniforms))
     approximations = {it.name for it in APPROXIMATIONS}
-    return any(node.per_element and node.name in approximations for node in nodes)
+    return any(
+        node.name in approximations or (node.op is Op.SQRT and precision is Kind.FLOAT32)
+        for node in nodes
+        if node.per_element
+    )
