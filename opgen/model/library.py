@@ -13,7 +13,7 @@ from opgen.model.bodies import Body, Foreign, Kernel
 from opgen.model.graph import PER_ELEMENT, PER_ENTRY, Axes, Kind
 from opgen.model.requirements import Requirement
 from opgen.model.shapes import TensorShape, names_in
-from opgen.model.signature import Access, Field, Optimizer, Param, Signature, TensorField
+from opgen.model.signature import Access, Backward, Field, Optimizer, Param, Signature, TensorField
 from opgen.types.registry import Dtype
 
 
@@ -36,6 +36,7 @@ class Operator(Signature):
     body: Body
     requirements: tuple[Requirement, ...] = ()
     optimizer: Optimizer | None = None
+    backward: Backward | None = None
     class_kernel: Kernel | None = None
     """What the optimizer classes run instead, if there are master copies to keep up to date."""
     class_suffix: str = "_in_class"
@@ -193,6 +194,19 @@ class Library:
         """The native library's table: the operators, then those that only optimizer classes run."""
         return (*self.operators, *(op.in_class for op in self.operators if op.class_kernel))
 
+    @cached_property
+    def _steps(self) -> dict[str, list[tuple[Operator, Optimizer]]]:
+        steps: dict[str, list[tuple[Operator, Optimizer]]] = {}
+        for op in self.operators:
+            if op.optimizer:
+                steps.setdefault(op.optimizer.name, []).append((op, op.optimizer))
+        return steps
+
+    def steps_of(self, optimizer: Optimizer) -> list[tuple[Operator, Optimizer]]:
+        """The operators of its class. A weight goes to the first whose shape it can have."""
+        return sorted(self._steps[optimizer.name], key=lambda it: it[1].ranks, reverse=True)
+
     @property
     def optimizers(self) -> list[tuple[Operator, Optimizer]]:
-        return [(op, op.optimizer) for op in self.operators if op.optimizer]
+        """For each class, the first of its operators."""
+        return [self.steps_of(steps[0][1])[0] for steps in self._steps.values()]

@@ -32,6 +32,7 @@ EVERY_KIND = """\
 op: grow
 tensors: {x: tensor<float32>, y: {type: tensor<float32>, access: out}}
 kernel: y = exp(x) - 1
+differentiable: true
 ---
 op: mine
 ---
@@ -76,6 +77,8 @@ def test_a_right_library_passes_on_every_back_end():
     assert heading == f"Seed 7, on C (baseline), {wide}CUDA (simulator)"
     assert lines == [
         "grow: ok, 1 dtype combination",
+        "grow: gradients agree with finite differences",
+        "grow_backward: ok, 1 dtype combination",
         "mine: hand-written, so not compared",
         "norm: ok, 1 dtype combination",
         "pack: ok, 1 dtype combination",

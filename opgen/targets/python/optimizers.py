@@ -56,14 +56,7 @@ _OPTIONS = PYTHON_FIELDS.plus(
     f"_math initial_lr name param_names params super {' '.join(_TORCH_OPTIONS | _STATE_DTYPE)}"
 )
 _KINDS_OF_STATE = {"states": ["element"], "scalars": ["weight"], "shared": ["group", "optimizer"]}
-_MODULES = {
-    "optim": ("plain", "Optimizers that need no framework.", _STATE_DTYPE),
-    "torch": (
-        "for_torch",
-        "Fused optimizers for torch.",
-        _STATE_DTYPE | _TORCH_OPTIONS | _PROCESSES,
-    ),
-}
+_EXTRAS = {"optim": _STATE_DTYPE, "torch": _STATE_DTYPE | _TORCH_OPTIONS | _PROCESSES}
 
 
 @dataclass(frozen=True)
@@ -75,6 +68,13 @@ class ClassView:
     methods: dict[str, str]
     """The docstring of each."""
     eager_state: bool
+
+
+@dataclass(frozen=True)
+class ModuleView:
+    classes: list[ClassView]
+    exports: list[str]
+    uses: set[str]
 
 
 def class_name(optimizer: Optimizer) -> str:
@@ -103,14 +103,14 @@ def files(library: Library) -> Iterator[File]:
         package = f"python/{library.name}"
         yield from copied(RUNTIME / "optimizers", f"{package}/_runtime/optimizers", "*.py")
         yield File(f"{package}/_rules.py", partial(_rules, library))
-        for module in _MODULES:
-            yield File(f"{package}/{module}.py", partial(_module, library, module))
+        yield File(f"{package}/optim.py", partial(_optim_module, library))
 
 
 def claims(library: Library) -> Iterator[Claim]:
     for op, optimizer in library.optimizers:
         owner = f"the optimizer of '{op.name}'"
         yield Claim("optimizers", class_name(optimizer), owner, optimizer.span)
+    for op, optimizer in (it for _, first in library.optimizers for it in library.steps_of(first)):
         for option in optimizer.options:
             owner = f"field '{option.name}' of '{op.name}'"
             yield Claim(f"{op.name}'s options", option_key(option), owner, option.span)
@@ -132,16 +132,16 @@ def signature(library: Library, op: Operator, optimizer: Optimizer) -> str:
     return "\n".join([f"{view.name}(", *(f"    {p}," for p in ("params", *view.parameters)), ")"])
 
 
-def _module(library: Library, module: str) -> str:
-    base, title, extras = _MODULES[module]
+def _optim_module(library: Library) -> str:
+    return render("python/optim.py", **vars(module_view(library, "optim")))
+
+
+def module_view(library: Library, module: str) -> ModuleView:
+    extras = _EXTRAS[module]
     classes = [_class(library, op, optimizer, extras) for op, optimizer in library.optimizers]
     names = [view.name for view in classes]
     options = [option for _, optimizer in library.optimizers for option in optimizer.options]
-    return render(
-        "python/optimizers.py",
-        title=title,
-        base=base,
-        has_processes=extras.keys() >= _PROCESSES.keys(),
+    return ModuleView(
         classes=classes,
         exports=[literal(name) for name in sorted(names, key=lambda n: (not n.isupper(), n))],
         uses=imports_for((option.value_type for option in options), options),
@@ -167,7 +167,10 @@ def _class(
     arguments = ['params: The weights, or dicts that each hold some, under "params", and options.']
     for key, (_, _, doc) in options.items():
         arguments += wrap(f"{key}: {doc}", WIDTH - 8, hanging="    ") if doc else []
-    paragraphs = [f"The optimizer whose step is `{op.name}`.", op.doc, *requirement_notes(op)]
+    steps = " or, by a weight's rank, ".join(
+        f"`{it.name}`" for it, _ in library.steps_of(optimizer)
+    )
+    paragraphs = [f"The optimizer whose step is {steps}.", op.doc, *requirement_notes(op)]
     lines = wrap("\n\n".join(filter(None, paragraphs)), WIDTH - 7)
     lines += ["", "Args:", *(f"    {line}".rstrip() for line in arguments)]
     parameters = [
@@ -184,33 +187,36 @@ def _class(
 
 
 def _rules(library: Library) -> str:
-    rules = [
-        {
-            "name": class_name(optimizer),
-            "op": op.name,
-            "variant": op.class_kernel and _variant(library, op),
-            "weights": op.tensors.index(optimizer.weights),
-            "grads": op.tensors.index(optimizer.grads),
-            "options": [_option(op, it, option_key(it)) for it in optimizer.options],
-            **{
-                key: [_state(op, state) for state in optimizer.states if state.unit in units]
-                for key, units in _KINDS_OF_STATE.items()
-            },
-            "methods": [_method(op, library[it.op], method_name(it)) for it in optimizer.methods],
-            "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
-            "eager_state": optimizer.eager_state,
-            "reach": _reach(optimizer, [op, *(library[it.op] for it in optimizer.methods)]),
-            "uses_math": "_math" in imports_for((), optimizer.options)
-            or any(isinstance(it.init, float) and needs_math(it.init) for it in optimizer.states),
-        }
-        for op, optimizer in library.optimizers
+    classes = [
+        [_rule(library, *it) for it in library.steps_of(first)] for _, first in library.optimizers
     ]
     return render(
         "python/_rules.py",
-        rules=rules,
-        uses_math=any(rule["uses_math"] for rule in rules),
+        classes=classes,
+        uses_math=any(rule["uses_math"] for rules in classes for rule in rules),
         has_variants=any(op.class_kernel for op in library.operators),
     )
+
+
+def _rule(library: Library, op: Operator, optimizer: Optimizer) -> dict[str, object]:
+    return {
+        "name": class_name(optimizer),
+        "op": op.name,
+        "variant": op.class_kernel and _variant(library, op),
+        "weights": op.tensors.index(optimizer.weights),
+        "grads": op.tensors.index(optimizer.grads),
+        "options": [_option(op, it, option_key(it)) for it in optimizer.options],
+        **{
+            key: [_state(op, state) for state in optimizer.states if state.unit in units]
+            for key, units in _KINDS_OF_STATE.items()
+        },
+        "methods": [_method(op, library[it.op], method_name(it)) for it in optimizer.methods],
+        "step": optimizer.step and _option(op, optimizer.step, optimizer.step.each),
+        "eager_state": optimizer.eager_state,
+        "reach": _reach(optimizer, [op, *(library[it.op] for it in optimizer.methods)]),
+        "uses_math": "_math" in imports_for((), optimizer.options)
+        or any(isinstance(it.init, float) and needs_math(it.init) for it in optimizer.states),
+    }
 
 
 def _reach(optimizer: Optimizer, operators: list[Operator]) -> list[str]:

@@ -34,9 +34,11 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "3499709e9fa451f8",
+    "(runtime)": "56ee1193d22d7b80",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
+    "adafactor": "73fd81b42d01e60b",
+    "adafactor_unfactored": "290b926c51aba819",
     "adagrad": "d697b0b123202089",
     "adam": "d1116f43f96d4dab",
     "adamax": "af34e10fa1d72580",

@@ -130,14 +130,14 @@ class Enum(Converter):
 
 class Optional(Converter):
     def __init__(self, item: Converter) -> None:
-        self._item = item
+        self.item = item
         self.depth, self.needs_python = item.depth, item.needs_python
 
     def restore(self, value: object) -> object:
-        return None if value is None else self._item.restore(value)
+        return None if value is None else self.item.restore(value)
 
     def convert(self, value: object) -> object:
-        return None if value is None else self._item.convert(value)
+        return None if value is None else self.item.convert(value)
 
 
 def is_sequence(value: object) -> TypeGuard[Iterable[object]]:

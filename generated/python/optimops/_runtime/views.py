@@ -48,6 +48,13 @@ class Framework(Generic[T]):
         """Raises Refusal for a tensor whose memory does not simply hold its values."""
         raise NotImplementedError
 
+    def shape(self, tensor: T) -> tuple[int, ...]:
+        """With `is_floating` and `empty`, all that works on a tensor that is being traced."""
+        return self.describe(tensor).shape
+
+    def is_floating(self, tensor: T) -> bool:
+        return "float" in self.describe(tensor).dtype
+
     def empty(self, model: T, shape: tuple[int, ...] | None, dtype: str) -> object:
         """A new tensor on the model's device; without `shape`, in its shape and layout."""
         raise NotImplementedError
