@@ -23,6 +23,8 @@ set(sources
   src/runtime/axes.c
   src/runtime/axis_folds.c
   src/runtime/blocks.c
+  src/runtime/box_loops.c
+  src/runtime/box_tensors.c
   src/runtime/boxes.c
   src/runtime/claims.c
   src/runtime/convert.c

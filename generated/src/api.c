@@ -3617,10 +3617,10 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 56ee1193d22d7b80",
+  "(runtime) 0850a71b10e80747",
   "(impl) e3b0c44298fc1c14",
   "adadelta 072994c219a3109d",
-  "adafactor 73fd81b42d01e60b",
+  "adafactor 0333b0ae925d8855",
   "adafactor_unfactored 290b926c51aba819",
   "adagrad d697b0b123202089",
   "adam d1116f43f96d4dab",

@@ -58,6 +58,23 @@ def adadelta(w, g, s, t, lr=1, rho=0.9, eps=1e-6, **options):
     return w - lr * delta
 
 
+def adafactor(
+    w, g, s, t, lr=1e-2, beta2_decay=-0.8, eps=(1e-9, 1e-3), d=1, weight_decay=0, maximize=False
+):
+    if not w.size:
+        return w
+    beta = 1 - t**beta2_decay
+    if w.ndim < 2:
+        v = s["v"] = beta * s.get("v", 0) + (1 - beta) * g**2
+    else:
+        for key, axis in (("r", -1), ("c", -2)):
+            s[key] = beta * s.get(key, 0) + (1 - beta) * np.mean(g**2, axis, keepdims=True)
+        v = s["r"] @ s["c"] / np.maximum(s["r"].mean(-2, keepdims=True), eps[0])
+    u = (-g if maximize else g) / np.maximum(np.sqrt(v), eps[0])
+    rate = max(eps[1], norm(w) / w.size**0.5) * min(lr, t**-0.5)
+    return w * (1 - lr * weight_decay) - rate * u / max(1, norm(u) / u.size**0.5 / d)
+
+
 def adagrad(w, g, s, t, lr=1e-2, lr_decay=0, initial_accumulator_value=0, eps=1e-10, **options):
     g = descent(w, g, **options)
     s["v"] = s.get("v", initial_accumulator_value) + g**2

@@ -34,10 +34,10 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "56ee1193d22d7b80",
+    "(runtime)": "0850a71b10e80747",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
-    "adafactor": "73fd81b42d01e60b",
+    "adafactor": "0333b0ae925d8855",
     "adafactor_unfactored": "290b926c51aba819",
     "adagrad": "d697b0b123202089",
     "adam": "d1116f43f96d4dab",
