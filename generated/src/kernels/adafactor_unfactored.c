@@ -93,7 +93,7 @@ OG_INLINE void pass_1_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_1_float32, avx2)
+OG_COMPILE(pass_1_float32, avx512)
 
 OG_INLINE void pass_1_float64(OG_LOOP_PARAMETERS) {
   const double one_minus_fresh = entry->slots[SLOT_ONE_MINUS_FRESH];
@@ -160,7 +160,7 @@ OG_INLINE void pass_2_float32(OG_LOOP_PARAMETERS) {
     }
   }
 }
-OG_COMPILE(pass_2_float32, avx2)
+OG_COMPILE(pass_2_float32, avx512)
 
 OG_INLINE void pass_2_float64(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -287,14 +287,14 @@ OG_INLINE void pass_2_stochastic_pairs(OG_LOOP_PARAMETERS) {
 OG_COMPILE(pass_2_stochastic_pairs, avx512)
 
 static const og_step steps[] = {
-  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx2),
+  {.loops.float32 = OG_VARIANTS(pass_1_float32, avx512),
    .loops.float64 = OG_VARIANTS(pass_1_float64, avx2),
    .reads = OG_BIT(TENSOR_WEIGHTS) |
      OG_BIT(TENSOR_GRADS) |
      OG_BIT(TENSOR_VARIANCES),
    .reduction_count = 2,
    .reductions = pass_1_reductions},
-  {.loops.float32 = OG_VARIANTS(pass_2_float32, avx2),
+  {.loops.float32 = OG_VARIANTS(pass_2_float32, avx512),
    .loops.float64 = OG_VARIANTS(pass_2_float64, avx2),
    .loops.bfloat16_pairs = OG_VARIANTS(pass_2_bfloat16_pairs, avx512),
    .loops.stochastic_pairs = OG_VARIANTS(pass_2_stochastic_pairs, avx512),
