@@ -5,6 +5,7 @@
  * shortest rows. They read past the end of their values, and what comes of that is dropped. */
 
 #define VECTOR (OG_CACHE_LINE / (int)sizeof(REAL))
+#define STRIP (4 * VECTOR)
 
 /* Joins the neighbours in `count` pairs. */
 OG_INLINE void NAME(halve)(REAL *to, const REAL *from, int64_t count) {
@@ -66,29 +67,36 @@ OG_INLINE void NAME(fold_rows)(REAL *values, int64_t rows, int64_t length) {
   }
 }
 
-OG_INLINE void NAME(fold_vector)(REAL *to, const REAL *from, const columns *work, int64_t rows,
-                                 size_t bytes) {
-  REAL own[VECTOR];
-  for (int i = 0; i < VECTOR; ++i) own[i] = IDENTITY;
-  if (work->continues) memcpy(own, to, bytes);
-  for (int64_t row = 0; row < rows; ++row, from += work->from_step) {
-    OG_ROLLED for (int i = 0; i < VECTOR; ++i) own[i] = JOIN(own[i], from[i]);
+/* Keeps `lanes` results in registers, of which `count` are wanted. */
+OG_INLINE void NAME(fold_strip)(REAL *to, const REAL *from, const columns *work, int64_t rows,
+                                int lanes, int count) {
+  REAL own[STRIP];
+  for (int i = 0; i < lanes; ++i) own[i] = IDENTITY;
+  if (work->continues && count == lanes) {
+    for (int i = 0; i < lanes; ++i) own[i] = to[i];
+  } else if (work->continues) {
+    memcpy(own, to, (size_t)count * sizeof(REAL));
   }
-  memcpy(to, own, bytes);
+  for (int64_t row = 0; row < rows; ++row, from += work->from_step) {
+    for (int i = 0; i < lanes; ++i) own[i] = JOIN(own[i], from[i]);
+  }
+  for (int i = 0; i < count; ++i) to[i] = own[i];
 }
 
 OG_INLINE void NAME(fold_columns)(const columns *given) {
   const columns work = *given;
-  const int64_t whole = work.width - work.width % VECTOR;
   REAL *to = work.to;
   for (int64_t row = 0; row == 0 || row < work.rows; row += OG_COLUMN_CHUNK, to += work.to_step) {
     const REAL *from = (const REAL *)work.from + row * work.from_step;
     const int64_t rows = og_lesser(work.rows - row, OG_COLUMN_CHUNK);
-    for (int64_t start = 0; start < whole; start += VECTOR) {
-      NAME(fold_vector)(to + start, from + start, &work, rows, OG_CACHE_LINE);
+    int64_t start = 0;
+    for (; start + STRIP <= work.width; start += STRIP) {
+      NAME(fold_strip)(to + start, from + start, &work, rows, STRIP, STRIP);
     }
-    const size_t rest = (size_t)(work.width - whole) * sizeof(REAL);
-    if (rest) NAME(fold_vector)(to + whole, from + whole, &work, rows, rest);
+    for (; start < work.width; start += VECTOR) {
+      const int count = (int)og_lesser(work.width - start, VECTOR);
+      NAME(fold_strip)(to + start, from + start, &work, rows, VECTOR, count);
+    }
   }
 }
 

@@ -27,14 +27,14 @@ static void point_at_row(og_box_job *work, og_arrays arrays, int64_t plane, int6
   for (int32_t i = 0; i < arrays.count; ++i) {
     const int32_t array = arrays.numbers[i];
     const uint32_t along = work->agenda->program->along[array];
+    const og_place *it = &work->places[array];
     int64_t offset = along & OG_BIT(0) ? plane : 0;
-    if (along & OG_BIT(1)) offset = offset * work->box.extent.of[1] + row;
-    if (along & OG_BIT(OG_ROW)) offset *= work->box.extent.of[OG_ROW];
-    work->data[array] = work->places[array].values + offset * work->agenda->itemsize;
+    if (along & OG_BIT(1)) offset = offset * it->sizes.of[1] + row;
+    work->data[array] = it->values + offset * it->sizes.of[OG_ROW] * work->agenda->itemsize;
   }
 }
 
-/* `done` counts the box's elements before those of this call. */
+/* `done` is how far this call's elements lie from the box's first, in a tensor. */
 static void call_loop(og_box_job *work, const og_instruction *it, og_loop *loop, int64_t done,
                       int64_t size) {
   uintptr_t ahead[OG_MAX_KERNEL_TENSORS];
@@ -48,11 +48,12 @@ static void call_loop(og_box_job *work, const og_instruction *it, og_loop *loop,
 
 static void compute_by_rows(og_box_job *work, const og_instruction *it, og_sizes extent) {
   og_loop *const loop = loop_of(work->agenda, &it->in_row);
+  const og_sizes sizes = og_sizes_along(work->box.sizes, it->along);
   for (int64_t plane = 0; plane < extent.of[0]; ++plane) {
     for (int64_t row = 0; row < extent.of[1]; ++row) {
       point_at_row(work, it->takes, plane, row);
       point_at_row(work, it->makes, plane, row);
-      call_loop(work, it, loop, (plane * extent.of[1] + row) * extent.of[2], extent.of[2]);
+      call_loop(work, it, loop, (plane * sizes.of[1] + row) * sizes.of[2], extent.of[2]);
     }
   }
 }
@@ -76,12 +77,11 @@ static void compute_at_once(og_box_job *work, const og_instruction *it, og_sizes
 void og_compute(og_box_job *work, const og_instruction *it) {
   const og_box box = og_box_along(&work->box, it->along);
   for (int32_t i = 0; i < it->makes.count; ++i) {
-    og_place *array = &work->places[it->makes.numbers[i]];
-    array->values = array->target && og_is_one_run(&box)
-                        ? array->target->address + og_position(&box, 0) * array->target->itemsize
-                        : array->buffer;
+    const og_pass_operand *target = work->places[it->makes.numbers[i]].target;
+    og_place_in(work, it->makes.numbers[i], target ? target->address : NULL);
   }
   if (og_volume(box.extent) == 0) return;
   if (it == work->slowest) work->next_box = og_position(&box, 0) + og_run_length(&box);
-  (og_goes_by_rows(work->agenda, it) ? compute_by_rows : compute_at_once)(work, it, box.extent);
+  (og_goes_by_rows(work->agenda, it->along) ? compute_by_rows : compute_at_once)(work, it,
+                                                                                 box.extent);
 }

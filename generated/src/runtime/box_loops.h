@@ -9,12 +9,6 @@
 #define og_compute OG_PRIVATE(compute)
 #define og_find_streams OG_PRIVATE(find_streams)
 
-enum { OG_LONG_ROW = 96 };
-
-static inline bool og_goes_by_rows(const og_agenda *agenda, const og_instruction *it) {
-  return it->along & OG_BIT(OG_ROW) && agenda->box.of[OG_ROW] >= OG_LONG_ROW;
-}
-
 /* Once, after og_take_operands. */
 void og_find_streams(og_box_job *work);
 void og_compute(og_box_job *work, const og_instruction *it);

@@ -55,15 +55,14 @@ static void transfer(og_box_job *work, const og_instruction *it, const og_box *b
 
 void og_read_tensor(og_box_job *work, const og_instruction *it) {
   const og_pass_operand *operand = &work->operands[it->tensor];
+  const int32_t array = it->makes.numbers[0];
+  if (og_place_in(work, array, is_usable_as_it_is(operand) ? operand->address : NULL)) return;
   const og_box box = og_box_along(&work->box, it->along);
-  og_place *array = &work->places[it->makes.numbers[0]];
-  array->values = array->buffer;
-  if (!operand->address) {
-    memset(array->buffer, 0, (size_t)(og_volume(box.extent) * work->agenda->itemsize));
-  } else if (is_usable_as_it_is(operand) && og_is_one_run(&box)) {
-    array->values = operand->address + og_position(&box, 0) * operand->itemsize;
+  char *const buffer = work->places[array].buffer;
+  if (operand->address) {
+    transfer(work, it, &box, buffer);
   } else {
-    transfer(work, it, &box, array->buffer);
+    memset(buffer, 0, (size_t)(og_volume(box.extent) * work->agenda->itemsize));
   }
 }
 

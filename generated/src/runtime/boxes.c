@@ -5,7 +5,7 @@
 
 enum {
   /* Enough to make the cost of starting each loop small, and few enough to stay in the cache. */
-  USUAL_BOX = 4 * OG_ROW_CHUNK,
+  USUAL_BOX = 8 * OG_ROW_CHUNK,
   /* A box grows up to this, so that a reduction can end in it. */
   LARGEST_BOX = 1 << 16
 };

@@ -49,10 +49,6 @@ static inline int64_t og_run_length(const og_box *box) {
   return extent[1] != sizes[1] ? extent[1] * extent[2] : og_volume(box->extent);
 }
 
-static inline bool og_is_one_run(const og_box *box) {
-  return og_run_length(box) == og_volume(box->extent);
-}
-
 /* Where in the array the box has its element number `offset`, which is the first of a row. */
 static inline int64_t og_position(const og_box *box, int64_t offset) {
   const int64_t *start = box->start.of, *extent = box->extent.of, *sizes = box->sizes.of;

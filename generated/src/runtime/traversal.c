@@ -30,11 +30,11 @@ static int64_t divide_scratch(const og_agenda *agenda, og_box_job *work, char *s
     if (!agenda->instructions[i].runs) continue;
     for (int32_t k = 0; k < it->makes.count; ++k) {
       const int32_t array = it->makes.numbers[k];
-      if (work) work->places[array] = (og_place){scratch + used, scratch + used, NULL};
+      if (work) work->places[array] = (og_place){.buffer = scratch + used};
       used += buffer_bytes(agenda, program->along[array]);
     }
     int64_t spread = 0;
-    for (int32_t k = 0; k < it->takes.count && !og_goes_by_rows(agenda, it); ++k) {
+    for (int32_t k = 0; k < it->takes.count && !og_goes_by_rows(agenda, it->along); ++k) {
       spread += program->along[it->takes.numbers[k]] != it->along;
     }
     if (spread > most_spread) most_spread = spread;
@@ -53,6 +53,7 @@ static void reduce(og_box_job *work, const og_instruction *it) {
   const int64_t offset = agenda->arrays[result].offset;
   const og_box box = og_box_along(&work->box, it->along);
   char *terms = work->places[it->takes.numbers[0]].values;
+  og_place_in(work, result, NULL);
   if (!og_ends_in_box(agenda, it)) {
     og_fold_chunks(og_fold_of(agenda, it), agenda->results + offset, terms, &box);
     return;
@@ -67,13 +68,10 @@ static void reduce(og_box_job *work, const og_instruction *it) {
 /* The result of an earlier traversal. If the reduction was skipped, no value is selected. */
 static void recall(og_box_job *work, int32_t result) {
   const og_agenda *agenda = work->agenda;
-  if (agenda->arrays[result].offset < 0) return;
-  char *const all = agenda->results + agenda->arrays[result].offset;
+  const int64_t offset = agenda->arrays[result].offset;
+  if (og_place_in(work, result, offset < 0 ? NULL : agenda->results + offset) || offset < 0) return;
   const og_box box = og_box_along(&work->box, agenda->program->along[result]);
-  og_place *array = &work->places[result];
-  array->values =
-      og_is_one_run(&box) ? all + og_position(&box, 0) * agenda->itemsize : array->buffer;
-  if (!og_is_one_run(&box)) og_copy_to_box(array->buffer, all, &box, agenda->itemsize);
+  og_copy_to_box(work->places[result].buffer, agenda->results + offset, &box, agenda->itemsize);
 }
 
 /* ---- Boxes ---- */

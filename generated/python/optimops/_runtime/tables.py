@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "0850a71b10e80747",
+    "(runtime)": "0732331f0d035a14",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
     "adafactor": "0333b0ae925d8855",
