@@ -87,3 +87,13 @@ def test_lists_mix_large_and_small_entries(axes):
 def test_a_rows_bits_do_not_depend_on_its_batch(axes):
     x = np.random.default_rng(0).standard_normal((70, 1100), "float32")
     cases.assert_same_bits(np.stack([axes.softmax(row) for row in x]), axes.softmax(x))
+
+
+@pytest.mark.exhaustive
+def test_an_entry_of_more_than_2_to_the_32_elements(axes):
+    rows, columns = 2**16 + 3, 2**16
+    values = np.zeros(rows + columns, "float32")
+    values[-2] = 1  # Only the last row reaches it.
+    x = np.lib.stride_tricks.as_strided(values, (1, rows, columns), (0, 4, 4), writeable=False)
+    y = axes.row_sums(x)
+    assert (y.sum(), y[0, -1]) == (1, 1)

@@ -105,3 +105,10 @@ tensors:
   overall: {type: tensor<float32>, access: out}
 kernel: |
   over_a, over_b, over_c, overall = sum(x, a), sum(x, b), sum(x, c), sum(x)
+---
+op: row_sums
+tensors:
+  x: {type: tensor<float32>, shape: [..., n]}
+  y: {type: tensor<float32>, shape: [...], access: out}
+kernel: |
+  y = sum(x, n)
