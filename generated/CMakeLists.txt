@@ -19,13 +19,7 @@ endif()
 enable_language(C)
 
 set(sources
-  src/runtime/agenda.c
-  src/runtime/axes.c
-  src/runtime/axis_folds.c
   src/runtime/blocks.c
-  src/runtime/box_loops.c
-  src/runtime/box_tensors.c
-  src/runtime/boxes.c
   src/runtime/claims.c
   src/runtime/convert.c
   src/runtime/cpu.c
@@ -44,7 +38,13 @@ set(sources
   src/runtime/sweep.c
   src/runtime/tensors.c
   src/runtime/threads.c
-  src/runtime/traversal.c
+  src/runtime/axes/agenda.c
+  src/runtime/axes/box_loops.c
+  src/runtime/axes/box_tensors.c
+  src/runtime/axes/boxes.c
+  src/runtime/axes/entries.c
+  src/runtime/axes/folds.c
+  src/runtime/axes/traversal.c
   src/abi.c
   src/api.c
   src/kernels/adadelta.c

@@ -89,7 +89,6 @@ def test_a_rows_bits_do_not_depend_on_its_batch(axes):
     cases.assert_same_bits(np.stack([axes.softmax(row) for row in x]), axes.softmax(x))
 
 
-@pytest.mark.exhaustive
 def test_an_entry_of_more_than_2_to_the_32_elements(axes):
     rows, columns = 2**16 + 3, 2**16
     values = np.zeros(rows + columns, "float32")

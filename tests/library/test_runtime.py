@@ -29,7 +29,7 @@ when <weights[4]|tensor 0 4> has dtype float32
 def built(tmp_path_factory):
     """The bundled library's folder, with an object file for each source."""
     folder = generate(cases.BUNDLED, tmp_path_factory.mktemp("runtime"))
-    run(*CC, "-c", "-Iinclude", *folder.glob("src/*/*.c"), "src/api.c", cwd=folder)
+    run(*CC, "-c", "-Iinclude", *folder.glob("src/*/**/*.c"), "src/api.c", cwd=folder)
     return folder
 
 
@@ -41,7 +41,7 @@ def output_of(program, built):
 
 def symbols(built, option):
     """Those of each of the runtime's files."""
-    files = [source.stem for source in built.glob("src/runtime/*.c")]
+    files = [source.stem for source in built.glob("src/runtime/**/*.c")]
     return {it: set(run("nm", "-gj", option, built / f"{it}.o").split()) for it in files}
 
 

@@ -15,7 +15,7 @@
  *   w = w * (1 - lr * weight_decay) - (-rate if maximize else rate) * update
  */
 
-#include "../runtime/program.h"
+#include "../runtime/axes/program.h"
 
 enum {
   TENSOR_WEIGHTS,
@@ -699,7 +699,7 @@ static const og_program program_1 = {
 };
 
 static const og_step steps[] = {
-  {.program = &program_1},
+  {.program = &program_1, .runner = &og_program_runner},
 };
 
 static const uint32_t widening[] = {

@@ -21,8 +21,10 @@ from opgen.version import __version__
 
 def _files(library: Library) -> Iterator[File]:
     kernels = [op for op in library.with_variants if op.has_kernel]
+    has_axes = any(op.has_axes for op in kernels)
     files = [
         *copied("c/runtime", "src/runtime", "*.c", "*.h"),
+        *(copied("c/runtime/axes", "src/runtime/axes", "*.[ch]") if has_axes else ()),
         File("src/runtime/config.h", partial(_config, library)),
         File("src/runtime/functions.h", functions_header),
         File(f"include/{library.name}.h", partial(_header, library)),
@@ -95,7 +97,10 @@ def _abi(library: Library) -> str:
 @once
 def digests(library: Library) -> dict[str, str]:
     """What a wrapper compares to know that a native library was built from the same sources."""
-    shared = [*copied("c", "", "*.j2", "runtime/*.[ch]"), *copied("python/extension", "", "*.[ch]")]
+    shared = [
+        *copied("c", "", "*.j2", "runtime/**/*.[ch]"),
+        *copied("python/extension", "", "*.[ch]"),
+    ]
     texts = [_config(library), functions_header(), *(file.text for file in shared)]
     runtime = digest([__version__, *texts])
     own = [text for file in hand_written.files(library) for text in (file.path, file.text)]

@@ -71,7 +71,10 @@ def _steps(op: Operator) -> Iterator[Step]:
             yield _total(op, step, f"total_{number}")
         else:
             functions, loops, view = printer.parts(step, name := f"program_{number}")
-            initializers = [f".program = &{name}", *skipping(op, step.needed)]
+            initializers = [
+                f".program = &{name}, .runner = &og_program_runner",
+                *skipping(op, step.needed),
+            ]
             yield Step(name, initializers, functions, loops, program=view)
 
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "axes.h"
 #include "convert.h"
 #include "fold.h"
 #include "share.h"
@@ -78,7 +77,7 @@ static void run_steps(og_plan *plan, const og_workspace *space) {
     if (step->term) {
       run_total(plan, step, (void *)space->shared);
     } else if (step->program) {
-      og_run_program(plan, step, space);
+      step->runner->run(plan, step, space);
     } else {
       run_pass(plan, step, space);
     }
@@ -92,7 +91,7 @@ static og_status measure(const og_plan *plan, og_workspace *space) {
   for (int32_t i = 0; i < kernel->step_count; ++i) {
     const og_step *step = &kernel->steps[i];
     if (step->program) {
-      OG_TRY(og_measure_program(plan, step, space));
+      OG_TRY(step->runner->measure(plan, step, space));
       continue;
     }
     const int64_t values = step->term ? plan->entries : step->reduction_count * plan->chunks;

@@ -120,12 +120,27 @@ typedef struct {
   og_loop *bfloat16_pairs[OG_ISA_COUNT], *stochastic_pairs[OG_ISA_COUNT];
 } og_loops;
 
+typedef struct {
+  int32_t threads;
+  size_t shared_size, scratch_size;
+  char *shared;
+  char *scratch; /* For each thread. */
+} og_workspace;
+
+typedef struct og_step og_step;
 typedef struct og_program og_program;
+
+/* The code in axes/, which a library has only if one of its kernels needs it. */
+typedef struct {
+  /* Raises the workspace's sizes to what the step needs. */
+  og_status (*measure)(const og_plan *plan, const og_step *step, og_workspace *space);
+  void (*run)(const og_plan *plan, const og_step *step, const og_workspace *space);
+} og_runner;
 
 /* A pass over the elements, a `program` along named axes, or with a `term` a total over the
  * entries.
  */
-typedef struct {
+struct og_step {
   void (*prepare)(const og_entry *entry); /* NULL, or fills slots that the loops read. */
   og_loops loops, without_optionals;
   uint32_t reads, writes; /* A bit for each tensor. */
@@ -133,13 +148,14 @@ typedef struct {
   const og_reduction *reductions;
 
   const og_program *program;
+  const og_runner *runner;
 
   double (*term)(const og_entry *entry);
   int32_t slot;
 
   bool may_skip;
   int32_t needed_slot;
-} og_step;
+};
 
 static inline bool og_entry_needs(const og_plan *plan, int64_t index, const og_step *step) {
   return !step->may_skip || og_entry_at(plan, index).slots[step->needed_slot] != 0;

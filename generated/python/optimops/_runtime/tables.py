@@ -34,10 +34,10 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "0732331f0d035a14",
+    "(runtime)": "2e50962c0a790fc1",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
-    "adafactor": "0333b0ae925d8855",
+    "adafactor": "a9bf30e5957ae47c",
     "adafactor_unfactored": "290b926c51aba819",
     "adagrad": "d697b0b123202089",
     "adam": "d1116f43f96d4dab",

@@ -7,7 +7,7 @@
 #ifndef OG_AGENDA_H
 #define OG_AGENDA_H
 
-#include "axis_folds.h"
+#include "folds.h"
 
 #define og_agenda_bytes OG_PRIVATE(agenda_bytes)
 #define og_next_traversal OG_PRIVATE(next_traversal)

@@ -5,7 +5,7 @@
 #define OG_BOX_JOB_H
 
 #include "agenda.h"
-#include "operands.h"
+#include "../operands.h"
 
 /* An array's part in the box. */
 typedef struct {

@@ -1,8 +1,8 @@
-#include "axes.h"
+/* Runs a program: large entries in turn, on all threads, and small ones side by side. */
 
 #include <stdlib.h>
 
-#include "share.h"
+#include "../share.h"
 #include "traversal.h"
 
 /* An output may be larger than the inputs of an empty entry, but then there is little to do. */
@@ -17,7 +17,7 @@ static void raise_to(size_t *size, int64_t bytes) {
   if (wanted > *size) *size = wanted < PTRDIFF_MAX ? (size_t)wanted : PTRDIFF_MAX;
 }
 
-og_status og_measure_program(const og_plan *plan, const og_step *step, og_workspace *space) {
+static og_status measure(const og_plan *plan, const og_step *step, og_workspace *space) {
   const int64_t agenda_bytes = og_agenda_bytes(step->program);
   char *memory = og_allocate(plan->op, agenda_bytes, 1);
   if (!memory) return OG_OUT_OF_MEMORY;
@@ -114,7 +114,7 @@ static void run_small_entries(const void *context, int64_t first, int64_t end, i
   }
 }
 
-void og_run_program(const og_plan *plan, const og_step *step, const og_workspace *space) {
+static void run(const og_plan *plan, const og_step *step, const og_workspace *space) {
   int64_t left = plan->elements;
   for (int64_t index = 0; index < plan->entries; ++index) {
     if (!is_large(plan, index)) continue;
@@ -126,3 +126,5 @@ void og_run_program(const og_plan *plan, const og_step *step, const og_workspace
   og_share(run_small_entries, &(shared_entries){plan, step, space}, plan->entries,
            left < OG_PARALLEL_ELEMENTS ? 1 : space->threads);
 }
+
+const og_runner og_program_runner = {measure, run};

@@ -1,4 +1,4 @@
-/* The loops of axis_folds.c, which includes this once for each REAL and way to JOIN two values.
+/* The loops of folds.c, which includes this once for each REAL and way to JOIN two values.
  *
  * Every inner loop has a constant length, so that it becomes a few vector instructions even for the
  * shortest rows. They read past the end of their values, and what comes of that is dropped. */
