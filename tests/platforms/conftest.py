@@ -6,19 +6,19 @@ from tests.platforms.support import Driver, Source
 from tests.sampling import EXHAUSTIVE
 
 PROBE = cases.KERNELS.parent / "library/probe"
-HAND_WRITTEN = toolchains.HERE / "specs"
+OWN = toolchains.HERE / "specs"
 # Between them, these have every operation, dtype, reduction and kind of tensor.
 SAMPLE = {
     *("adamw", "multi_sgd_update", "encode_block8", "decode_block8"),
     *("functions", "powers", "convert", "transcendental", "real_power", "statistics", "optionals"),
-    *("echo", "conditional", "unwritten", "divide"),
+    *("echo", "conditional", "unwritten", "divide", "along_axes"),
 }
 
 
 @pytest.fixture(scope="session")
 def everything(tmp_path_factory):
     """The bundled operators, and those that use every kernel feature, every type and impl/."""
-    folders = (cases.BUNDLED, cases.KERNELS, PROBE, HAND_WRITTEN)
+    folders = (cases.BUNDLED, cases.KERNELS, PROBE, OWN)
     files = [file for folder in folders for file in sorted(folder.glob("*.yaml"))]
     files += [impl for folder in folders for impl in folder.glob("impl")]
     return Source.of(files, tmp_path_factory.mktemp("everything"), None if EXHAUSTIVE else SAMPLE)

@@ -12,6 +12,7 @@ import yaml
 
 from opgen.commands import output
 from opgen.commands.pipeline import generate_files, read_specs
+from opgen.commands.verification.axes import sizes_to_try
 from opgen.commands.verification.backends import instruction_sets
 from opgen.kernel.order import CHUNK, LANES
 from opgen.model.library import Library
@@ -76,7 +77,9 @@ class Source:
             for combination in op.other_gradients:
                 yield from cases.calls(op, [33], combination, stochastic=True)
             yield from cases.calls(op, range(30, 46), mixed=True)
-            for arguments in cases.calls(op, [(5, 7), (67, 65)]):
+            if op.has_axes:
+                yield from cases.calls(op, sizes_to_try(op))
+            for arguments in cases.calls(op, [7, 131] if op.axis_names else [(5, 7), (67, 65)]):
                 yield {name: _strided(value) for name, value in arguments.items()}
             for combination in op.combinations:
                 for arguments in cases.calls(op, [33, 5], combination):
@@ -89,6 +92,8 @@ class Source:
         """Some dtype combinations of each operator, with enough elements to wake the threads."""
 
         def calls_of(op):
+            if op.has_axes:
+                yield from cases.calls(op, sample(sizes_to_try(op, large=True), 3, seed=op.name))
             for combination in sample(op.combinations, 2, seed=op.name):
                 yield cases.build(op, _threaded_sizes(op), combination)
             if op.can_round_stochastically:  # Blocks come last.
@@ -113,14 +118,15 @@ def without_optional_tensors(op, arguments):
 
 
 def _threaded_sizes(op):
-    return [THREADED_SIZE, 0, 5] if op.has_lists else [THREADED_SIZE]
+    size = THREADED_SIZE // 6 if op.has_axes else THREADED_SIZE  # The other axes are 2 and 3.
+    return [size, 0, 5] if op.has_lists else [size]
 
 
 def _strided(value):
-    """Matrices with their rows reversed and gaps between their elements."""
+    """Matrices and larger, with their rows reversed and gaps between their elements."""
     if isinstance(value, list):
         return [_strided(item) for item in value]
-    is_matrix = isinstance(value, np.ndarray) and value.ndim == 2
+    is_matrix = isinstance(value, np.ndarray) and value.ndim >= 2
     return np.repeat(value, 2, axis=1)[::-1, ::2] if is_matrix else value
 
 
