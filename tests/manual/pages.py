@@ -24,12 +24,10 @@ hand-written
 java
 low-precision
 mxnet
-optimizers
 platforms
 python
 shapes
 specs
-torch
 """.split()  # noqa: SIM905
 
 
