@@ -3313,7 +3313,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 64ded62d739c1671",
+  "(runtime) 5b23f7610dccbc72",
   "(impl) e3b0c44298fc1c14",
   "adadelta a07cdb469c21a219",
   "adagrad 12a5db3a06ec7bf9",

@@ -166,13 +166,13 @@ def instructions(
     return [it for key in order for it in writer.group(key, groups[key])]
 
 
-def _is_uniform(node: Node) -> bool:
+def is_uniform(node: Node) -> bool:
     return not node.along or node.op is Op.BROADCAST
 
 
 def _is_looped(node: Node) -> bool:
     """Whether a loop computes it, for each element."""
-    return not (_is_uniform(node) or node.op is Op.LOAD or node.op in REDUCTIONS)
+    return not (is_uniform(node) or node.op is Op.LOAD or node.op in REDUCTIONS)
 
 
 def is_slow(node: Node) -> bool:
@@ -195,7 +195,7 @@ class _Writer:
     def group(self, key: _Key, wanted: list[tuple[_Result, Array]]) -> Iterator[Instruction]:
         loop = Compute(key.along, [], [array for _, array in wanted], [])
         for node in self._inputs(loop):
-            if _is_uniform(node):
+            if is_uniform(node):
                 loop.uniforms.extend([node] * (node.literal is None))
                 continue
             if node not in self._arrays:

@@ -5,6 +5,9 @@ from enum import IntEnum
 LIBRARY = "opgen"
 LANES = 512
 CHUNK = 4096
+ROW_LANES = 64
+ROW_CHUNK = 1024
+COLUMN_CHUNK = 32
 
 
 class Status(IntEnum):

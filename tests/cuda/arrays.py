@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cuda.bindings import driver as cu
+from numpy.lib.array_utils import byte_bounds
 
 from tests.cases import with_tensors
 
@@ -50,6 +51,15 @@ class Device:
         self.call(cu.cuStreamSynchronize, 0)
         return Array(self, base + lead, values.shape, values.dtype, values.strides, stream)
 
+    def view(self, values):
+        """A copy of a NumPy array with any strides, and of the gaps between its elements."""
+        low, high = byte_bounds(values)
+        base = self.allocate(max(high - low, 1))
+        if values.size:
+            self.call(cu.cuMemcpyHtoD, base, low, high - low)
+            self.call(cu.cuStreamSynchronize, 0)
+        return View(self, base, values)
+
     def arguments(self, op, arguments, offsets=(0,)):
         """A call's arguments with every tensor copied here. Tensors take turns at `offsets`."""
         turns = iter(offsets * 100_000)
@@ -86,5 +96,21 @@ class Array:
         return np.ndarray(self.shape, self.dtype, content[GUARD:].copy(), strides=self.strides)
 
 
+class View(Array):
+    def __init__(self, device, base, model):
+        low, high = byte_bounds(model)
+        self._base, self._size = base, (high - low) * bool(model.size)
+        address = base + model.ctypes.data - low
+        super().__init__(device, address, model.shape, model.dtype, model.strides)
+
+    def numpy(self):
+        content = np.empty(self._size, np.uint8)
+        if not self._size:
+            return np.empty(self.shape, self.dtype)
+        self.device.call(cu.cuStreamSynchronize, 0)
+        self.device.call(cu.cuMemcpyDtoH, content.ctypes.data, self._base, content.size)
+        return np.ndarray(self.shape, self.dtype, content, self.address - self._base, self.strides)
+
+
 def to_host(op, arguments):
-    return with_tensors(op, arguments, Array.numpy)
+    return with_tensors(op, arguments, lambda array: array.numpy())

@@ -384,25 +384,71 @@ QUERY(first_chunks, columns(self, OG_FIRST_CHUNK, 1))
 QUERY(combinations, columns(self, OG_COMBINATION, 1))
 QUERY(addresses, columns(self, OG_ADDRESSES, self->op->tensor_count))
 QUERY(slots, slots(&self->plan))
+QUERY(scattered, columns(self, OG_SCATTERED, 1))
+
+/* Reads the numbers of an entry and of something in it, of which there are `count`. */
+static bool read_place(const py_plan *self, PyObject *arguments, int32_t count, Py_ssize_t *entry,
+                       int *item) {
+  if (!PyArg_ParseTuple(arguments, "ni", entry, item)) return false;
+  const bool has_entry = self->is_planned && *entry >= 0 && *entry < self->plan.entries;
+  return (has_entry && *item >= 0 && *item < count) || PyErr_BadArgument();
+}
+
+static PyObject *plan_axis_size(py_plan *self, PyObject *arguments) {
+  Py_ssize_t entry;
+  int axis;
+  if (!read_place(self, arguments, INT32_MAX, &entry, &axis)) return NULL;
+  return PyLong_FromLongLong(og_axis_size(&self->plan, entry, axis));
+}
+
+static PyObject *plan_dimensions(py_plan *self, PyObject *arguments) {
+  Py_ssize_t entry;
+  int field;
+  if (!read_place(self, arguments, self->op->tensor_count, &entry, &field)) return NULL;
+  const og_tensor *tensor = og_tensor_at(&self->plan, field, entry);
+  PyObject *pairs = PyTuple_New(tensor ? tensor->ndim : 0);
+  for (int32_t axis = 0; pairs && tensor && axis < tensor->ndim; ++axis) {
+    const long long size = tensor->shape[axis], stride = og_stride(tensor, axis);
+    PyObject *pair = Py_BuildValue("LL", size, stride);
+    if (!pair || PyTuple_SetItem(pairs, axis, pair) < 0) Py_CLEAR(pairs);
+  }
+  return pairs;
+}
 
 #define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))plan_##name, flags, NULL}
 #define STAGE(name, flags) {#name, (PyCFunction)(void (*)(void))py_##name, flags, NULL}
 #define ATTRIBUTE(name) {#name, (getter)plan_##name, NULL, NULL, NULL}
 
 static PyMethodDef METHODS[] = {
-    METHOD(call, METH_FASTCALL),       METHOD(set_tensors, METH_O),
-    METHOD(set_params, METH_O),        METHOD(waive_bounds, METH_O),
-    METHOD(set_whole_sizes, METH_O),   METHOD(set_rounding, METH_VARARGS),
-    METHOD(set_factor, METH_VARARGS),  METHOD(check, METH_NOARGS),
-    METHOD(run_if_plain, METH_NOARGS), METHOD(run_on_cpu, METH_NOARGS),
-    STAGE(steps, METH_NOARGS),         STAGE(run_step, METH_O),
-    STAGE(put_results, METH_VARARGS),  STAGE(store_results, METH_NOARGS),
-    METHOD(outputs, METH_NOARGS),      METHOD(release, METH_NOARGS),
-    METHOD(objects, METH_O),           METHOD(views, METH_NOARGS),
-    METHOD(dtypes, METH_NOARGS),       METHOD(params, METH_NOARGS),
-    METHOD(sizes, METH_NOARGS),        METHOD(first_chunks, METH_NOARGS),
-    METHOD(combinations, METH_NOARGS), METHOD(addresses, METH_NOARGS),
-    METHOD(slots, METH_NOARGS),        {NULL, NULL, 0, NULL},
+    METHOD(call, METH_FASTCALL),
+    METHOD(set_tensors, METH_O),
+    METHOD(set_params, METH_O),
+    METHOD(waive_bounds, METH_O),
+    METHOD(set_whole_sizes, METH_O),
+    METHOD(set_rounding, METH_VARARGS),
+    METHOD(set_factor, METH_VARARGS),
+    METHOD(check, METH_NOARGS),
+    METHOD(run_if_plain, METH_NOARGS),
+    METHOD(run_on_cpu, METH_NOARGS),
+    STAGE(steps, METH_NOARGS),
+    STAGE(run_step, METH_O),
+    STAGE(put_results, METH_VARARGS),
+    STAGE(store_results, METH_NOARGS),
+    METHOD(outputs, METH_NOARGS),
+    METHOD(release, METH_NOARGS),
+    METHOD(objects, METH_O),
+    METHOD(views, METH_NOARGS),
+    METHOD(dtypes, METH_NOARGS),
+    METHOD(params, METH_NOARGS),
+    METHOD(sizes, METH_NOARGS),
+    METHOD(first_chunks, METH_NOARGS),
+    METHOD(combinations, METH_NOARGS),
+    METHOD(addresses, METH_NOARGS),
+    METHOD(slots, METH_NOARGS),
+    METHOD(scattered, METH_NOARGS),
+    METHOD(axis_size, METH_VARARGS),
+    METHOD(dimensions, METH_VARARGS),
+    {NULL, NULL, 0, NULL},
 };
 
 static PyGetSetDef ATTRIBUTES[] = {

@@ -1,4 +1,4 @@
-"""The order of fold.h, on a block whose threads hold a few neighbouring lanes each."""
+"""The orders of fold.h and axis_folds.h, for threads that hold a few neighbouring lanes each."""
 
 from collections.abc import Callable
 from functools import cache
@@ -20,6 +20,7 @@ thread_index = lowest.thread_index
 _Source = TypeVar("_Source")
 
 _WARP = 32
+_FIRST_ROUND = 16
 _DOUBLES_PER_THREAD = 4
 FOLD_THREADS = LANES // _DOUBLES_PER_THREAD
 
@@ -82,6 +83,53 @@ def lane_folder(kind: Reducer, real: Real, width: int) -> Callable[[Numbers], Nu
 @device
 def _put(array: NDArray[Number], index: int, value: Number) -> None:
     array[index] = value
+
+
+@cache
+def _pairing(
+    combine: Callable[[Item, Item], Item], count: int
+) -> Callable[[tuple[Item, ...]], Item]:
+    """`fold(values)` joins neighbours in pairs until one value is left."""
+    if count == 1:
+        return device(lambda values: values[0])
+    pair = each([lambda i, values: combine(values[2 * i], values[2 * i + 1])] * (count // 2))
+    rest = _pairing(combine, count // 2)
+    return device(lambda values: rest(pair(values)))
+
+
+@cache
+def team_folder(
+    kind: Reducer, real: Real, width: int, threads: int
+) -> Callable[[Numbers, int], Number]:
+    """`fold(lanes, team)` joins neighbours in pairs, and gives a team's first thread the result.
+
+    A team is a power of two of neighbouring threads. All `threads` of a block call it together.
+    Each round has its own array, so that no call overwrites what the last one still reads.
+    """
+    identity, step = real(IDENTITY[kind]), _FIRST_ROUND
+
+    def rounds(count: int, stride: int) -> Callable[[NDArray[Number], int, int], Number]:
+        def value(i: int, shared: NDArray[Number], first: int, team: int) -> Number:
+            return shared[first + i * stride] if i * stride < team else identity
+
+        values, fold = each([value] * count), _pairing(COMBINE[kind], count)
+        return device(lambda shared, first, team: fold(values(shared, first, team)))
+
+    fold_own = _pairing(COMBINE[kind], width)
+    first_round, second_round = rounds(step, 1), rounds(threads // step, step)
+
+    def fold(lanes: Numbers, team: int) -> Number:
+        by_thread = cuda.shared.array(threads, real)
+        by_round = cuda.shared.array(threads, real)
+        thread = thread_index()
+        by_thread[thread] = fold_own(lanes)
+        cuda.syncthreads()
+        if thread & min(team, step) - 1 == 0:
+            by_round[thread] = first_round(by_thread, thread, team)
+        cuda.syncthreads()
+        return second_round(by_round, thread, team) if thread & team - 1 == 0 else identity
+
+    return device(fold)
 
 
 def sequence_folder(

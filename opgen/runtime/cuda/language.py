@@ -1,7 +1,7 @@
 """What a generated kernel is written in, beside the functions of _kernels/functions.py."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import inf, nan
 from typing import TypeAlias
 
@@ -48,10 +48,44 @@ class Pass:
 
 
 @dataclass(frozen=True)
+class Reduction:
+    kind: Reducer
+    array: int
+    """What later walks read its results by. These numbers follow the tensors'."""
+    slot: int | None = None
+    """Where the result goes if no axis is left."""
+    needed_slot: int | None = None
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Goes over the elements `along` some named axes. It reduces one `axis` of them, or stores."""
+
+    loop: Callable[..., Loop]
+    along: Sequence[str]
+    axis: str | None = None
+    reads: Sequence[int] = ()
+    writes: Sequence[int] = ()
+    reductions: Sequence[Reduction] = ()
+    guards: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Walks:
+    """With named axes, what takes the place of the passes between two totals."""
+
+    walks: Sequence[Walk]
+    needed_slot: int | None = None
+
+
+@dataclass(frozen=True)
 class Total:
     term: Callable[[Entry], Number]
     slot: int
     needed_slot: int | None = None
+
+
+Step: TypeAlias = Pass | Walks | Total
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +93,13 @@ class Kernel:
     slot_count: int
     widening: Sequence[Sequence[int]]
     """For each dtype combination, the tensors of which any one, if given, makes it float64."""
-    steps: Sequence[Pass | Total] = ()
+    steps: Sequence[Step] = ()
     finish: Callable[[Entry], Values] | None = None
     results: Sequence[int] = ()
     """The tensors that get `finish`'s values, which wait in the last slots."""
+    axes: Sequence[str] = ()
+    along: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """The axes of each tensor and array that a walk reads or writes."""
 
 
 @device

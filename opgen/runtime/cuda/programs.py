@@ -1,9 +1,10 @@
 """The GPU kernels that an operator needs, each named and made only when it is not cached."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy import float32, float64
@@ -15,9 +16,15 @@ from .aliases import Main
 from .folding import FOLD_THREADS
 from .formats import CODES, itemsize
 from .interfaces import Program
-from .language import Kernel, Pass
+from .language import Kernel, Pass, Total, Walks
 from .operands import Operand
-from .table import STORAGE_SLOTS, entry_finder
+from .table import STORAGE_SLOTS, entry_finder, slot_rows
+from .walk_programs import Usage, WalkPrograms
+
+Storage: TypeAlias = tuple[int, int]
+"""As a plan has it."""
+Arrays: TypeAlias = frozenset[int]
+"""The numbers of some tensors or reductions."""
 
 
 class Programs:
@@ -56,24 +63,48 @@ class Programs:
         def sweep_of(index: int, variant: int, operands: tuple[Operand, ...]) -> Program:
             step, dtypes = kernel.steps[index], variants[variant]
             assert isinstance(step, Pass)
-            scaled = [f"scaled{it.tensor}" for it in operands if it.is_scaled]
-            random = [f"random{it.tensor}" for it in operands if it.is_stochastic]
             name = "_".join(
-                [f"pass_{index + 1}", *filter(None, dtypes), *without, *scaled, *random]
+                [f"pass_{index + 1}", *filter(None, dtypes), *without, *_marks(operands)]
             )
             make = partial(
                 sweep.sweep, step, operands, absent, reals[dtypes], entry_at, kernel.slot_count
             )
             return program(name, make, LANES // sweep.group_width(operands))
 
+        @cache
+        def walks_of(
+            index: int, variant: int, storage: Storage, strided: Arrays, skipped: Arrays
+        ) -> WalkPrograms:
+            step, dtypes = kernel.steps[index], variants[variant]
+            assert isinstance(step, Walks)
+            reads, writes = self._operands(variant, storage)
+            marks = [*filter(None, dtypes), *without, *_marks([*reads, *writes])]
+            marks += [f"strided{it}" for it in sorted(strided)]
+            marks += [f"skip{it}" for it in sorted(skipped)]
+
+            def marked(name: str, make: Callable[[], Main], threads: int) -> Program:
+                return program("_".join([f"step_{index + 1}", name, *marks]), make, threads)
+
+            usage = Usage(reals[dtypes], reads, writes, strided, absent, skipped)
+            return WalkPrograms(kernel, step, usage, entry_at, marked)
+
+        self.axes, self.walks = kernel.axes, walks_of
+        walks = [walk for it in kernel.steps if isinstance(it, Walks) for walk in it.walks]
+        self._skippable = {
+            it.array: it.needed_slot
+            for walk in walks
+            for it in walk.reductions
+            if it.needed_slot is not None
+        }
+
         self._sweep_of, self._variants = sweep_of, list(reals.items())
         self.folds: dict[int, Program] = {}
         """What ends a pass that has reductions, or makes a total."""
         for index, step in enumerate(kernel.steps):
-            if not isinstance(step, Pass):
+            if isinstance(step, Total):
                 make = partial(between.total, step, entry_at)
                 self.folds[index] = program(f"total_{index + 1}", make, FOLD_THREADS)
-            elif step.reductions:
+            elif isinstance(step, Pass) and step.reductions:
                 make = partial(between.gather, step, entry_at)
                 self.folds[index] = program(f"gather_{index + 1}", make, FOLD_THREADS)
 
@@ -82,18 +113,38 @@ class Programs:
         make = partial(between.results, kernel, columns, per_call, entry_at)
         self.results = program("results", make, FOLD_THREADS) if kernel.results else None
 
-    def sweep(self, index: int, variant: int, storage: tuple[int, int] = (0, 0)) -> Program:
-        """A pass's program. `storage` is the plan's, and counts only where it has an effect."""
-        step, (dtypes, real) = self.steps[index], self._variants[variant]
+    def sweep(self, index: int, variant: int, storage: Storage = (0, 0)) -> Program:
+        """A pass's program. `storage` counts only where it has an effect."""
+        step, (reads, writes) = self.steps[index], self._operands(variant, storage)
         assert isinstance(step, Pass)
+        operands = *(reads[i] for i in step.reads), *(writes[i] for i in step.writes)
+        return self._sweep_of(index, variant, operands)
+
+    def skipped(self, slots: bytes, entries: int) -> Arrays:
+        """The arrays of the reductions along named axes that no entry needs."""
+        if not self._skippable:
+            return frozenset()
+        rows = slot_rows(slots, entries)
+        return frozenset(it for it, slot in self._skippable.items() if not rows[:, slot].any())
+
+    def _operands(self, variant: int, storage: Storage) -> tuple[list[Operand], list[Operand]]:
+        """Each tensor as it would be read, and as it would be written."""
+        dtypes, real = self._variants[variant]
         stochastic, scaled = (
             {i for i, dtype in enumerate(dtypes) if dtype and fields >> i & 1} for fields in storage
         )
         # Blocks round stochastically in any case.
         stochastic = {i for i in stochastic if 1 < itemsize(str(dtypes[i])) < real(0).itemsize}
-        reads = [Operand(i, dtypes[i], is_scaled=i in scaled) for i in step.reads]
-        writes = [Operand(i, dtypes[i], is_stochastic=i in stochastic) for i in step.writes]
-        return self._sweep_of(index, variant, (*reads, *writes))
+        return (
+            [Operand(i, it, is_scaled=i in scaled) for i, it in enumerate(dtypes)],
+            [Operand(i, it, is_stochastic=i in stochastic) for i, it in enumerate(dtypes)],
+        )
+
+
+def _marks(operands: Sequence[Operand]) -> list[str]:
+    """What a program's name says of how they are read and written."""
+    scaled = [f"scaled{it.tensor}" for it in operands if it.is_scaled]
+    return scaled + [f"random{it.tensor}" for it in operands if it.is_stochastic]
 
 
 programs_of = cache(Programs)

@@ -20,7 +20,7 @@ def _files(library: Library) -> Iterator[File]:
     yield File(f"{package}/_kernels/__init__.py", str)
     yield File(f"{package}/_kernels/functions.py", functions_module)
     for op in library.with_variants:
-        if op.has_kernel and not op.has_axes:
+        if op.has_kernel:
             yield File(f"{package}/_kernels/{op.name}_kernel.py", partial(source, op), op.origin)
     modules = {n: text for n, text in library.hand_written.files.items() if n.endswith(".py")}
     for name, text in ({"__init__.py": ""} | modules).items() if modules else ():

@@ -2,38 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from opgen.kernel.program import Program
 from opgen.kernel.schedule import Pass, Total
+from opgen.model.graph import REDUCTIONS, Node
 from opgen.model.library import Operator
 from opgen.model.signature import Field
 from opgen.targets.common.base import WIDTH, render
+from opgen.targets.common.listing import label
 from opgen.targets.common.python_text import docstring, tuple_of
-from opgen.targets.common.scheduled import scheduled
+from opgen.targets.common.scheduled import constants_for, scheduled
 from opgen.targets.cuda.listing import FUNCTION_NAMES, LANGUAGE, KernelListing
+from opgen.targets.cuda.walks import Walk, walks_of
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    statements: list[str]
+    """Those of a loop's `uniforms`, or of a total's term."""
+    element: list[str] = field(default_factory=list)
+    guards: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Step:
+    """A call of `kind`, whose first argument is its function or else its list of parts."""
+
     kind: str
-    name: str
-    arguments: dict[str, str]
-    statements: list[str]
-    """Those of a pass's `uniforms`, or of a total's term."""
-    element: list[str] = field(default_factory=list)
-    guards: list[str] = field(default_factory=list)
+    arguments: Mapping[str, str | list[str]]
+    function: Function | None = None
+    parts: Sequence[Step] = ()
 
 
 def source(op: Operator) -> str:
     constants, used = scheduled(op), {"Entry", "Kernel", "device"}
     plan = constants.schedule
-    steps = [
-        _pass(op, step, f"pass_{number}", used)
-        if isinstance(step, Pass)
-        else _total(op, step, f"total_{number}", used)
-        for number, step in enumerate(plan.steps, 1)
-    ]
+    arrays = _arrays(op)
+    steps = [_step(op, step, number, arrays, used) for number, step in enumerate(plan.steps, 1)]
     listing, finish = KernelListing(op, plan.slots, used), []
     if values := [store.value for store in plan.results]:
         finish = listing.compute(values) + _returning([listing.code(node) for node in values])
@@ -48,6 +56,10 @@ def source(op: Operator) -> str:
         imports=[name for name in LANGUAGE if name in used],
         constants=constants,
         scalars={tensor.name: op.dtypes_of(tensor) for tensor in scalars},
+        arrays=list(arrays.values()),
+        axes=_axes(op, op.axis_names) if op.has_axes else "",
+        along=_along(op, arrays),
+        definitions=[it.function for step in steps for it in step.parts or [step]],
         steps=steps,
         finish=finish,
         results=_listed(op, (store.tensor for store in plan.results)),
@@ -55,12 +67,49 @@ def source(op: Operator) -> str:
     )
 
 
+def _arrays(op: Operator) -> dict[Node, str]:
+    """The constant of each reduction along a named axis."""
+    nodes = [node for node in op.kernel.nodes if node.op in REDUCTIONS and op.has_axes]
+    labels = (label(node, op.kernel.names) for node in nodes)
+    return dict(zip(nodes, constants_for("ARRAY", labels), strict=True))
+
+
+def _along(op: Operator, arrays: Mapping[Node, str]) -> dict[str, str]:
+    along = {scheduled(op).field(it): op.kernel.along(it) for it in op.tensors if op.has_axes}
+    along |= {constant: node.along for node, constant in arrays.items()}
+    return {constant: _axes(op, axes) for constant, axes in along.items() if axes}
+
+
+def _axes(op: Operator, along: Container[str]) -> str:
+    return "[{}]".format(", ".join(f'"{name}"' for name in op.axis_names if name in along))
+
+
 def _listed(op: Operator, tensors: Iterable[Field | None]) -> str:
     return "[{}]".format(", ".join(map(scheduled(op).field, tensors)))
 
 
-def _skipping(op: Operator, step: Pass | Total) -> dict[str, str]:
-    return {"needed_slot": scheduled(op).slot(step.needed)} if step.needed else {}
+def _skipping(op: Operator, needed: Node | None) -> dict[str, str]:
+    return {"needed_slot": scheduled(op).slot(needed)} if needed else {}
+
+
+def _step(
+    op: Operator,
+    step: Pass | Program | Total,
+    number: int,
+    arrays: Mapping[Node, str],
+    used: set[str],
+) -> Step:
+    if isinstance(step, Total):
+        return _total(op, step, f"total_{number}", used)
+    if isinstance(step, Pass):
+        return _pass(op, step, f"pass_{number}", used)
+    needed = {it.result.node: it.needed for it in step.reductions}
+    parts = [
+        _walk(op, walk, f"step_{number}_walk_{own}", arrays, needed, used)
+        for own, walk in enumerate(walks_of(step, op.axis_names[-1]), 1)
+    ]
+    used.add("Walks")
+    return Step("Walks", _skipping(op, step.needed), parts=parts)
 
 
 def _total(op: Operator, step: Total, name: str, used: set[str]) -> Step:
@@ -70,13 +119,13 @@ def _total(op: Operator, step: Total, name: str, used: set[str]) -> Step:
     for node, slot in constants.named(step.keeps).items():
         body.append(f"{listing.use('set_slot')}(entry, {slot}, {listing.code(node)})")
     body.append(f"return {listing.code(step.node.args[0])}")
-    return Step("Total", name, {"slot": constants.slot(step.node), **_skipping(op, step)}, body)
+    arguments = {"slot": constants.slot(step.node), **_skipping(op, step.needed)}
+    return Step("Total", arguments, Function(name, body))
 
 
-def _pass(op: Operator, step: Pass, name: str, used: set[str]) -> Step:
-    constants = scheduled(op)
-    listing = KernelListing(op, constants.schedule.slots, used)
-    used |= {"Loop", "Pass", "Real", "Values"}
+def _loop(op: Operator, step: Pass, name: str, used: set[str]) -> Function:
+    listing = KernelListing(op, scheduled(op).schedule.slots, used)
+    used |= {"Loop", "Real", "Values"}
     loaded = [listing.declare(node) for node in step.loads]
     # A kernel is compiled for the tensors that are given, so their guards are constants.
     guards = [listing.declare(node) for node in step.guards]
@@ -89,7 +138,12 @@ def _pass(op: Operator, step: Pass, name: str, used: set[str]) -> Step:
     body = _unpacking(uniforms, "uniform") + _unpacking(loaded, "values")
     body += listing.compute(step.outputs)
     body += _returning([listing.code(node) for node in step.outputs])
+    return Function(name, head, body, guards)
 
+
+def _pass(op: Operator, step: Pass, name: str, used: set[str]) -> Step:
+    constants = scheduled(op)
+    used.add("Pass")
     reductions = (f'("{it.op.name.lower()}", {constants.slot(it)})' for it in step.reductions)
     lists = {
         "reads": _listed(op, step.reads),
@@ -98,7 +152,37 @@ def _pass(op: Operator, step: Pass, name: str, used: set[str]) -> Step:
         "guards": _listed(op, (node.field for node in step.guards)),
     }
     arguments = {key: items for key, items in lists.items() if items != "[]"}
-    return Step("Pass", name, arguments | _skipping(op, step), head, body, guards)
+    return Step("Pass", arguments | _skipping(op, step.needed), _loop(op, step, name, used))
+
+
+def _walk(
+    op: Operator,
+    walk: Walk,
+    name: str,
+    arrays: Mapping[Node, str],
+    needed: Mapping[Node, Node | None],
+    used: set[str],
+) -> Step:
+    constants, work = scheduled(op), walk.work
+    used |= {"Walk", "Reduction"} if work.reductions else {"Walk"}
+
+    def reduction(node: Node) -> str:
+        keywords = ({} if node.along else {"slot": constants.slot(node)}) | _skipping(
+            op, needed[node]
+        )
+        rest = "".join(f", {key}={value}" for key, value in keywords.items())
+        return f'Reduction("{node.op.name.lower()}", {arrays[node]}{rest})'
+
+    arguments: dict[str, str | list[str]] = {
+        "along": _axes(op, walk.along),
+        "axis": walk.axis and f'"{walk.axis}"',
+        "reads": [arrays.get(node) or constants.field(node.field) for node in work.loads],
+        "writes": list(map(constants.field, work.writes)),
+        "reductions": list(map(reduction, work.reductions)),
+        "guards": [constants.field(node.field) for node in work.guards],
+    }
+    given = {key: value for key, value in arguments.items() if value}
+    return Step("Walk", given, _loop(op, work, name, used))
 
 
 def _tuple(before: str, items: Sequence[str], after: str) -> list[str]:

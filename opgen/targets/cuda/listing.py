@@ -22,8 +22,8 @@ FUNCTION_NAMES = {name: f"{name}imum" if name in ("min", "max") else name for na
 
 # What language.py offers, in the order in which imports are sorted.
 LANGUAGE = """
-    Entry Kernel Loop Number Pass Real Total Values device flag float64 inf nan power scalars
-    set_slot slot sqrt
+    Entry Kernel Loop Number Pass Real Reduction Total Values Walk Walks device flag float64 inf
+    nan power scalars set_slot slot sqrt
 """.split()  # noqa: SIM905
 _NUMBERS = "bits float32 from_bits uint32 uint64"
 _LOCALS = "abs element entry real uniform uniforms values I O l"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from opgen.kernel.order import CHUNK, LANES
+from opgen.kernel import order
 from opgen.model.description import constraints, dtype_lines, dtype_remarks, shortest
 from opgen.model.graph import unit_of
 from opgen.model.library import Library, Operator
@@ -122,7 +122,7 @@ def _tables(library: Library) -> str:
         lib=library.name,
         statuses=c.header.STATUSES,
         dtypes=DTYPES.values(),
-        sizes={"LANES": LANES, "CHUNK": CHUNK},
+        sizes={name: size for name, size in vars(order).items() if name.isupper()},
         digests=c.digests(library),
     )
 

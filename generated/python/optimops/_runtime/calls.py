@@ -95,9 +95,6 @@ class Call:
                     framework.note_writes(tensors)
 
     def _launcher_for(self, arguments: dict[int, Argument]) -> _Launcher:
-        if self.op.has_axes:
-            message = f"{self.op.name}: a kernel with named axes is not implemented for cuda"
-            raise NotImplementedError(message)
         absent = frozenset(range(len(self.op.tensors))).difference(arguments)
         launcher: _Launcher = self._launcher or (
             cuda_module("launcher").Launcher(self.op, absent)

@@ -6,6 +6,9 @@ from enum import IntEnum
 LIBRARY = "optimops"
 LANES = 512
 CHUNK = 4096
+ROW_LANES = 64
+ROW_CHUNK = 1024
+COLUMN_CHUNK = 32
 
 
 class Status(IntEnum):
@@ -34,7 +37,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "64ded62d739c1671",
+    "(runtime)": "5b23f7610dccbc72",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
     "adagrad": "12a5db3a06ec7bf9",

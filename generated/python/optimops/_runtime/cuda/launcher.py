@@ -22,7 +22,7 @@ class Launcher:
         self._programs = programs_of(op, absent)
         self._layout: Layout | None = None
         self._source: object = None
-        """The GPU, the plan's version and storage, and the needed steps that the layout is for."""
+        """The GPU, the plan's version and storage, and the work that the layout is for."""
         self._slots = b""
 
     def run(self, plan: Plan, arguments: Sequence[Argument]) -> None:
@@ -45,11 +45,12 @@ class Launcher:
         """The plan's layout, with its workspace in use."""
         gpu, slots = site.gpu, plan.slots()
         steps = {index: self._programs.steps[index] for index in needed}
-        source = gpu, plan.version, plan.storage, list(steps)
+        skipped = self._programs.skipped(slots, plan.entries)
+        source = gpu, plan.version, plan.storage, list(steps), skipped
         with site.entered():
             # Forgotten meanwhile, so that an exception cannot leave a stale one behind.
             kept, self._layout = self._layout if source == self._source else None, None
-            layout = kept or lay_out(gpu, self._programs, plan, steps, len(slots))
+            layout = kept or lay_out(gpu, self._programs, plan, steps, skipped, len(slots))
             with layout.workspace.in_use():
                 if not kept:
                     gpu.upload(layout.workspace.address, layout.tables + slots)

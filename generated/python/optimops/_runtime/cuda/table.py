@@ -87,6 +87,22 @@ def dtype_of(entry: Entry, tensor: int) -> int:
     return word(entry[0], _TENSORS + 2 * tensor + 1)
 
 
+@device
+def find_job(jobs: Address, count: int, block: int) -> tuple[int, int]:
+    """The block's job, and its own number among that job's blocks.
+
+    `jobs` has two words for each: its first block, and what it is known by.
+    """
+    low, high = 0, count
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if word(jobs, 2 * middle) <= block:
+            low = middle
+        else:
+            high = middle
+    return word(jobs, 2 * low + 1), block - word(jobs, 2 * low)
+
+
 def scalars(tensor: int, *dtypes: str) -> Callable[[Entry], Number]:
     """`read(entry)` gives the entry's value of a per-entry or per-call tensor."""
     load = value_loader(*dtypes)
