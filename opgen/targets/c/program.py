@@ -55,7 +55,7 @@ class ProgramPrinter:
         return f"new_{name}" if (name := next(written, "")) else label(array.node, names)
 
     def parts(self, program: Program, name: str) -> tuple[list[Function], list[Loop], ProgramView]:
-        functions, loops, instructions = [], [], []
+        functions, loops, instructions = [], list[Loop](), []
         numbers = iter(range(1, len(program.instructions) + 1))
         for it in program.instructions:
             if not isinstance(it, Compute):
@@ -126,7 +126,8 @@ class ProgramPrinter:
 def _variants(loops: Mapping[Kind, Loop]) -> Iterator[str]:
     for member, suffix in (("loops", "_packed"), ("in_row", "_in_row")):
         for kind, loop in loops.items():
-            yield f".{member}.{kind} = OG_VARIANTS({loop.name}{suffix * bool(loop.flag)}, {loop.widest})"
+            name = loop.name + suffix * bool(loop.flag)
+            yield f".{member}.{kind} = OG_VARIANTS({name}, {loop.widest})"
 
 
 class _LoopListing(KernelListing):

@@ -105,7 +105,7 @@ def team_folder(
     """`fold(lanes, team)` joins neighbours in pairs, and gives a team's first thread the result.
 
     A team is a power of two of neighbouring threads. All `threads` of a block call it together.
-    The two rounds have an array each, so that a call cannot overwrite what the last one still reads.
+    Each round has its own array, so that no call overwrites what the last one still reads.
     """
     identity, step = real(IDENTITY[kind]), _FIRST_ROUND
 

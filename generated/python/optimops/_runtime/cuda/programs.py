@@ -125,8 +125,8 @@ class Programs:
         """The arrays of the reductions along named axes that no entry needs."""
         if not self._skippable:
             return frozenset()
-        is_needed = slot_rows(slots, entries).any(axis=0)
-        return frozenset(array for array, slot in self._skippable.items() if not is_needed[slot])
+        rows = slot_rows(slots, entries)
+        return frozenset(it for it, slot in self._skippable.items() if not rows[:, slot].any())
 
     def _operands(self, variant: int, storage: Storage) -> tuple[list[Operand], list[Operand]]:
         """Each tensor as it would be read, and as it would be written."""
