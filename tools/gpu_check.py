@@ -46,7 +46,7 @@ def stages(options: argparse.Namespace, site: Path) -> list[Stage]:
         build.append(["nvidia-smi"])
     parallel = [*pytest, "--numprocesses=logical", "--maxprocesses=16", "--dist=loadgroup"]
     bits, hardware = "tests/cuda/test_bits.py", "tests/cuda/test_hardware.py"
-    others = ("hand_written", "low_precision", "optimizers")
+    others = ("axes", "hand_written", "low_precision", "optimizers")
     sample = [bits, *(f"tests/cuda/test_{name}.py" for name in others)]
     if options.quick:
         few = [*pytest, bits, "-k", "every_dtype and lars and not multi"]

@@ -10,6 +10,7 @@ import torch
 from numba import cuda
 
 import optimops
+from tests.axes.support import SPECS
 from tests.optimizers.support import ready
 
 if not torch.cuda.is_available():
@@ -120,6 +121,21 @@ def test_master_weights_get_the_cpus_bits():
     assert torch.equal(weights[1].cpu(), on_cpu)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_gradients_that_autograd_hands_over_get_the_cpus_bits(library_of, dtype):
+    axes = library_of(SPECS)
+    torch.manual_seed(0)
+    x, dense = torch.randn(2, 6, 70, 300).to(dtype)
+    for view in (lambda it: it[0, 0, 0].expand(it.shape), lambda it: it.mT.contiguous().mT):
+        results = []
+        for device in ("cpu", "cuda"):
+            inputs = x.to(device), x[0, 0].to(device), view(dense.to(device))
+            outputs = {"dx": torch.empty_like(inputs[0]), "dweight": torch.empty_like(inputs[1])}
+            axes.rms_norm_gradients(*inputs, **outputs)
+            results.append([it.cpu() for it in outputs.values()])
+        assert all(map(torch.equal, *results))
+
+
 def test_a_tensor_past_2_to_the_31_elements(device):
     device.require(9 << 30)
     weight, grad = ones(2, 2**31 + 4099, torch.bfloat16)
@@ -140,8 +156,8 @@ def test_a_call_during_graph_capture_is_refused():
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="it is not installed")
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_compute_sanitizer_finds_nothing(tool):
-    files = ["tests/cuda/test_bits.py", "tests/cuda/test_low_precision.py"]
-    tests = [*files, "-k", "misaligned and (adamw or sum_sq or blocks)"]
+    files = [f"tests/cuda/test_{name}.py" for name in ("axes", "bits", "low_precision")]
+    tests = [*files, "-k", "misaligned and (adamw or sum_sq or blocks) or may_be_an_input"]
     options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
     subprocess.run(
         ["compute-sanitizer", *options, sys.executable, "-m", "pytest", *tests], check=True

@@ -11,7 +11,6 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
-from typing import Any
 
 from opgen.commands.verification.cases import Arguments, call, with_tensors
 from opgen.model.library import Operator
@@ -63,10 +62,6 @@ def _on_cpu(library: ModuleType, isa: str, op: Operator, arguments: Arguments) -
 def _on_cuda(library: ModuleType, op: Operator, arguments: Arguments) -> Arguments:
     from numba import cuda
 
-    def to_device(values: Any) -> Any:
-        return cuda.to_device(values.reshape(-1).copy())
-
-    # Numba's arrays need an axis, and the elements' order is all that matters.
-    on_device = with_tensors(op, arguments, to_device)
+    on_device = with_tensors(op, arguments, lambda values: cuda.to_device(values.copy()))
     call(library, op, on_device)
     return with_tensors(op, on_device, lambda array: array.copy_to_host())
