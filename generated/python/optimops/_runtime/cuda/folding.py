@@ -111,7 +111,8 @@ def team_folder(
 
     def rounds(count: int, stride: int) -> Callable[[NDArray[Number], int, int], Number]:
         def value(i: int, shared: NDArray[Number], first: int, team: int) -> Number:
-            return shared[first + i * stride] if i * stride < team else identity
+            found: Number = shared[first + (i * stride & team - 1)]  # Loads need no branches.
+            return found if i * stride < team else identity
 
         values, fold = each([value] * count), _pairing(COMBINE[kind], count)
         return device(lambda shared, first, team: fold(values(shared, first, team)))
