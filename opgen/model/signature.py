@@ -141,9 +141,10 @@ class Signature:
         for group in self.dtypes or ((),):
             for choice in product(*(dtypes for _, dtypes in group)):
                 bound = dict(zip((variable for variable, _ in group), choice, strict=True))
+                # A variable is unbound only in a spec with errors, whose names are still checked.
                 rows.append(
                     tuple(
-                        bound[t.dtype] if isinstance(t.dtype, str) else t.dtype
+                        bound.get(t.dtype) if isinstance(t.dtype, str) else t.dtype
                         for t in self.tensors
                     )
                 )
@@ -173,6 +174,8 @@ class State:
     """What to tell a caller who steps while this state of the optimizer is zero."""
     per_group: bool = False
     """Whether each group has its own value of a tensor that holds one for the call."""
+    loads_flat: bool = False
+    """Whether a torch state dict may hold it flattened, or as one number for all its elements."""
 
     @property
     def unit(self) -> str:

@@ -37,7 +37,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "5b23f7610dccbc72",
+    "(runtime)": "9ba2af17221c05ec",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
     "adagrad": "12a5db3a06ec7bf9",
