@@ -99,14 +99,14 @@ def test_rows_past_2_to_the_32(axes, device, emulator, monkeypatch):
         monkeypatch.setattr(emulator, "choose_blocks", lambda count: [count - 1])
     else:
         device.require(17 << 30)
-    op, arguments = GRADIENTS, build(GRADIENTS, [(1, size)])
-    arguments |= {"dy": arguments["x"], "dx": np.empty(size, item), "dweight": None}
+    op = OPERATORS["rms_norm"]
+    arguments = build(op, [(1, size)])
     x = Array(device, device.allocate(rows * size * 4), (rows, size), item)
     last, found = x.address + (rows - 1) * size * 4, np.empty(size, item)
     device.call(cu.cuMemcpyHtoD, last, arguments["x"].ctypes.data, found.nbytes)
 
     weight = device.array(arguments["weight"])
-    cases.call(axes, op, arguments | {"x": x, "dy": x, "dx": x, "weight": weight})
+    cases.call(axes, op, arguments | {"x": x, "y": x, "weight": weight})
 
     device.call(cu.cuMemcpyDtoH, found.ctypes.data, last, found.nbytes)
-    cases.assert_same_bits(found, cases.evaluated(op, arguments)["dx"])
+    cases.assert_same_bits(found, cases.evaluated(op, arguments)["y"])

@@ -7,6 +7,7 @@ import pytest
 from cuda.bindings import driver as cu
 
 import optimops
+from opgen.commands.verification.axes import sizes_to_try
 from opgen.kernel.order import CHUNK, LANES
 from tests import cases
 
@@ -15,6 +16,10 @@ from .arrays import Array, to_host
 
 OPERATORS = sample.parameters()
 SHAPES = [0, 1, 2, 3, 7, 9, (), (4, 0), (5, 6), *cases.BOUNDARY_SIZES, 3 * CHUNK + 5]
+
+
+def shapes_for(op):
+    return sizes_to_try(op) if op.axis_names else SHAPES
 
 
 def assert_matches_cpu(library, op, device, arguments, offsets=(0,)):
@@ -28,7 +33,7 @@ def assert_matches_cpu(library, op, device, arguments, offsets=(0,)):
 def test_every_dtype_size_and_kind_of_data(library_of, specs, op, device):
     for combination, seed in sample.variants(op):
         for data in cases.DATA:
-            for arguments in cases.calls(op, SHAPES, combination, seed=seed, data=data):
+            for arguments in cases.calls(op, shapes_for(op), combination, seed=seed, data=data):
                 assert_matches_cpu(library_of(specs), op, device, arguments)
         device.free_all()
 
@@ -38,7 +43,7 @@ def test_misaligned_views_and_mixed_dtypes(library_of, specs, op, device):
     mixed = sample.is_whole(op)
     for combination, seed in sample.variants(op):
         seed = seed % 2 if mixed else seed
-        for arguments in cases.calls(op, SHAPES, combination, seed=seed, mixed=mixed):
+        for arguments in cases.calls(op, shapes_for(op), combination, seed=seed, mixed=mixed):
             assert_matches_cpu(
                 library_of(specs), op, device, arguments, offsets=(0, 1, 0, 0, 2, 4, 3)
             )

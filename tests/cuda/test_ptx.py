@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from opgen.model.signature import Access
 from optimops._library import OPERATORS
 from optimops._rules import RULES
 from optimops._runtime.cuda import compiler, language, sweep
@@ -16,6 +17,8 @@ from optimops._runtime.cuda.programs import programs_of
 from optimops._runtime.cuda.table import entry_finder
 from optimops._runtime.rounding import EVERY_FIELD
 from tests import cases
+from tests.axes.support import OPERATORS as AXES
+from tests.axes.support import SPECS as AXES_SPECS
 from tests.low_precision_calls import LAMB_ROW, SGD_ROWS, combination
 
 from . import sample
@@ -98,22 +101,36 @@ def most_registers(name, program, absent):
     return float32 if "float32" in program.name else narrow
 
 
+def walks_of(runtime, op, programs, variant, storage):
+    """The kernels for an entry of rows that one block takes, and of columns that need a fold."""
+    module = import_module(f"{runtime}.itinerary")
+    is_inout = any(tensor.access is Access.INOUT for tensor in op.tensors)
+    for index, step in enumerate(programs.steps):
+        if hasattr(step, "walks"):
+            own = programs.walks(index, variant, storage, frozenset(), frozenset())
+            extent = module.Extent(0, own, (40,) * len(programs.axes), ())
+            yield from (it[0] for it in module.itinerary((extent,), is_inout).launches)
+
+
 def assert_keeps_the_rules(package, op, operator, combinations, absent, capability, storage=(0, 0)):
     runtime = f"{package}._runtime.cuda"
     programs = import_module(f"{runtime}.programs").programs_of(operator, absent)
     chosen = {programs.variant_of[op.accepted_combinations.index(row)] for row in combinations}
     passes = [index for index, step in enumerate(programs.steps) if hasattr(step, "loop")]
     sweeps = [programs.sweep(index, i, storage) for index in passes for i in sorted(chosen)]
-    for program in filter(None, [*sweeps, *programs.folds.values(), programs.results]):
+    walks = [it for i in sorted(chosen) for it in walks_of(runtime, op, programs, i, storage)]
+    for program in filter(None, [*sweeps, *walks, *programs.folds.values(), programs.results]):
         binary = import_module(f"{runtime}.compiler").cached_binary(program, capability)
         assert binary.cubin.startswith(b"\x7fELF")
         is_sweep = program in sweeps
-        float32 = is_sweep and "float64" not in program.name
+        float32 = (is_sweep or program in walks) and "float64" not in program.name
         broken = broken_rules(binary.ptx, float32=float32, vectors=is_sweep)
         assert not broken, program.name
+        if program in walks[:1]:  # A group of 16-bit values has 64 bits.
+            assert "ld.global.v" in "".join(looping(instructions(binary.ptx))), program.name
         usage = re.findall(r"(\d+) bytes (?:stack|spill)", binary.report)
         assert set(usage) == {"0"}, program.name
-        between = WITH_POWERS.get(program.name, BETWEEN_PASSES)
+        between = ANY_OTHER if program in walks else WITH_POWERS.get(program.name, BETWEEN_PASSES)
         most = most_registers(operator.name, program, absent) if is_sweep else between
         registers = int(re.search(r"Used (\d+) registers", binary.report)[1])
         assert registers <= (most if capability == SM_90 else ANY_OTHER), program.name
@@ -133,6 +150,15 @@ def test_every_kernel_keeps_the_rules_without_spilling(library_of, specs, op):
     both = sample.EXHAUSTIVE or op.name in ON_BOTH_ARCHITECTURES
     for absent, capability in product(absences, [SM_90, SM_80] if both else [SM_90]):
         assert_keeps_the_rules(package, op, operator, sample.combinations(op), absent, capability)
+
+
+@pytest.mark.xdist_group("axes")
+@pytest.mark.parametrize("name", AXES if sample.EXHAUSTIVE else ["rms_norm_gradients"])
+def test_kernels_with_named_axes_keep_the_rules(library_of, quick_builds, name):
+    package, op = library_of(AXES_SPECS).__name__, AXES[name]
+    operator = import_module(f"{package}._library").OPERATORS[name]
+    rows = op.combinations if sample.EXHAUSTIVE else op.combinations[:1]
+    assert_keeps_the_rules(package, op, operator, rows, frozenset(), SM_90)
 
 
 def test_float32_adamw_takes_64_registers():

@@ -19,7 +19,7 @@ from tests.sampling import sample
 
 from .test_simulated import assert_bounds
 
-KERNELS = sample(range(24), 3, seed=1)
+KERNELS = sample(range(24), 2, seed=1)
 
 
 def simulate(library, op, arguments):

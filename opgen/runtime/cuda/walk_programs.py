@@ -1,7 +1,7 @@
 """The GPU kernels of a step along named axes, for one way of calling it."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from functools import cache, partial
+from collections.abc import Callable, Sequence, Set
+from functools import partial
 from typing import NamedTuple
 
 from . import device
@@ -34,22 +34,24 @@ class WalkPrograms:
         usage: Usage,
         entry_at: EntryFinder,
         program: Callable[[str, Callable[[], Main], int], Program],
+        name: str,
     ) -> None:
-        self.axes, self.itemsize, self._usage = kernel.axes, usage.real(0).itemsize, usage
-        self._along: Mapping[int, Sequence[str]] = kernel.along
+        """`program` gives the same one for the same name. `name` tells the step and its usage."""
+        self.axes, self.itemsize = kernel.axes, usage.real(0).itemsize
+        self._kernel, self._usage, self._entry_at = kernel, usage, entry_at
+        self._program, self._name = program, name
         legs = {number: self._leg(walk) for number, walk in enumerate(step.walks, 1)}
         self.legs = {number: leg for number, leg in legs.items() if _has_effect(leg)}
 
-        def compiled(name: str, legs: list[Leg]) -> Program:
-            make = partial(walking, legs, usage.real, entry_at, kernel.slot_count)
-            return program(name, make, THREADS)
+    def walking(self, numbers: Sequence[int]) -> Program:
+        name = "_".join(map(str, ["walk", *numbers, "of", self._name]))
+        return self._compiled(name, [self.legs[it] for it in numbers])
 
-        @cache
-        def walk(*numbers: int) -> Program:
-            return compiled("_".join(map(str, ["walk", *numbers])), [legs[it] for it in numbers])
-
-        self.walking = walk
-        self.folding = cache(lambda number: compiled(f"fold_{number}", [self.folding_leg(number)]))
+    def folding(self, leg: Leg) -> Program:
+        """That of a `folding_leg`. It touches no tensor, so many legs share it."""
+        kinds = (f"{it.kind}{'' if it.slot is None else it.slot}" for it in leg.outcomes)
+        direction = "rows" if leg.reduced == Z else "columns"
+        return self._compiled("_".join(["fold", direction, *kinds, self._dtype]), [leg])
 
     def folding_leg(self, number: int) -> Leg:
         """Reduces the values that the leg has left for the parts of its axis."""
@@ -58,10 +60,18 @@ class WalkPrograms:
         reads = [self._temporary(it.array, (X, Y, Z)) for it in outcomes if it.array is not None]
         return leg._replace(loop=_copying, reads=reads, outcomes=outcomes)
 
+    @property
+    def _dtype(self) -> str:
+        return f"float{8 * self.itemsize}"
+
+    def _compiled(self, name: str, legs: list[Leg]) -> Program:
+        make = partial(walking, legs, self._usage.real, self._entry_at, self._kernel.slot_count)
+        return self._program(name, make, THREADS)
+
     def _temporary(self, array: int, places: Sequence[int]) -> Access:
         if array in self._usage.skipped:
             return Access(Operand(array, None), places)
-        return Access(Operand(array, f"float{8 * self.itemsize}"), places, is_temporary=True)
+        return Access(Operand(array, self._dtype), places, is_temporary=True)
 
     def _leg(self, walk: Walk) -> Leg:
         usage = self._usage
@@ -69,7 +79,7 @@ class WalkPrograms:
         axes = places_for(walk.along, walk.axis if reduced == Y else None)
 
         def access(array: int, tensors: Sequence[Operand]) -> Access:
-            places = [axes.index(axis) for axis in self._along[array]]
+            places = [axes.index(axis) for axis in self._kernel.along[array]]
             if array >= len(tensors):
                 return self._temporary(array, places)
             return Access(tensors[array], places, is_strided=array in usage.strided)
