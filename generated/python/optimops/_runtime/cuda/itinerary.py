@@ -122,7 +122,7 @@ class _Writer:
         for it in extents:
             sizes = dict(zip(programs.axes, it.sizes, strict=True))
             jobs[it] = _job(it.entry, [sizes[axis] if axis else 1 for axis in axes], reduced)
-        self._launch(programs.walking(*numbers), legs, jobs, programs.itemsize)
+        self._launch(programs.walking(numbers), legs, jobs, programs.itemsize)
         while reduced is not None and any(job.parts > 1 for job in jobs.values()):
             jobs = {
                 it: _job(it.entry, _sizes_after(job, reduced), reduced)
@@ -130,7 +130,7 @@ class _Writer:
                 if job.parts > 1
             }
             fold = programs.folding_leg(numbers[0])
-            self._launch(programs.folding(numbers[0]), [fold], jobs, programs.itemsize)
+            self._launch(programs.folding(fold), [fold], jobs, programs.itemsize)
 
     def _launch(
         self, program: Program, legs: list[Leg], jobs: Mapping[Extent, Job], itemsize: int

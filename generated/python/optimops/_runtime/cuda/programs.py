@@ -38,8 +38,10 @@ class Programs:
         sources = source, source.with_name("functions.py")
         entry_at = entry_finder(len(op.tensors), kernel.slot_count + STORAGE_SLOTS)
 
+        made: dict[str, Program] = {}
+
         def program(name: str, make: Callable[[], Main], threads: int) -> Program:
-            return Program(f"{op.name}_{name}", sources, threads, make)
+            return made.setdefault(name, Program(f"{op.name}_{name}", sources, threads, make))
 
         self.steps = kernel.steps
         combinations = [tuple(map(str, row)) for row in op.combinations]
@@ -82,12 +84,9 @@ class Programs:
             marks = [*filter(None, dtypes), *without, *_marks([*reads, *writes])]
             marks += [f"strided{it}" for it in sorted(strided)]
             marks += [f"skip{it}" for it in sorted(skipped)]
-
-            def marked(name: str, make: Callable[[], Main], threads: int) -> Program:
-                return program("_".join([f"step_{index + 1}", name, *marks]), make, threads)
-
+            name = "_".join([f"step_{index + 1}", *marks])
             usage = Usage(reals[dtypes], reads, writes, strided, absent, skipped)
-            return WalkPrograms(kernel, step, usage, entry_at, marked)
+            return WalkPrograms(kernel, step, usage, entry_at, program, name)
 
         self.axes, self.walks = kernel.axes, walks_of
         walks = [walk for it in kernel.steps if isinstance(it, Walks) for walk in it.walks]
