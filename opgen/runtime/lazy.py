@@ -1,9 +1,9 @@
-"""The package's `__getattr__`, which imports torch only when its optimizers are asked for."""
+"""The package's `__getattr__`, which imports torch only when the module for it is asked for."""
 
 from importlib import import_module
 from types import ModuleType
 
-from ..native import PACKAGE
+from .native import PACKAGE
 
 
 def __getattr__(name: str) -> ModuleType:
