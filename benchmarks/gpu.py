@@ -111,20 +111,13 @@ class Bench:
 
     def low_precision(self, model: Model) -> Iterator[Row]:
         """Steps in a row on bfloat16 weights, beside torch's on float32 ones."""
-
-        def weights(dtype: torch.dtype) -> Tensors:
-            made, grads = self.tensors(model, 2, dtype)
-            for weight, grad in zip(made, grads, strict=True):
-                weight.grad = grad
-            return made
-
         peer = "torch.optim.AdamW(fused=True), float32"
         optimizers: dict[str, torch.optim.Optimizer] = {
-            peer: torch.optim.AdamW(weights(torch.float32), LR, weight_decay=DECAY, fused=True)
+            peer: torch.optim.AdamW(self._weights(model), LR, weight_decay=DECAY, fused=True)
         }
         for name, dtype in RECIPES.items():
             optimizers[name] = optimops.torch.AdamW(
-                weights(torch.bfloat16),
+                self._weights(model, torch.bfloat16),
                 LR,
                 weight_decay=DECAY,
                 stochastic_rounding=True,
@@ -138,12 +131,29 @@ class Bench:
             work = f"AdamW.step, stochastic bfloat16, {name} state, {model.name}"
             yield faster(work, bursts[name] / CALLS, peer, bursts[peer] / CALLS, by=1)
 
+    def adafactor(self, model: Model) -> Iterator[Row]:
+        """Steps in a row."""
+        peer = "torch.optim.Adafactor(foreach=True)"
+        steps: dict[str, Contestant] = {
+            "ours": optimops.torch.Adafactor(self._weights(model)).step,
+            peer: torch.optim.Adafactor(self._weights(model), foreach=True).step,
+        }
+        bursts = interleave(self._awaited(steps, CALLS), seconds=self.seconds)
+        work = f"Adafactor.step, {model.name}"
+        yield faster(work, bursts["ours"] / CALLS, peer, bursts[peer] / CALLS, by=1)
+
     def layer(self, name: str, shape: tuple[int, int], compiles: bool) -> Iterator[Row]:
         contestants = layers.contestants(name, shape, self.device, compiles)
         bursts = interleave(self._awaited(contestants, CALLS), seconds=self.seconds)
         work = f"{name}, forward and backward, {shape[0]:,} by {shape[1]:,}"
         for peer in [it for it in bursts if it != "ours"]:
             yield faster(work, bursts["ours"] / CALLS, peer, bursts[peer] / CALLS, by=1)
+
+    def _weights(self, model: Model, dtype: torch.dtype = torch.float32) -> Tensors:
+        weights, grads = self.tensors(model, 2, dtype)
+        for weight, grad in zip(weights, grads, strict=True):
+            weight.grad = grad
+        return weights
 
     def _bound_rows(
         self, name: str, model: Model, ours: Contestant, peer: tuple[str, Contestant], moved: int
@@ -179,6 +189,7 @@ def races(bench: Bench, model: Model) -> list[Callable[[], Iterator[Row]]]:
         partial(bench.low_precision, model),
         partial(bench.sgd, model),
         partial(bench.step, model, "SGD"),
+        partial(bench.adafactor, model),
     ]
 
 
@@ -203,6 +214,8 @@ def main() -> None:
             Model("1,000 small tensors", [(1024,)] * 1000, lead=3),
         ]
         of_layers = [partial(bench.layer, it, LAYER_SHAPE, compiles=True) for it in layers.LAYERS]
+        others = layers.OTHER_SHAPES.values()
+        of_layers += [partial(bench.layer, "rms_norm", it, compiles=True) for it in others]
     else:
         parser.error("torch finds no GPU: it needs a CUDA build of torch, and NVIDIA's driver")
 

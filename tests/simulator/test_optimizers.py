@@ -14,7 +14,7 @@ def on_device(seed):
     return [cuda.to_device(array) for array in arrays(seed, shapes=SHAPES)]
 
 
-@pytest.mark.parametrize("name", ["AdamW", "SGD"])
+@pytest.mark.parametrize("name", ["Adafactor", "AdamW", "SGD"])
 def test_a_checkpoint_moves_between_devices_and_the_bits_stay_the_same(name, tmp_path):
     host = fullest(name, arrays(0, shapes=SHAPES))
     device = fullest(name, weights := on_device(0))
