@@ -21,7 +21,18 @@ from .workloads import Shapes, Tensors
 Maker = Callable[[Tensors], Any]
 FUSED = "torch.optim.AdamW(fused=True)"
 
-CATALOGUE = ("Adam", "Adadelta", "Adagrad", "Adamax", "ASGD", "NAdam", "RAdam", "RMSprop", "Rprop")
+CATALOGUE = (
+    "Adam",
+    "Adadelta",
+    "Adafactor",
+    "Adagrad",
+    "Adamax",
+    "ASGD",
+    "NAdam",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+)
 PACKAGES = {"AdamWScheduleFree": (schedulefree, 5), "Prodigy": (prodigyopt, 3)}
 """The authors' own, and the lead that ours must have."""
 

@@ -125,7 +125,6 @@ enum {
 };
 
 OG_INLINE void program_1_loop_1_float32(OG_LOOP_PARAMETERS) {
-  (void)entry;
   (void)lanes;
   const float *const w_data = data[ARRAY_W];
   const float *const g_data = data[ARRAY_G];
@@ -134,7 +133,7 @@ OG_INLINE void program_1_loop_1_float32(OG_LOOP_PARAMETERS) {
   float *const terms_of_sum_w_times_w_data = data[ARRAY_TERMS_OF_SUM_W_TIMES_W];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const float w = w_data[i];
@@ -149,7 +148,6 @@ OG_INLINE void program_1_loop_1_float32(OG_LOOP_PARAMETERS) {
 OG_COMPILE(program_1_loop_1_float32, avx512)
 
 OG_INLINE void program_1_loop_1_float64(OG_LOOP_PARAMETERS) {
-  (void)entry;
   (void)lanes;
   const double *const w_data = data[ARRAY_W];
   const double *const g_data = data[ARRAY_G];
@@ -158,7 +156,7 @@ OG_INLINE void program_1_loop_1_float64(OG_LOOP_PARAMETERS) {
   double *const terms_of_sum_w_times_w_data = data[ARRAY_TERMS_OF_SUM_W_TIMES_W];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const double w = w_data[i];
@@ -183,7 +181,7 @@ OG_INLINE void program_1_loop_2_float32(OG_LOOP_PARAMETERS) {
   float *const new_col_var_data = data[ARRAY_NEW_COL_VAR];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const float col_var = col_var_data[i];
@@ -206,7 +204,7 @@ OG_INLINE void program_1_loop_2_float64(OG_LOOP_PARAMETERS) {
   double *const new_col_var_data = data[ARRAY_NEW_COL_VAR];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const double col_var = col_var_data[i];
@@ -232,7 +230,7 @@ OG_INLINE void program_1_loop_3_float32(OG_LOOP_PARAMETERS) {
   float *const row_var_data_2 = data[ARRAY_ROW_VAR_2];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const float row_var = row_var_data[i];
@@ -260,7 +258,7 @@ OG_INLINE void program_1_loop_3_float64(OG_LOOP_PARAMETERS) {
   double *const row_var_data_2 = data[ARRAY_ROW_VAR_2];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const double row_var = row_var_data[i];
@@ -284,7 +282,7 @@ OG_INLINE void program_1_loop_4_float32(OG_LOOP_PARAMETERS) {
   float *const terms_of_sum_sum_sum_data = data[ARRAY_TERMS_OF_SUM_SUM_SUM];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       max_sum_over_r_data[i] = og_maxf(sum_row_var_data[i] / r, eps1);
@@ -304,7 +302,7 @@ OG_INLINE void program_1_loop_4_float64(OG_LOOP_PARAMETERS) {
   double *const terms_of_sum_sum_sum_data = data[ARRAY_TERMS_OF_SUM_SUM_SUM];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       max_sum_over_r_data[i] = og_max(sum_row_var_data[i] / r, eps1);
@@ -315,14 +313,13 @@ OG_INLINE void program_1_loop_4_float64(OG_LOOP_PARAMETERS) {
 OG_COMPILE(program_1_loop_4_float64, avx512)
 
 OG_INLINE void program_1_loop_5_float32(OG_LOOP_PARAMETERS) {
-  (void)entry;
   (void)lanes;
   const float *const row_var_data = data[ARRAY_ROW_VAR_2];
   const float *const max_sum_over_r_data = data[ARRAY_MAX_SUM_OVER_R];
   float *const row_scale_data = data[ARRAY_ROW_SCALE];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const float row_var = row_var_data[i];
@@ -334,14 +331,13 @@ OG_INLINE void program_1_loop_5_float32(OG_LOOP_PARAMETERS) {
 OG_COMPILE(program_1_loop_5_float32, avx512)
 
 OG_INLINE void program_1_loop_5_float64(OG_LOOP_PARAMETERS) {
-  (void)entry;
   (void)lanes;
   const double *const row_var_data = data[ARRAY_ROW_VAR_2];
   const double *const max_sum_over_r_data = data[ARRAY_MAX_SUM_OVER_R];
   double *const row_scale_data = data[ARRAY_ROW_SCALE];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const double row_var = row_var_data[i];
@@ -362,7 +358,7 @@ OG_INLINE void program_1_loop_6_float32(OG_LOOP_PARAMETERS, bool in_row) {
   float *const terms_of_sum_update_times_update_data = data[ARRAY_TERMS_OF_SUM_UPDATE_TIMES_UPDATE];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const float g = g_data[i];
@@ -385,7 +381,7 @@ OG_INLINE void program_1_loop_6_float64(OG_LOOP_PARAMETERS, bool in_row) {
   double *const terms_of_sum_update_times_update_data = data[ARRAY_TERMS_OF_SUM_UPDATE_TIMES_UPDATE];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const double g = g_data[i];
@@ -398,13 +394,12 @@ OG_INLINE void program_1_loop_6_float64(OG_LOOP_PARAMETERS, bool in_row) {
 OG_COMPILE_PACKED_AND_IN_ROW(program_1_loop_6_float64, avx512)
 
 OG_INLINE void program_1_loop_7_float32(OG_LOOP_PARAMETERS) {
-  (void)entry;
   (void)lanes;
   const float *const sum_update_times_update_data = data[ARRAY_SUM_UPDATE_TIMES_UPDATE];
   float *const terms_of_sum_sum_data = data[ARRAY_TERMS_OF_SUM_SUM_2];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       terms_of_sum_sum_data[i] = sum_update_times_update_data[i];
@@ -414,13 +409,12 @@ OG_INLINE void program_1_loop_7_float32(OG_LOOP_PARAMETERS) {
 OG_COMPILE(program_1_loop_7_float32, avx512)
 
 OG_INLINE void program_1_loop_7_float64(OG_LOOP_PARAMETERS) {
-  (void)entry;
   (void)lanes;
   const double *const sum_update_times_update_data = data[ARRAY_SUM_UPDATE_TIMES_UPDATE];
   double *const terms_of_sum_sum_data = data[ARRAY_TERMS_OF_SUM_SUM_2];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       terms_of_sum_sum_data[i] = sum_update_times_update_data[i];
@@ -430,13 +424,12 @@ OG_INLINE void program_1_loop_7_float64(OG_LOOP_PARAMETERS) {
 OG_COMPILE(program_1_loop_7_float64, avx512)
 
 OG_INLINE void program_1_loop_8_float32(OG_LOOP_PARAMETERS) {
-  (void)entry;
   (void)lanes;
   const float *const sum_sum_data = data[ARRAY_SUM_SUM_2];
   float *const terms_of_sum_sum_sum_data = data[ARRAY_TERMS_OF_SUM_SUM_SUM_2];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       terms_of_sum_sum_sum_data[i] = sum_sum_data[i];
@@ -446,13 +439,12 @@ OG_INLINE void program_1_loop_8_float32(OG_LOOP_PARAMETERS) {
 OG_COMPILE(program_1_loop_8_float32, avx512)
 
 OG_INLINE void program_1_loop_8_float64(OG_LOOP_PARAMETERS) {
-  (void)entry;
   (void)lanes;
   const double *const sum_sum_data = data[ARRAY_SUM_SUM_2];
   double *const terms_of_sum_sum_sum_data = data[ARRAY_TERMS_OF_SUM_SUM_SUM_2];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       terms_of_sum_sum_sum_data[i] = sum_sum_data[i];
@@ -483,7 +475,7 @@ OG_INLINE void program_1_loop_9_float32(OG_LOOP_PARAMETERS, bool in_row) {
   float *const new_w_data = data[ARRAY_NEW_W];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, 0);
+    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const float w = w_data[i];
@@ -520,7 +512,7 @@ OG_INLINE void program_1_loop_9_float64(OG_LOOP_PARAMETERS, bool in_row) {
   double *const new_w_data = data[ARRAY_NEW_W];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, 0);
+    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const double w = w_data[i];
@@ -579,7 +571,8 @@ static const og_instruction program_1_instructions[] = {
    .loops.float32 = OG_VARIANTS(program_1_loop_1_float32, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_1_float64, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_1_float32, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_1_float64, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_1_float64, avx512),
+   .cost = 2},
   {.action = OG_REDUCE, .along = ALONG_REST | ALONG_R | ALONG_C,
    .takes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_G_TIMES_G),
    .makes = OG_ARRAYS(ARRAY_SUM_G_TIMES_G),
@@ -601,7 +594,8 @@ static const og_instruction program_1_instructions[] = {
    .loops.float32 = OG_VARIANTS(program_1_loop_2_float32, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_2_float64, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_2_float32, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_2_float64, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_2_float64, avx512),
+   .cost = 27},
   {.action = OG_WRITE, .along = ALONG_REST | ALONG_C,
    .takes = OG_ARRAYS(ARRAY_NEW_COL_VAR),
    .tensor = TENSOR_COL_VARS},
@@ -614,7 +608,8 @@ static const og_instruction program_1_instructions[] = {
    .loops.float32 = OG_VARIANTS(program_1_loop_3_float32, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_3_float64, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_3_float32, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_3_float64, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_3_float64, avx512),
+   .cost = 7},
   {.action = OG_REDUCE, .along = ALONG_REST | ALONG_R,
    .takes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_ROW_VAR),
    .makes = OG_ARRAYS(ARRAY_SUM_ROW_VAR),
@@ -632,7 +627,8 @@ static const og_instruction program_1_instructions[] = {
    .loops.float32 = OG_VARIANTS(program_1_loop_4_float32, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_4_float64, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_4_float32, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_4_float64, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_4_float64, avx512),
+   .cost = 5},
   {.action = OG_REDUCE, .along = ALONG_REST,
    .takes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_SUM_SUM),
    .makes = OG_ARRAYS(ARRAY_SUM_SUM_SUM),
@@ -643,14 +639,16 @@ static const og_instruction program_1_instructions[] = {
    .loops.float32 = OG_VARIANTS(program_1_loop_5_float32, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_5_float64, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_5_float32, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_5_float64, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_5_float64, avx512),
+   .cost = 24},
   {.action = OG_COMPUTE, .along = ALONG_REST | ALONG_R | ALONG_C,
    .takes = OG_ARRAYS(ARRAY_G, ARRAY_ROW_SCALE, ARRAY_RSQRT_COL_VAR),
    .makes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_UPDATE_TIMES_UPDATE),
    .loops.float32 = OG_VARIANTS(program_1_loop_6_float32_packed, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_6_float64_packed, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_6_float32_in_row, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_6_float64_in_row, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_6_float64_in_row, avx512),
+   .cost = 4},
   {.action = OG_REDUCE, .along = ALONG_REST | ALONG_R | ALONG_C,
    .takes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_UPDATE_TIMES_UPDATE),
    .makes = OG_ARRAYS(ARRAY_SUM_UPDATE_TIMES_UPDATE),
@@ -661,7 +659,8 @@ static const og_instruction program_1_instructions[] = {
    .loops.float32 = OG_VARIANTS(program_1_loop_7_float32, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_7_float64, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_7_float32, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_7_float64, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_7_float64, avx512),
+   .cost = 0},
   {.action = OG_REDUCE, .along = ALONG_REST | ALONG_R,
    .takes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_SUM_2),
    .makes = OG_ARRAYS(ARRAY_SUM_SUM_2),
@@ -672,7 +671,8 @@ static const og_instruction program_1_instructions[] = {
    .loops.float32 = OG_VARIANTS(program_1_loop_8_float32, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_8_float64, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_8_float32, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_8_float64, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_8_float64, avx512),
+   .cost = 0},
   {.action = OG_REDUCE, .along = ALONG_REST,
    .takes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_SUM_SUM_2),
    .makes = OG_ARRAYS(ARRAY_SUM_SUM_SUM_2),
@@ -683,7 +683,8 @@ static const og_instruction program_1_instructions[] = {
    .loops.float32 = OG_VARIANTS(program_1_loop_9_float32_packed, avx512),
    .loops.float64 = OG_VARIANTS(program_1_loop_9_float64_packed, avx512),
    .in_row.float32 = OG_VARIANTS(program_1_loop_9_float32_in_row, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_9_float64_in_row, avx512)},
+   .in_row.float64 = OG_VARIANTS(program_1_loop_9_float64_in_row, avx512),
+   .cost = 6},
   {.action = OG_WRITE, .along = ALONG_REST | ALONG_R | ALONG_C,
    .takes = OG_ARRAYS(ARRAY_NEW_W),
    .tensor = TENSOR_WEIGHTS},
