@@ -10,7 +10,7 @@ import torch
 from numba import cuda
 
 import optimops
-from tests.axes.support import SPECS
+from tests.gradients.support import LAYERS
 from tests.optimizers.support import ready
 
 if not torch.cuda.is_available():
@@ -122,17 +122,19 @@ def test_master_weights_get_the_cpus_bits():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_gradients_that_autograd_hands_over_get_the_cpus_bits(library_of, dtype):
-    axes = library_of(SPECS)
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm", "softmax", "swiglu", "bias_gelu"])
+def test_layers_get_the_cpus_bits_from_autograds_gradients(library_of, name, dtype):
+    layer = getattr(library_of(LAYERS).torch, name)
     torch.manual_seed(0)
-    x, dense = torch.randn(2, 6, 70, 300).to(dtype)
+    x, other = torch.randn(2, 6, 70, 300).to(dtype)
+    inputs = {"softmax": [x], "swiglu": [x, other], "layer_norm": [x, *other[0, :2]]}
     for view in (lambda it: it[0, 0, 0].expand(it.shape), lambda it: it.mT.contiguous().mT):
         results = []
         for device in ("cpu", "cuda"):
-            inputs = x.to(device), x[0, 0].to(device), view(dense.to(device))
-            outputs = {"dx": torch.empty_like(inputs[0]), "dweight": torch.empty_like(inputs[1])}
-            axes.rms_norm_gradients(*inputs, **outputs)
-            results.append([it.cpu() for it in outputs.values()])
+            own = [it.to(device).detach() for it in inputs.get(name, [x, other[0, 0]])]
+            y = layer(*(it.requires_grad_() for it in own))
+            gradients = torch.autograd.grad(y, own, view(other.to(device)))
+            results.append([it.cpu() for it in (y, *gradients)])
         assert all(map(torch.equal, *results))
 
 

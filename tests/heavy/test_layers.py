@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import opgen
@@ -149,3 +150,25 @@ def test_at_a_kink_the_gradient_is_torchs(formula, peer, awkward):
     )
     for name, gradient in zip("xwv", expected, strict=True):
         np.testing.assert_allclose(found[name], gradient, rtol=1e-14, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "strides", "expected"),
+    [("swiglu", (3, 1), (3, 1)), ("swiglu", (1, 2), (1, 2)), ("softmax", (3, 1), (0, 0))],
+)
+def test_off_the_cpu_a_kernel_without_axes_gets_its_gradient_in_its_inputs_layout(
+    layers, name, strides, expected
+):
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            if f"{name}_backward" in function.name():
+                seen.append(args[len(tensors)].stride())
+            return function(*args, **kwargs or {})
+
+    seen = []
+    x = torch.empty_strided((2, 3), strides, device="meta", requires_grad=True)
+    tensors = [x] * len(PEERS[name][1:])
+    total = getattr(layers, name)(*tensors).sum()
+    with Spy():
+        total.backward()
+    assert seen == [expected]

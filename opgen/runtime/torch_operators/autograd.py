@@ -82,8 +82,8 @@ class Gradient:
             )
         given = context.values | dict(zip(self._saved, context.saved_tensors, strict=True))
         for name, it in of_outputs.items():
-            if name in names:  # Autograd's are often strided, or expanded.
-                given[names[name]] = it if it is None or op.has_kernel else it.contiguous()
+            if name in names:
+                given[names[name]] = it if it is None else self._laid_out(it, given)
         owners = {gradient: name for name, gradient in names.items()}
         for field in op.tensors:
             if field.access == "out":
@@ -98,6 +98,19 @@ class Gradient:
         gradients = [results[names[name]] for name in wanted]
         final = _Final.apply(message, gradients, *listed([*given.values()]))  # type: ignore[no-untyped-call]
         return dict(zip(wanted, final, strict=True))
+
+    def _laid_out(self, gradient: Tensor, given: Given) -> Tensor:
+        """Autograd's are often strided, or expanded. Only some kernels take them like that."""
+        op = self.backward.op
+        if op.has_axes or (op.has_kernel and gradient.is_cpu):
+            return gradient
+        saved = listed([given[name] for name in self._saved]) if op.has_kernel else []
+        model = next((it for it in saved if it.shape == gradient.shape), None)
+        if model is None or model.is_contiguous():
+            return gradient.contiguous()
+        if model.stride() == gradient.stride():
+            return gradient
+        return torch.empty_like(model, dtype=gradient.dtype).copy_(gradient)
 
     def _request(self, gradient: str, context: Context, name: str) -> object:
         """What the backward operator is given, so that it computes that gradient."""
