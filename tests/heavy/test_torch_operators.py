@@ -177,6 +177,13 @@ def test_a_second_derivative_is_an_error_by_name(either):
         (slope + x).sum().backward()
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Of torch's own imports.
+def test_forward_mode_is_refused_and_not_taken_for_zero(either):
+    x = torch.ones(2, dtype=torch.float64)
+    with pytest.raises(NotImplementedError, match="grow has no forward-mode derivative"):
+        torch.func.jvp(either.grow, (x,), (x,))
+
+
 def test_a_backward_operator_with_a_gradient_gives_a_second_derivative(either):
     assert gradgradcheck(either.grow, (leaf(0.5, 2),))
 
