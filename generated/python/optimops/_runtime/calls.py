@@ -129,7 +129,7 @@ class BoundCall:
         self._call = Call.kept(self._op)
 
     def __call__(self, values: Sequence[object], rounding: Stochastic | None = None) -> NewTensor:
-        if self._op.backward and gradients.is_needed(self._tensors):
+        if self._op.backward and gradients.is_needed(self._op.name, self._tensors):
             return self._op.call(self._tensors, values, rounding)
         with self._lock:
             plan = self._call.plan

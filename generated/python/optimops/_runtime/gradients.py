@@ -21,10 +21,17 @@ if TYPE_CHECKING:
     from .torch_operators.autograd import Gradient
 
 
-def is_needed(tensors: Sequence[object]) -> bool:
-    if (torch := sys.modules.get("torch")) is None or not torch.is_grad_enabled():
+def is_needed(op: str, tensors: Sequence[object]) -> bool:
+    """Whether autograd wants the call recorded. Forward mode is refused, since it would see zero."""
+    if (torch := sys.modules.get("torch")) is None:
         return False
-    return any(isinstance(it, torch.Tensor) and it.requires_grad for it in tensors)
+    own = [it for it in tensors if isinstance(it, torch.Tensor)]
+    forward_ad = torch.autograd.forward_ad
+    if forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(it).tangent is not None for it in own
+    ):
+        raise NotImplementedError(f"{op} has no forward-mode derivative")
+    return bool(torch.is_grad_enabled()) and any(it.requires_grad for it in own)
 
 
 @cache

@@ -49,7 +49,7 @@ class Operator:
         values: Sequence[object],
         rounding: Stochastic | None = None,
     ) -> NewTensor:
-        if self.backward and gradients.is_needed(tensors):
+        if self.backward and gradients.is_needed(self.name, tensors):
             return gradients.of(self).record(tensors, values, rounding)
         try:
             plan = self._idle_plans.pop()  # So no other thread, and no nested call, can have it.

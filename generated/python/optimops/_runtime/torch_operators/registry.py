@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, partial
-from typing import TypeAlias, cast
+from typing import Protocol, TypeAlias, cast
 
 import torch
 from torch import Tensor
@@ -65,13 +65,8 @@ class _Definition:
         kernels: dict[str, Callable[..., object]] = {
             "CompositeExplicitAutograd": self._run,
             "Meta": self._fake,
+            "Autograd": self._with_gradient if op.backward else self._without_gradient,
         }
-        if op.backward:
-            torch.library.register_autograd(
-                self.overload, self._backward, setup_context=self._save, lib=library
-            )
-        else:
-            kernels["Autograd"] = self._without_gradient
         if not any(it.is_list for it in op.tensors):
             kernels |= {key: partial(self._cast, on) for on, key in _AUTOCAST_KEYS.items()}
         for key, kernel in kernels.items():
@@ -130,10 +125,20 @@ class _Definition:
                     given[field.name] = cast(Tensor, given[field.name]).to(dtype)
             return self._call(given)
 
+    def below_autograd(self, args: Sequence[object], keywords: Mapping[str, object]) -> object:
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.overload(*args, **keywords)
+
+    def _with_gradient(self, /, *args: object, **keywords: object) -> object:
+        """The kernel of `torch.library.register_autograd` would take a tangent for zero."""
+        if gradients.is_needed(self.form.op.name, args):
+            return _Dispatched.apply(self, keywords, *args)  # type: ignore[no-untyped-call]
+        return self.below_autograd(args, keywords)
+
     def _without_gradient(self, /, *args: object, **keywords: object) -> object:
         """Autograd sees what it sees of the plain function, also while torch.compile traces."""
-        with torch._C._AutoDispatchBelowAutograd(), torch.no_grad():
-            results = self.overload(*args, **keywords)
+        with torch.no_grad():
+            results = self.below_autograd(args, keywords)
         if torch.is_grad_enabled():
             given = self.form.with_results(self._given(args, keywords), results)
             arguments = self.form.arguments(given)
@@ -149,19 +154,44 @@ class _Definition:
     def gradient(self) -> Gradient:
         return Gradient(self.form.op, self._of_backward.form)
 
-    def _save(
-        self,
-        ctx: Context,
-        inputs: Sequence[object],
-        output: object,
-        keyword_only_inputs: Mapping[str, object] | None = None,
-    ) -> None:
-        given = self._given(inputs, keyword_only_inputs or {})
-        self.gradient.save(ctx, self.form.with_results(self.form.with_defaults(given), output))
+    def forward(
+        self, context: Context, args: Sequence[object], keywords: Mapping[str, object]
+    ) -> object:
+        results = self.below_autograd(args, keywords)
+        given = self.form.with_defaults(self._given(args, keywords))
+        self.gradient.save(context, self.form.with_results(given, results))
+        return results
 
-    def _backward(self, context: Context, *grads: Tensor | None) -> tuple[object, ...]:
-        needs = list(zip(self._keywords, context.needs_input_grad, strict=False))
-        wanted = [name for name, is_needed in needs if is_needed]
+    def backward(
+        self, context: Context, needs: Sequence[bool], grads: Sequence[Tensor | None]
+    ) -> list[object]:
+        """`needs` and the result have an item for each positional argument."""
+        names = list(self._keywords)[: len(needs)]
+        wanted = [name for name, is_needed in zip(names, needs, strict=True) if is_needed]
         of_outputs = dict(zip(self.form.returned, grads, strict=True))
         found = self.gradient.of_inputs(context, wanted, of_outputs, self._of_backward.dispatch)
-        return tuple(found.get(name) for name, _ in needs)
+        return [found.get(name) for name in names]
+
+
+class _DispatchedContext(Context, Protocol):
+    definition: _Definition
+
+
+class _Dispatched(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: _DispatchedContext,
+        definition: _Definition,
+        keywords: Mapping[str, object],
+        *args: object,
+    ) -> object:
+        context.definition = definition
+        return definition.forward(context, args, keywords)
+
+    @staticmethod
+    def backward(context: _DispatchedContext, *grads: Tensor | None) -> tuple[object, ...]:
+        return (
+            None,
+            None,
+            *context.definition.backward(context, context.needs_input_grad[2:], grads),
+        )
