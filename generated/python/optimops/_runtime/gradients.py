@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def is_needed(op: str, tensors: Sequence[object]) -> bool:
-    """Whether autograd wants the call recorded. Forward mode is refused, since it would see zero."""
+    """Whether autograd wants the call recorded. Forward mode is refused: it would see zero."""
     if (torch := sys.modules.get("torch")) is None:
         return False
     own = [it for it in tensors if isinstance(it, torch.Tensor)]
