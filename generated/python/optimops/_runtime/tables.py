@@ -37,10 +37,10 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "cbcd8eaa5de79066",
+    "(runtime)": "244c176f0972858d",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
-    "adafactor": "0333b0ae925d8855",
+    "adafactor": "a9bf30e5957ae47c",
     "adafactor_unfactored": "290b926c51aba819",
     "adagrad": "d697b0b123202089",
     "adam": "d1116f43f96d4dab",
