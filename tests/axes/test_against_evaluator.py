@@ -9,6 +9,7 @@ from opgen.commands.verification.axes import sizes_to_try
 from tests import cases
 from tests.library.support import instruction_sets
 
+from .layouts import backwards, every_other, transposed
 from .support import OPERATORS
 
 every_operator = pytest.mark.parametrize("op", OPERATORS.values(), ids=list(OPERATORS))
@@ -43,18 +44,6 @@ def test_large_entries_on_any_number_of_threads(axes, op, threads):
         axes.set_num_threads(0)
 
 
-def every_other(values):
-    return np.repeat(values[..., None], 2, -1)[..., 0]
-
-
-def backwards(values):
-    return np.flip(np.flip(values).copy()) if values.ndim else values
-
-
-def transposed(values):
-    return values.T.copy().T
-
-
 @every_operator
 @pytest.mark.parametrize("layout", [every_other, backwards, transposed, cases.misaligned])
 def test_strides_change_no_bit(axes, op, layout):
@@ -87,3 +76,12 @@ def test_lists_mix_large_and_small_entries(axes):
 def test_a_rows_bits_do_not_depend_on_its_batch(axes):
     x = np.random.default_rng(0).standard_normal((70, 1100), "float32")
     cases.assert_same_bits(np.stack([axes.softmax(row) for row in x]), axes.softmax(x))
+
+
+def test_an_entry_of_more_than_2_to_the_32_elements(axes):
+    rows, columns = 2**16 + 3, 2**16
+    values = np.zeros(rows + columns, "float32")
+    values[-2] = 1  # Only the last row reaches it.
+    x = np.lib.stride_tricks.as_strided(values, (1, rows, columns), (0, 4, 4), writeable=False)
+    y = axes.row_sums(x)
+    assert (y.sum(), y[0, -1]) == (1, 1)
