@@ -15,15 +15,11 @@ architecture
 building
 c
 cli
-compatibility
 csharp
-cuda
 gradients
 hand-written
 java
-low-precision
 mxnet
-platforms
 python
 shapes
 specs
