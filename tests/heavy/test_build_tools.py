@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import cases
-from tests.library.support import generate, run
+from tests.library.support import generate, run, some_bundled
 from tests.sampling import EXHAUSTIVE
 
 ROOT = Path(__file__).parents[2]
@@ -63,7 +62,8 @@ def test_the_c_example_adds_the_subdirectory(tmp_path, shared, openmp):
 
 @variants("shared-pthreads", "static-openmp")
 def test_the_cpp_example_finds_an_installed_package_that_has_moved(tmp_path, shared, openmp):
-    source = generate(cases.BUNDLED, tmp_path / "generated", "cpp")
+    specs = some_bundled(tmp_path / "specs", "adamw", "multi_sgd_update")
+    source = generate(specs, tmp_path / "generated", "cpp")
     options = [f"-DBUILD_SHARED_LIBS={shared}", f"-DOPTIMOPS_OPENMP={openmp}"]
     run("cmake", "--install", build(source, source / "build", *options), "--prefix", tmp_path / "a")
     shutil.rmtree(source)

@@ -79,6 +79,14 @@ def generate(specs, folder, target="c"):
     return folder
 
 
+def some_bundled(folder, *files):
+    """The bundled library with only those spec files, which is quicker to build."""
+    folder.mkdir(exist_ok=True)
+    for name in ("library", *files):
+        shutil.copy(cases.BUNDLED / f"{name}.yaml", folder)
+    return folder
+
+
 def edited(specs, folder, old, new):
     """A copy of a spec folder with some of its text replaced."""
     shutil.copytree(specs, folder)

@@ -9,7 +9,7 @@ import yaml
 from opgen.runtime import blocks
 from opgen.runtime.rounding import Stochastic
 from tests import cases
-from tests.library.support import PROBE, PROGRAMS, build_with_cmake, generate, run
+from tests.library.support import PROBE, PROGRAMS, build_with_cmake, generate, run, some_bundled
 
 
 def through_blocks(values, rounding):
@@ -55,7 +55,9 @@ EXPECTED = {
 def flags(tmp_path_factory):
     """What compiles and links a program against optimops and the probe library."""
     found = []
-    for name, specs in {"optimops": cases.BUNDLED, "probe": PROBE}.items():
+    used = ("block8", "multi_sgd_update", "multi_sum_sq", "sgd")
+    bundled = some_bundled(tmp_path_factory.mktemp("specs"), *used)
+    for name, specs in {"optimops": bundled, "probe": PROBE}.items():
         folder = generate(specs, tmp_path_factory.mktemp(name), "cpp")
         options = ["-DCMAKE_BUILD_TYPE=Debug", f"-D{name.upper()}_OPENMP=OFF"]
         build = build_with_cmake(folder, folder / "build", *options)
