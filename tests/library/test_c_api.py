@@ -3,7 +3,16 @@
 import pytest
 
 from tests import cases
-from tests.library.support import CC, PROBE, PROGRAMS, build_with_cmake, edited, generate, run
+from tests.library.support import (
+    CC,
+    PROBE,
+    PROGRAMS,
+    build_with_cmake,
+    edited,
+    generate,
+    run,
+    some_bundled,
+)
 
 MISMATCH = (
     "the caller was built for another signature, or did not start from ARGS_INIT. This library has"
@@ -68,7 +77,8 @@ EXPECTED = {
 
 
 def build_programs(folder, *options):
-    generate(cases.BUNDLED, folder / "optimops")
+    specs = some_bundled(folder / "specs", "adamw", "multi_lars", "multi_sgd_update")
+    generate(specs, folder / "optimops")
     generate(PROBE, folder / "probe")
     options = [f"-DLIBRARIES={folder}", "-DCMAKE_BUILD_TYPE=Debug", *options]
     return build_with_cmake(PROGRAMS, folder / "build", *options)
