@@ -4,8 +4,7 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from tests import cases
-from tests.library.support import CC, PROGRAMS, generate, run
+from tests.library.support import CC, PROGRAMS, generate, run, some_bundled
 
 MENTIONS = """\
 <grads|tensor 1 -1> has length 3, but <weights|tensor 0 -1> has length 12
@@ -27,8 +26,9 @@ when <weights[4]|tensor 0 4> has dtype float32
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """The bundled library's folder, with an object file for each source."""
-    folder = generate(cases.BUNDLED, tmp_path_factory.mktemp("runtime"))
+    """A library's folder, with an object file for each source."""
+    specs = some_bundled(tmp_path_factory.mktemp("specs"), "adamw", "multi_sgd_update")
+    folder = generate(specs, tmp_path_factory.mktemp("runtime"))
     run(*CC, "-c", "-Iinclude", *folder.glob("src/*/*.c"), "src/api.c", cwd=folder)
     return folder
 

@@ -173,7 +173,14 @@ def _suited(rule: Rule, dtype: str, saved: dict[State, str]) -> dict[State, str]
             for it, old in saved.items()
         }
 
-    choices = [in_row(row) for row in rule.op.combinations if row[rule.weights] in (dtype, None)]
+    # A row of blocks would change no floating state, and so seem to suit it best.
+    floating = [it.tensor for it, old in saved.items() if "float" in old]
+    choices = [
+        in_row(row)
+        for row in rule.op.combinations
+        if row[rule.weights] in (dtype, None)
+        and all(rule.kind_of(row[column]) != BLOCKS for column in floating)
+    ]
     return max(choices, key=lambda choice: len(choice.items() & saved.items()), default=saved)
 
 
