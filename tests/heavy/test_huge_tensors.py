@@ -53,6 +53,7 @@ def test_multi_sgd_update_on_more_than_2_to_the_32_elements():
     assert after.tolist() == [0.5] * 3
 
 
+@pytest.mark.exhaustive
 def test_the_random_bits_of_more_than_2_to_the_32_elements():
     size = 2**32 + 4099
     at = np.add.outer([0, 2**31 - 32, 2**32 - 32, size - 64], np.arange(64)).reshape(-1)
