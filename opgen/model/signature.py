@@ -10,8 +10,8 @@ from itertools import product
 from typing import TypeAlias
 
 from opgen.diagnostics import Span
-from opgen.model.shapes import TensorShape, names_in
-from opgen.types.registry import Dtype
+from opgen.model.shapes import REST, TensorShape, names_in
+from opgen.types.registry import Dtype, Family
 from opgen.types.tree import List, Optional, Tensor, Tuple, Type, innermost, required
 
 Value: TypeAlias = bool | int | float | str | tuple["Value", ...] | None
@@ -156,9 +156,31 @@ class Signature:
         groups = self.tensors, self.params
         return {field.name: index for group in groups for index, field in enumerate(group)}
 
+    @cached_property
+    def gradient_names(self) -> dict[TensorField, str]:
+        """What a backward operator calls the gradient of each tensor that may be floating."""
+        taken = {*self.axis_names, *self.positions, *(field.each for field in self.fields)}
+        names = {}
+        for tensor in self.tensors:
+            if all(it is None or it.family is Family.FLOATING for it in self.dtypes_of(tensor)):
+                names[tensor] = f"grad_{tensor.name}"
+                while names[tensor] in taken:
+                    names[tensor] += "_"
+                taken.add(names[tensor])
+        return names
+
     def dtypes_of(self, tensor: TensorField) -> tuple[Dtype | None, ...]:
         column = self.positions[tensor.name]
         return tuple(dict.fromkeys(row[column] for row in self.combinations))
+
+
+@dataclass(frozen=True)
+class Backward:
+    """The operator that computes another's gradients."""
+
+    op: str
+    is_derived: bool
+    span: Span = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -223,3 +245,9 @@ class Optimizer:
     not_passed: tuple[TensorField, ...] = ()
     """The operator's optional tensors that play no role, so that the classes leave them out."""
     span: Span = field(compare=False, repr=False)
+
+    @property
+    def ranks(self) -> tuple[int, bool]:
+        """The fewest axes that a weight may have, and whether it must have just so many."""
+        shape = (REST,) if self.weights.shape is None else self.weights.shape
+        return len(shape) - (REST in shape), REST not in shape

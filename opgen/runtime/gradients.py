@@ -1,16 +1,37 @@
-"""An operator has no gradient. This keeps a call on activations from hiding that."""
+"""Notices a call that needs a gradient. If its operator has none, this keeps that from hiding."""
 
 from __future__ import annotations
 
 import inspect
+import sys
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
 from .fields import Argument
 from .frameworks import framework_of
 from .native import PACKAGE
 from .views import Framework
+
+if TYPE_CHECKING:
+    from .operators import Operator
+    from .torch_operators.autograd import Gradient
+
+
+def is_needed(tensors: Sequence[object]) -> bool:
+    if (torch := sys.modules.get("torch")) is None or not torch.is_grad_enabled():
+        return False
+    return any(isinstance(it, torch.Tensor) and it.requires_grad for it in tensors)
+
+
+@cache
+def of(op: Operator) -> Gradient:
+    import_module(f"{PACKAGE}.torch")  # It defines the operators.
+    from .torch_operators.registry import gradient_of
+
+    return gradient_of(op)
 
 
 class Activation(NamedTuple):
@@ -35,12 +56,15 @@ def report_cut(op: str, arguments: Sequence[Argument], activations: Sequence[Act
     read = [it for it in activations if it.argument.field.access != "out"]
     overwritten = [it for it in activations if it.argument.field.access != "in"]
     results = sum(
-        "float" in framework_of(tensor).describe(tensor).dtype
+        framework_of(tensor).is_floating(tensor)
         for it in arguments
         if it.field.access != "in"
         for tensor in it.tensors
     )
-    remedy = "If you need one, wrap the call in a torch.autograd.Function."
+    remedy = (
+        "If you need one, give its spec 'differentiable: true' or a 'backward' operator, "
+        "or wrap the call in a torch.autograd.Function."
+    )
     if read and results > len(overwritten):
         warnings.warn(
             f"{op} has no gradient, so backward() will not reach the layers that computed "
@@ -56,7 +80,8 @@ def report_cut(op: str, arguments: Sequence[Argument], activations: Sequence[Act
 def _frames_in_package() -> int:
     """The `stacklevel` that makes the caller's warning point at the user's line."""
     count, frame = 0, inspect.currentframe()
-    ours = PACKAGE, "contextlib"  # The warning comes from within a context manager.
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ours:
+    # The warning comes from within a context manager, or from within torch's dispatcher.
+    ours = f"{PACKAGE}.", "contextlib.", "torch._ops."
+    while frame and f"{frame.f_globals.get('__name__')}.".startswith(ours):
         count, frame = count + 1, frame.f_back
     return count

@@ -13,9 +13,11 @@ from opgen.diagnostics.progress import progress
 from opgen.model.library import Implementation, Library, Operator
 from opgen.spec import keys
 from opgen.spec.dialects import Dialect
+from opgen.spec.gradients import add_backward_operators
 from opgen.spec.methods import check_methods
 from opgen.spec.nodes import Node, read_documents
 from opgen.spec.operators import read_operator
+from opgen.spec.ranks import check_ranks
 from opgen.types.parser import BUILT_IN_NAMES
 from opgen.types.tree import Type
 
@@ -64,10 +66,14 @@ def read_library(
     if not operators and not report.problems:
         raise OpgenError(f"{specs}: no operators found; specs are *.yaml or *.yml files")
     if not report.problems:  # Or a broken operator would look like a mismatch.
+        add_backward_operators(operators, report)
         check_methods(operators, report)
     taken = {name.lower() for name in operators}
     listed = (_with_free_class_name(operators[name], taken) for name in sorted(operators))
-    return replace(library, operators=tuple(listed))
+    library = replace(library, operators=tuple(listed))
+    if not report.problems:
+        check_ranks(library, report)
+    return library
 
 
 def _with_free_class_name(op: Operator, taken: set[str]) -> Operator:

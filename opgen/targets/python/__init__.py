@@ -17,7 +17,7 @@ from opgen.targets import c
 from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, sentences, wrap
 from opgen.targets.common.python_text import docstring, imports_for, literal, tuple_of
 from opgen.targets.common.resources import RUNTIME
-from opgen.targets.python import optimizers
+from opgen.targets.python import optimizers, torch_operators
 from opgen.types.registry import DTYPES, Family, Scalar
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, required, spell
 
@@ -83,6 +83,8 @@ def _files(library: Library) -> Iterator[File]:
     yield File(f"{package}/__init__.py", partial(_module, library, "__init__.py"))
     yield File(f"{package}/bind.py", partial(_module, library, "bind.py"))
     yield File(f"{package}/py.typed", str)
+    yield from copied(RUNTIME / "torch_operators", f"{package}/_runtime/torch_operators", "*.py")
+    yield File(f"{package}/torch.py", partial(_torch_module, library))
     yield from optimizers.files(library)
     summary = json.dumps(library.doc.partition("\n")[0], ensure_ascii=False)
     view = {"lib": library.name, "version": library.version, "summary": summary}
@@ -98,7 +100,7 @@ def _module(library: Library, template: str) -> str:
     uses = imports_for((f.type for f in fields), (f for f in fields if isinstance(f, Param)))
     uses |= {"NewTensor"} if any(op.returns != "None" for op in operators) else set()
     uses |= {"Stochastic"} if any(op.rounding for op in operators) else set()
-    uses |= {"_typing"} if template == "__init__.py" and library.optimizers else set()
+    uses |= {"_typing"} if template == "__init__.py" else set()
     return render(
         f"python/{template}",
         docstring=docstring(wrap(library.doc or f"The {library.name} operators.", WIDTH - 6), 0),
@@ -113,6 +115,23 @@ def _module(library: Library, template: str) -> str:
         ),
         uses=uses,
         has_optimizers=bool(library.optimizers),
+    )
+
+
+def _torch_module(library: Library) -> str:
+    """An operator gives way to a class of its name."""
+    view = optimizers.module_view(library, "torch")
+    classes = [it.name for it in view.classes]
+    own = "Optimizer Params ProcessGroup StateDtype _RULES _define super"
+    variables = _OPERATORS.plus(" ".join([own, *classes]))
+    operators = torch_operators.definitions(library.operators, variables)
+    has_math = any(it.uses_math for it in operators)
+    return render(
+        "python/torch.py",
+        classes=view.classes,
+        operators=operators,
+        exports=[*view.exports, *sorted(literal(it.variable) for it in operators)],
+        uses=view.uses | ({"_math"} if has_math else set()),
     )
 
 
@@ -133,6 +152,7 @@ def _descriptors(library: Library) -> str:
             "name": op.name,
             "has_kernel": op.has_kernel,
             "has_axes": op.has_axes,
+            "backward": op.backward and op.backward.op,
             "tensors": [_tensor_descriptor(op, tensor) for tensor in op.tensors],
             "params": [_param_descriptor(param) for param in op.params],
             "launcher": _launcher(library, op),
@@ -167,6 +187,8 @@ def _tensor_descriptor(op: Operator, tensor: TensorField) -> str:
     arguments += [f"model={op.tensors.index(model)}"] if model else []
     if (shape := op.shape_of(tensor)) is not None:
         arguments.append(f"shape=[{', '.join(map(literal, shape))}]")
+    if op.backward and tensor in op.gradient_names:
+        arguments.append(f'gradient="{op.gradient_names[tensor]}"')
     return f"TensorField({', '.join(arguments)})"
 
 

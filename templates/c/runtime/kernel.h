@@ -7,6 +7,7 @@
 #include "noise.h"
 #include "runtime.h"
 
+#define og_has_member OG_PRIVATE(has_member)
 #define og_is_given OG_PRIVATE(is_given)
 #define og_param OG_PRIVATE(param)
 #define og_value OG_PRIVATE(value)
@@ -16,16 +17,18 @@ struct og_entry {
   int64_t index;
   double *slots; /* Values handed from one step to the next. */
   const og_noise
-      *noise; /* For a loop that rounds stochastically, that of each tensor's first pair. */
+      *noise;      /* For a loop that rounds stochastically, that of each tensor's first pair. */
+  int ahead_count; /* For a program's loop, the length of its list `ahead`. */
 };
 
 static inline og_entry og_entry_at(const og_plan *plan, int64_t index) {
-  return (og_entry){plan, index, plan->slots + index * plan->slot_count, NULL};
+  return (og_entry){plan, index, plan->slots + index * plan->slot_count, NULL, 0};
 }
 
 /* Tensors and parameters are numbered in the order of the spec. */
 double og_param(const og_entry *entry, int32_t param, int64_t member);
 bool og_is_given(const og_entry *entry, int32_t param);
+bool og_has_member(const og_entry *entry, int32_t param, int64_t member);
 /* The entry's value of a per-entry or per-call tensor. */
 double og_value(const og_entry *entry, int32_t tensor);
 
@@ -117,12 +120,27 @@ typedef struct {
   og_loop *bfloat16_pairs[OG_ISA_COUNT], *stochastic_pairs[OG_ISA_COUNT];
 } og_loops;
 
+typedef struct {
+  int32_t threads;
+  size_t shared_size, scratch_size;
+  char *shared;
+  char *scratch; /* For each thread. */
+} og_workspace;
+
+typedef struct og_step og_step;
 typedef struct og_program og_program;
+
+/* The code in axes/, which a library has only if one of its kernels needs it. */
+typedef struct {
+  /* Raises the workspace's sizes to what the step needs. */
+  og_status (*measure)(const og_plan *plan, const og_step *step, og_workspace *space);
+  void (*run)(const og_plan *plan, const og_step *step, const og_workspace *space);
+} og_runner;
 
 /* A pass over the elements, a `program` along named axes, or with a `term` a total over the
  * entries.
  */
-typedef struct {
+struct og_step {
   void (*prepare)(const og_entry *entry); /* NULL, or fills slots that the loops read. */
   og_loops loops, without_optionals;
   uint32_t reads, writes; /* A bit for each tensor. */
@@ -130,13 +148,14 @@ typedef struct {
   const og_reduction *reductions;
 
   const og_program *program;
+  const og_runner *runner;
 
   double (*term)(const og_entry *entry);
   int32_t slot;
 
   bool may_skip;
   int32_t needed_slot;
-} og_step;
+};
 
 static inline bool og_entry_needs(const og_plan *plan, int64_t index, const og_step *step) {
   return !step->may_skip || og_entry_at(plan, index).slots[step->needed_slot] != 0;

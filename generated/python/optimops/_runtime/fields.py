@@ -36,6 +36,8 @@ class TensorField(Field):
     model: int | None = None
     """The field after which it is allocated, unless it is passed."""
     shape: Shape | None = None
+    gradient: str | None = None
+    """What the backward operator, if there is one, calls its gradient."""
 
 
 class Argument(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from . import gradients
 from .calls import BoundCall, Call
 from .extension import Plan
 from .fields import Param, TensorField
@@ -36,6 +37,8 @@ class Operator:
     """The module and name of a hand-written function for CUDA."""
     has_axes: bool = False
     """Whether its kernel broadcasts or reduces along named axes."""
+    backward: str | None = None
+    """The operator that computes its gradients."""
 
     def __post_init__(self) -> None:
         extension()  # A native library that is missing or stale is refused on import.
@@ -46,6 +49,8 @@ class Operator:
         values: Sequence[object],
         rounding: Stochastic | None = None,
     ) -> NewTensor:
+        if self.backward and gradients.is_needed(tensors):
+            return gradients.of(self).record(tensors, values, rounding)
         try:
             plan = self._idle_plans.pop()  # So no other thread, and no nested call, can have it.
         except IndexError:

@@ -1,0 +1,180 @@
+"""Gives autograd an operator's gradient, whether torch's operator was called or the plain one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, cast
+
+import torch
+from torch import Tensor
+
+from ..operators import Operator
+from ..refusals import Refusal, wrong_type
+from ..rounding import Stochastic
+from ..values import is_sequence
+from .forms import Form, Given, listed
+
+
+class Context(Protocol):
+    """Autograd's, with what is kept in it here."""
+
+    needs_input_grad: tuple[bool, ...]
+    saved_tensors: tuple[Tensor | None, ...]
+    values: Given
+    kinds: dict[str, tuple[torch.Size, torch.dtype, torch.device]]
+    gradient: Gradient
+    outputs: list[str]
+    message: str
+
+    def save_for_backward(self, *tensors: object) -> None: ...
+    def mark_dirty(self, *tensors: Tensor) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Gradient:
+    op: Operator
+    backward: Form
+    """Its fields are named after the operator's, and after their gradients."""
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """Those of the gradients that the backward operator has, by their tensors'."""
+        return {
+            it.name: it.gradient
+            for it in self.op.tensors
+            if it.gradient and it.gradient in self._taken
+        }
+
+    @cached_property
+    def _taken(self) -> set[str]:
+        return {it.name for it in (*self.backward.op.tensors, *self.backward.op.params)}
+
+    @cached_property
+    def _saved(self) -> list[str]:
+        return [it.name for it in self.op.tensors if it.name in self._taken]
+
+    def save(self, context: Context, given: Given) -> None:
+        context.save_for_backward(*(given[name] for name in self._saved))
+        context.values = {
+            it.name: given[it.name] for it in self.op.params if it.name in self._taken
+        }
+        context.kinds = {
+            it.name: (tensor.shape, tensor.dtype, tensor.device)
+            for it in self.op.tensors
+            for tensor in listed(given[it.name])
+        }
+
+    def of_inputs(
+        self,
+        context: Context,
+        wanted: Collection[str],
+        of_outputs: Mapping[str, Tensor | None],
+        run: Callable[[Given], Given],
+    ) -> dict[str, object]:
+        """The gradients of the `wanted` inputs. `run` calls the backward operator."""
+        op, names = self.backward.op, self._names
+        if lacking := [name for name in wanted if name not in names]:
+            raise RuntimeError(
+                f"{self.op.name} has no gradient for {lacking[0]}, since {op.name} gives none. "
+                "If you need none, pass the tensor's detach()."
+            )
+        given = context.values | dict(zip(self._saved, context.saved_tensors, strict=True))
+        for name, it in of_outputs.items():
+            if name in names:  # Autograd's are often strided, or expanded.
+                given[names[name]] = it if it is None or op.has_kernel else it.contiguous()
+        owners = {gradient: name for name, gradient in names.items()}
+        for field in op.tensors:
+            if field.access == "out":
+                is_due = (name := owners[field.name]) in wanted or not field.optional
+                given[field.name] = self._request(field.name, context, name) if is_due else None
+        if not torch.is_grad_enabled() or op.backward:
+            results = run(given)
+            return {name: results[names[name]] for name in wanted}
+        with torch.no_grad():
+            results = run(given)
+        message = f"{self.op.name} has no second derivative, since {op.name} has no gradient."
+        gradients = [results[names[name]] for name in wanted]
+        final = _Final.apply(message, gradients, *listed([*given.values()]))  # type: ignore[no-untyped-call]
+        return dict(zip(wanted, final, strict=True))
+
+    def _request(self, gradient: str, context: Context, name: str) -> object:
+        """What the backward operator is given, so that it computes that gradient."""
+        shape, dtype, device = context.kinds[name]
+        if gradient not in self.backward.returned:
+            return torch.empty(shape, dtype=dtype, device=device)
+        return shape if self.backward.returned[gradient] is None else True
+
+    def record(
+        self, tensors: Sequence[object], values: Sequence[object], rounding: Stochastic | None
+    ) -> object:
+        """A call of the plain function, with a tensor that needs a gradient."""
+        fields = self.op.tensors
+        written = [it for f, it in zip(fields, tensors, strict=True) if f.access == "out"]
+        addresses = {it.data_ptr() for it in listed(written)}
+        inputs = []
+        for field, tensor in zip(fields, tensors, strict=True):
+            try:
+                _check_can_record(tensor, is_written=field.access == "out")
+            except Refusal as refusal:
+                raise refusal.about_field(self.op.name, field.name) from None
+            is_read = field.access == "in" and isinstance(tensor, Tensor)
+            is_overwritten = addresses and is_read and cast(Tensor, tensor).data_ptr() in addresses
+            inputs.append(cast(Tensor, tensor).clone() if is_overwritten else tensor)
+        kept = [tuple(it) if is_sequence(it) else it for it in values]
+        return _Recorded.apply(*inputs, self, kept, rounding)  # type: ignore[no-untyped-call]
+
+
+def _check_can_record(tensor: object, is_written: bool) -> None:
+    if tensor is None:
+        return
+    if not isinstance(tensor, Tensor):
+        raise wrong_type(tensor, "a torch tensor, since another needs a gradient")
+    base = tensor if tensor._base is None else tensor._base
+    if is_written and base.is_leaf and base.requires_grad:
+        raise Refusal(ValueError, "is written, but needs a gradient; call under torch.no_grad()")
+    if is_written and base is not tensor:
+        raise Refusal(ValueError, "is a view, in which no gradient can be recorded; leave it out")
+
+
+class _Recorded(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Context, *arguments: object) -> object:
+        tensors = arguments[:-3]
+        gradient, values, rounding = cast(
+            tuple[Gradient, Sequence[object], Stochastic | None], arguments[-3:]
+        )
+        op = gradient.op
+        results = op.call(tensors, values, rounding)
+        fields = (*op.tensors, *op.params)
+        given = {it.name: value for it, value in zip(fields, (*tensors, *values), strict=True)}
+        context.gradient = gradient
+        context.outputs = [it.name for it in op.tensors if it.access == "out"]
+        context.mark_dirty(*listed([given[name] for name in context.outputs]))
+        outputs = results if isinstance(results, tuple) else (results,)
+        gradient.save(context, given | dict(zip(context.outputs, outputs, strict=True)))
+        return results
+
+    @staticmethod
+    def backward(context: Context, *grads: Tensor | None) -> tuple[object, ...]:
+        gradient = context.gradient
+        fields = gradient.op.tensors
+        needs = zip(fields, context.needs_input_grad, strict=False)
+        wanted = [it.name for it, is_needed in needs if is_needed and it.access == "in"]
+        of_outputs = dict(zip(context.outputs, grads, strict=True))
+        found = gradient.of_inputs(context, wanted, of_outputs, gradient.backward.run)
+        return (*(found.get(it.name) for it in fields), None, None, None)
+
+
+class _Final(torch.autograd.Function):
+    """Ties gradients to what they were computed from, and refuses to go back there."""
+
+    @staticmethod
+    def forward(context: Context, message: str, gradients: list[Tensor], *_: Tensor) -> object:
+        context.message = message
+        return tuple(gradients)
+
+    @staticmethod
+    def backward(context: Context, *grads: object) -> None:
+        raise RuntimeError(context.message)
