@@ -20,15 +20,11 @@ compatibility
 csharp
 cuda
 gradients
-hand-written
 java
 low-precision
 mxnet
 optimizers
 platforms
-python
-shapes
-specs
 torch
 """.split()  # noqa: SIM905
 
