@@ -6,6 +6,9 @@ from enum import IntEnum
 LIBRARY = "optimops"
 LANES = 512
 CHUNK = 4096
+ROW_LANES = 64
+ROW_CHUNK = 1024
+COLUMN_CHUNK = 32
 
 
 class Status(IntEnum):
@@ -34,10 +37,10 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "0850a71b10e80747",
+    "(runtime)": "244c176f0972858d",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
-    "adafactor": "0333b0ae925d8855",
+    "adafactor": "a9bf30e5957ae47c",
     "adafactor_unfactored": "290b926c51aba819",
     "adagrad": "d697b0b123202089",
     "adam": "d1116f43f96d4dab",
