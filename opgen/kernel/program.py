@@ -186,13 +186,13 @@ def _loops(outputs: list[_Output]) -> list[list[_Output]]:
     return list(loops.values())
 
 
-def _is_uniform(node: Node) -> bool:
+def is_uniform(node: Node) -> bool:
     return not node.along or node.op is Op.BROADCAST
 
 
 def _is_looped(node: Node) -> bool:
     """Whether a loop computes it, for each element."""
-    return not (_is_uniform(node) or node.op is Op.LOAD or node.op in REDUCTIONS)
+    return not (is_uniform(node) or node.op is Op.LOAD or node.op in REDUCTIONS)
 
 
 def is_slow(node: Node) -> bool:
@@ -219,7 +219,7 @@ class _Writer:
         """The loop, after the reads that it needs and before what is done with its outputs."""
         loop = Compute(outputs[0].array.along, [], [it.array for it in outputs], [])
         for node in self._inputs(loop):
-            if _is_uniform(node):
+            if is_uniform(node):
                 loop.uniforms.extend([node] * (node.literal is None))
                 continue
             if node not in self._arrays:

@@ -9,6 +9,7 @@ from opgen.commands.verification.axes import sizes_to_try
 from tests import cases
 from tests.library.support import instruction_sets
 
+from .layouts import backwards, every_other, transposed
 from .support import OPERATORS
 
 every_operator = pytest.mark.parametrize("op", OPERATORS.values(), ids=list(OPERATORS))
@@ -41,18 +42,6 @@ def test_large_entries_on_any_number_of_threads(axes, op, threads):
             check(axes, op, cases.build(op, [sizes], seed=(number, threads)))
     finally:
         axes.set_num_threads(0)
-
-
-def every_other(values):
-    return np.repeat(values[..., None], 2, -1)[..., 0]
-
-
-def backwards(values):
-    return np.flip(np.flip(values).copy()) if values.ndim else values
-
-
-def transposed(values):
-    return values.T.copy().T
 
 
 @every_operator

@@ -10,6 +10,7 @@ import torch
 from numba import cuda
 
 import optimops
+from tests.gradients.support import LAYERS
 from tests.optimizers.support import ready
 
 if not torch.cuda.is_available():
@@ -120,6 +121,23 @@ def test_master_weights_get_the_cpus_bits():
     assert torch.equal(weights[1].cpu(), on_cpu)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm", "softmax", "swiglu", "bias_gelu"])
+def test_layers_get_the_cpus_bits_from_autograds_gradients(library_of, name, dtype):
+    layer = getattr(library_of(LAYERS).torch, name)
+    torch.manual_seed(0)
+    x, other = torch.randn(2, 6, 70, 300).to(dtype)
+    inputs = {"softmax": [x], "swiglu": [x, other], "layer_norm": [x, *other[0, :2]]}
+    for view in (lambda it: it[0, 0, 0].expand(it.shape), lambda it: it.mT.contiguous().mT):
+        results = []
+        for device in ("cpu", "cuda"):
+            own = [it.to(device).detach() for it in inputs.get(name, [x, other[0, 0]])]
+            y = layer(*(it.requires_grad_() for it in own))
+            gradients = torch.autograd.grad(y, own, view(other.to(device)))
+            results.append([it.cpu() for it in (y, *gradients)])
+        assert all(map(torch.equal, *results))
+
+
 def test_a_tensor_past_2_to_the_31_elements(device):
     device.require(9 << 30)
     weight, grad = ones(2, 2**31 + 4099, torch.bfloat16)
@@ -140,8 +158,8 @@ def test_a_call_during_graph_capture_is_refused():
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="it is not installed")
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_compute_sanitizer_finds_nothing(tool):
-    files = ["tests/cuda/test_bits.py", "tests/cuda/test_low_precision.py"]
-    tests = [*files, "-k", "misaligned and (adamw or sum_sq or blocks)"]
+    files = [f"tests/cuda/test_{name}.py" for name in ("axes", "bits", "low_precision")]
+    tests = [*files, "-k", "misaligned and (adamw or sum_sq or blocks) or may_be_an_input"]
     options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
     subprocess.run(
         ["compute-sanitizer", *options, sys.executable, "-m", "pytest", *tests], check=True

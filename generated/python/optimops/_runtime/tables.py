@@ -6,6 +6,9 @@ from enum import IntEnum
 LIBRARY = "optimops"
 LANES = 512
 CHUNK = 4096
+ROW_LANES = 64
+ROW_CHUNK = 1024
+COLUMN_CHUNK = 32
 
 
 class Status(IntEnum):
@@ -34,7 +37,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "2e50962c0a790fc1",
+    "(runtime)": "244c176f0972858d",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
     "adafactor": "a9bf30e5957ae47c",
