@@ -17,12 +17,8 @@ c
 cli
 csharp
 gradients
-hand-written
 java
 mxnet
-python
-shapes
-specs
 """.split()  # noqa: SIM905
 
 
