@@ -15,20 +15,10 @@ architecture
 building
 c
 cli
-compatibility
 csharp
-cuda
 gradients
-hand-written
 java
-low-precision
 mxnet
-optimizers
-platforms
-python
-shapes
-specs
-torch
 """.split()  # noqa: SIM905
 
 
