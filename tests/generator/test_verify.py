@@ -163,6 +163,25 @@ def test_a_fault_in_blocks_shrinks_to_a_valid_call():
     assert str(failure).startswith("f on mock: ms[0][65] is ")
 
 
+def test_a_fault_along_axes_shrinks_each_axis_and_is_shown_with_the_shapes():
+    spec = """\
+op: f
+tensors:
+  xs: {type: list<tensor<float32>>, shape: [a, ..., n], each: x}
+  ys: {type: list<tensor<float32>>, shape: [a, n], access: out, each: y}
+kernel: y = sum(x, ...)
+"""
+
+    def spoil_a_corner(_, result):
+        for y in result["ys"]:
+            y[1:, 2:] = 7
+
+    (failure,) = verify(spec, spoil_a_corner)
+    assert [x.size for x in failure.arguments["xs"]] == [2 * 1 * 3]
+    assert str(failure).startswith("f on mock: ys[0][1, 2] is 7.0, but should be ")
+    assert str(failure).endswith("] of shape (2, 3)]")
+
+
 def test_gradients_of_another_dtype_are_tried():
     def mind_them(arguments, _):
         assert arguments["ws"][0].dtype == arguments["gs"][0].dtype

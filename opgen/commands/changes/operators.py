@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opgen.commands.changes.effects import BREAKING, COMPATIBLE, RECOMPILE, Effect, Found
-from opgen.commands.changes.optimizers import optimizer_changes
+from opgen.commands.changes.optimizers import moved_weights, optimizer_changes
+from opgen.commands.changes.shapes import shape_changes
 from opgen.commands.verification import cases
 from opgen.commands.verification.comparison import difference, evaluated
 from opgen.kernel.evaluate import holds
 from opgen.model.description import fingerprint, former_type, value_text
 from opgen.model.graph import PER_ELEMENT, unit_of
 from opgen.model.library import Library, Operator
-from opgen.model.shapes import REST, shape_text
 from opgen.model.signature import Bound, Field, Param, TensorField
 from opgen.targets.cpp import parameter_order
 from opgen.targets.python import rounding_keyword
@@ -49,6 +49,7 @@ def changes(old: Library, new: Library) -> list[Change]:
             found.append(Change(BREAKING, name, f"renamed to '{added.pop(twin.name).name}'"))
         else:
             found.append(Change(BREAKING, name, "removed"))
+    found += [Change(BREAKING, name, text) for name, text in moved_weights(old, new)]
     return found + [Change(COMPATIBLE, name, "added") for name in added]
 
 
@@ -161,17 +162,7 @@ def _tensor(old_op: Operator, old: TensorField, new_op: Operator, new: TensorFie
         yield BREAKING, f"changes access from {old.access} to {new.access}"
     if old_op.foreign.counts.get(old.name) != (count := new_op.foreign.counts.get(new.name)):
         yield BREAKING, f"is counted in '{count}'" if count else "is no longer counted"
-    if old.rank != new.rank:
-        yield (
-            (COMPATIBLE, "may have any rank")
-            if new.rank is None
-            else (BREAKING, f"must have rank {new.rank}")
-        )
-    if _pattern(old_op, old) != (pattern := _pattern(new_op, new)):
-        if pattern is None:
-            yield COMPATIBLE, "no longer has a shape of its own"
-        else:
-            yield BREAKING, f"must have shape {shape_text(new_op.shape_of(new) or ())}"
+    yield from shape_changes(old_op, old, new_op, new)
     strided = new_op.has_kernel or new.strided  # A kernel takes any strides.
     if strided != (old_op.has_kernel or old.strided):
         yield (COMPATIBLE, "may be strided") if strided else (BREAKING, "must be contiguous")
@@ -183,16 +174,6 @@ def _tensor(old_op: Operator, old: TensorField, new_op: Operator, new: TensorFie
     axes = new_op.axes(new)
     if axes is not None and old_op.has_kernel and old_op.axes(old) != axes:
         yield BREAKING, f"now holds one value per {unit_of(axes)}"
-
-
-def _pattern(op: Operator, tensor: TensorField) -> list[object] | None:
-    """The tensor's shape, whatever its axes are called: each is known by where it first occurs."""
-    places = [(it.name, at, axis) for it in op.tensors for at, axis in enumerate(it.shape or ())]
-    first: dict[str | int, object] = {
-        axis: (name, at) for name, at, axis in reversed(places) if axis in op.axis_names
-    }
-    shape = op.shape_of(tensor)
-    return None if shape is None else [it if it == REST else first.get(it, it) for it in shape]
 
 
 def _param(old: Param, new: Param) -> Found:
@@ -310,7 +291,8 @@ def _rounding(old: Operator, new: Operator) -> Found:
 
 
 def _computation(op: Operator) -> object:
-    return op.has_kernel and op.kernel.source, {field.name: field.each for field in op.fields}
+    names = {field.name: field.each for field in op.fields}
+    return op.has_kernel and op.kernel.source, names, op.axis_names
 
 
 def _agree(old: Operator, new: Operator) -> bool:

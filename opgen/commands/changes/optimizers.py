@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from opgen.commands.changes.effects import BREAKING, COMPATIBLE, Found
 from opgen.model.description import init_text
-from opgen.model.library import Operator
+from opgen.model.library import Library, Operator
 from opgen.model.signature import Field, Optimizer, State
+from opgen.runtime.shapes import has_rank
 
 
 def optimizer_changes(old_op: Operator, new_op: Operator) -> Found:
@@ -24,6 +27,23 @@ def optimizer_changes(old_op: Operator, new_op: Operator) -> Found:
         for it in new.states:  # The operator itself checks a `when`.
             if it.when and it.tensor.name in (tensor.name for tensor in old_op.tensors):
                 yield BREAKING, f"'{it.tensor.name}' must be passed just when {it.when.each} is on"
+
+
+def moved_weights(old: Library, new: Library) -> Iterator[tuple[str, str]]:
+    """Each operator that takes weights over from another of its class, and a text that says so."""
+    classes = {it.name: new.steps_of(it) for _, it in new.optimizers}
+    for _, optimizer in old.optimizers:
+        before, after = old.steps_of(optimizer), classes.get(optimizer.name, [])
+        moves: dict[tuple[str, str], int] = {}
+        for rank in range(max(it.ranks[0] for _, it in before + after) + 2):
+            was, now = (
+                next((op.name for op, it in steps if has_rank(it.weights.shape, rank)), None)
+                for steps in (before, after)
+            )
+            if was and now and was != now and any(op.name == was for op, _ in after):
+                moves.setdefault((was, now), rank)
+        for (was, now), rank in moves.items():
+            yield now, f"replaces '{was}' in optimizer '{optimizer.name}' for weights of rank {rank}"
 
 
 def _roles(old: Optimizer, new: Optimizer) -> Found:

@@ -36,14 +36,20 @@ class Failure:
     def __str__(self) -> str:
         it = self.cause
         if isinstance(it, Difference):
-            where = f"{it.tensor.name}{f'[{it.entry}]' * it.tensor.is_list}[{it.position}]"
-            what, position = f"{where} is {it.found!r}, but should be {it.expected!r}", it.position
+            where = f"{it.tensor.name}{f'[{it.entry}]' * it.tensor.is_list}[{self._index(it)}]"
+            what = f"{where} is {it.found!r}, but should be {it.expected!r}"
+            position = 0 if self.op.has_axes else it.position  # It would differ between tensors.
         else:
             what, position = f"the call raises {it!r}", 0
         lines = [f"  {f.name} = {_shown(self.arguments[f.name], position)}" for f in self.op.fields]
         if rounding := self.arguments.get(ROUNDING):
             lines.append(f"  rounding = {rounding}")
         return "\n".join([f"{self.op.name} on {self.backend.name}: {what}, with", *lines])
+
+    def _index(self, it: Difference) -> str:
+        value = self.arguments[it.tensor.name]
+        shape = (value[it.entry] if it.tensor.is_list else value).shape
+        return ", ".join(map(str, np.unravel_index(it.position, shape or (1,))))
 
 
 def _shown(value: object, position: int) -> str:
@@ -58,7 +64,8 @@ def _shown(value: object, position: int) -> str:
         parts.append(f"... {flat.size:,} in all")
     if _SHOWN <= position < flat.size:
         parts.append(f"[{position}] is {float(flat[position])!r}")
-    return f"{value.dtype}[{', '.join(parts)}]"
+    shape = f" of shape {value.shape}" * (value.ndim > 1)
+    return f"{value.dtype}[{', '.join(parts)}]{shape}"
 
 
 def verify(op: Operator, backends: Sequence[Backend], seed: int) -> list[Failure]:
