@@ -169,6 +169,11 @@ if(UNIX AND NOT threads)
   set(threads Threads)
   find_package(Threads REQUIRED)
   target_link_libraries(optimops PRIVATE Threads::Threads)
+  if(OPTIMOPS_PYTHON AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # The module needs no libgomp, yet shares torch's threads once torch is imported.
+    target_compile_definitions(optimops PRIVATE OG_BORROWS_OPENMP)
+    target_link_libraries(optimops PRIVATE ${CMAKE_DL_LIBS})
+  endif()
 endif()
 
 if(OPTIMOPS_INSTALL AND NOT OPTIMOPS_PYTHON)

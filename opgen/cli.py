@@ -13,6 +13,7 @@ import click
 
 from opgen.commands import importing, output, stubs
 from opgen.commands.changes.effects import Effect
+from opgen.commands.changes.versions import hand_written_code, stale_version
 from opgen.commands.depfile import check_depfile, write_depfile
 from opgen.commands.pipeline import DIALECTS, generate_files, read_specs, require_own, target_of
 from opgen.commands.starter import DEFAULT_NAME, write_starter
@@ -263,12 +264,16 @@ def diff(old: Path, new: Path) -> None:
     """Say what changes from OLD to NEW mean for callers.
 
     Each is a folder of specs or one file. Exits with 1 if callers' source would break or behave
-    otherwise.
+    otherwise. Warns if the library changes and its version does not rise.
     """
     from opgen.commands.changes.operators import changes  # ml_dtypes is slow to import.
 
-    found = changes(*(read_specs(specs, signatures_only=True) for specs in (old, new)))
+    before, after = (read_specs(specs, signatures_only=True) for specs in (old, new))
+    found = changes(before, after)
     _print("\n".join(map(str, found)) or "No changes.")
+    warning = stale_version(before, after)
+    if warning and (found or hand_written_code(before, old) != hand_written_code(after, new)):
+        click.echo(f"opgen: warning: {warning}", err=True)
     sys.exit(int(any(change.effect is Effect.BREAKING for change in found)))
 
 

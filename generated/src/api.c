@@ -3617,7 +3617,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 0850a71b10e80747",
+  "(runtime) cf92bc66767cb545",
   "(impl) e3b0c44298fc1c14",
   "adadelta a07cdb469c21a219",
   "adafactor 0333b0ae925d8855",

@@ -26,7 +26,7 @@ from opgen.model.signature import Field, Param, TensorField
 from opgen.runtime import blocks
 from opgen.runtime.rounding import Stochastic
 from opgen.runtime.shapes import sizes_in
-from opgen.types.registry import DTYPES, SCALARS, round_to_float32
+from opgen.types.registry import DTYPES, SCALARS, Family, round_to_float32
 from opgen.types.tree import Enum, innermost
 
 Array: TypeAlias = NDArray[Any]
@@ -55,7 +55,7 @@ def _arithmetic(node: Node, args: list[Array]) -> Array:
 
 def round_to(values: Array, dtype: np.dtype[Any]) -> Array:
     """Round once, to nearest with ties to even. A cast to bfloat16 would pass through float32."""
-    if dtype.itemsize == 2 and dtype.kind != "i":
+    if dtype.itemsize < 4 and _DTYPES[dtype].family is Family.FLOATING:
         info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
         values = np.asarray(values, np.float64)
         last_place = np.maximum(np.frexp(values)[1] - 1, info.minexp) - info.nmant

@@ -7,10 +7,19 @@ from .support import SCALE, WITH_BLOCKS, outcome, write
 BREAKING, RECOMPILE, COMPATIBLE = "breaking    f: ", "recompile   f: ", "compatible  f: "
 
 
+def stale(version="is still 0.1.0"):
+    return (
+        f"opgen: warning: ops changes, but its version {version}, so pip would keep the old wheel\n"
+        "  hint: raise 'version' in library.yaml\n"
+    )
+
+
 def diff(old, new):
     status, stdout, stderr = outcome("diff", write("old", f=old), write("new", f=new))
     lines = stdout.splitlines()
-    assert (status, stderr) == (int(any(line.startswith("breaking") for line in lines)), "")
+    assert status == int(any(line.startswith("breaking") for line in lines))
+    is_same_wheel = lines != ["No changes."] and "the library is renamed" not in stdout
+    assert stderr == stale() * is_same_wheel
     return lines
 
 
@@ -34,13 +43,36 @@ def test_a_breaking_change_exits_with_1_and_others_with_0():
     assert outcome("diff", "old", "new") == (
         0,
         "recompile   f: 'p' is added, and may be left out\ncompatible  g: added\n",
-        "",
+        stale(),
     )
     assert outcome("diff", "new", "old") == (
         1,
         "breaking    f: 'p' is removed\nbreaking    g: removed\n",
-        "",
+        stale(),
     )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        ("0.9.0", "0.10.0", ""),
+        ("1.2", "1.2.0.1", ""),
+        ("1.2", "1.2.0", stale("is still 1.2")),
+        ("1.10", "1.9", stale("goes back from 1.10 to 1.9")),
+    ],
+)
+def test_a_change_needs_a_version_that_pip_takes_for_a_later_one(old, new, warning):
+    write("old", f="op: f", library=f"version: {old}")
+    write("new", f="op: f", g="op: g", library=f"version: {new}")
+    assert outcome("diff", "old", "new") == (0, "compatible  g: added\n", warning)
+
+
+@pytest.mark.parametrize(("code", "warning"), [("int a;", ""), ("int b;", stale())])
+def test_so_does_a_change_to_hand_written_code_alone(code, warning):
+    for folder, text in (("old", "int a;"), ("new", code)):
+        write(folder, f="op: f")
+        (write(f"{folder}/impl") / "shared.c").write_text(text)
+    assert outcome("diff", "old", "new") == (0, "No changes.\n", warning)
 
 
 def test_bad_specs_are_errors_and_no_list_of_changes():

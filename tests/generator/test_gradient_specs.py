@@ -93,9 +93,9 @@ def test_diff_says_that_a_gradient_comes_and_goes():
     write("old", f=SQUARE)
     write("new", f=DERIVED)
     gained = "compatible  f: gains a gradient from 'f_backward'\ncompatible  f_backward: added\n"
-    assert outcome("diff", "old", "new") == (0, gained, "")
+    assert outcome("diff", "old", "new")[:2] == (0, gained)
     lost = "breaking    f: no longer has a gradient\nbreaking    f_backward: removed\n"
-    assert outcome("diff", "new", "old") == (1, lost, "")
+    assert outcome("diff", "new", "old")[:2] == (1, lost)
 
 
 def checked(spec):

@@ -40,6 +40,15 @@ def test_the_interpreter_may_have_an_awkward_path(monkeypatch):
     assert make("-C", "lib") == "example.py\n"
 
 
+def test_make_wheel_names_the_tools_that_it_lacks(capfd):
+    cli("init", "lib")
+    Path("lib/auditwheel.py").write_text("raise ImportError")
+    with pytest.raises(subprocess.CalledProcessError):
+        make("-C", "lib", "--assume-old=generate", "wheel")
+    advice = f"Install the tools first: {sys.executable} -m pip install auditwheel patchelf\n"
+    assert capfd.readouterr().err.startswith(advice)
+
+
 def test_each_spec_points_editors_at_the_schema():
     cli("init", ".")
     for name in ("library", "ema"):

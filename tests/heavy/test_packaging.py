@@ -1,9 +1,12 @@
 """Every way of installing gives a working package, away from the checkout."""
 
+import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -11,12 +14,6 @@ import pytest
 pytestmark = pytest.mark.usefixtures("quick_builds")
 
 ROOT = Path(__file__).parents[2]
-SPEC = """\
-op: scale
-tensors: {x: {type: tensor<float32>, access: inout}}
-params: {by: {type: float, default: 3}}
-kernel: x *= by
-"""
 USE_OPTIMOPS = """
 import sys, ml_dtypes, numpy, opgen, optimops
 assert all(module.__file__.startswith(sys.prefix) for module in (opgen, optimops))
@@ -24,11 +21,43 @@ w, g = numpy.ones(2, ml_dtypes.bfloat16), numpy.ones(2, ml_dtypes.bfloat16)
 optimops.multi_sgd_update([w], [g], lrs=0.25, wds=0.0)
 print(w.tolist())
 """
-USE_OPS = """
-import importlib.util, numpy, ops
-x = numpy.ones(2, "float32")
-ops.scale(x)
-print(x.tolist(), importlib.util.find_spec("opgen"))
+# `threads` counts those that a call on two threads starts. NumPy's own are there before.
+USE_MYOPS = """
+import importlib.util, os, numpy, myops
+
+def threads(call):
+    before = len(os.listdir("/proc/self/task"))
+    call()
+    return len(os.listdir("/proc/self/task")) - before
+
+def libgomps():
+    return len({line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line})
+
+myops.set_num_threads(2)
+average, weight = numpy.zeros(1 << 20, "float32"), numpy.full(1 << 20, 8, "float32")
+step = lambda: myops.ema([average], [weight], decay=0.75)
+"""
+ALONE = """
+print(threads(step), libgomps(), numpy.unique(average), importlib.util.find_spec("opgen"))
+"""
+START_TORCH = """
+import torch
+torch.set_num_threads(2)
+torch.ones(1 << 20).sum()
+"""
+BESIDE_TORCH = """
+import myops.torch
+print(threads(step), libgomps(), numpy.unique(average))
+halves = [torch.full([2], x, dtype=torch.bfloat16) for x in (0, 8)]
+myops.torch.ema(halves[:1], halves[1:], decay=0.75)
+print(halves[0].tolist())
+"""
+# The child has torch's pool without its threads, and waiting for them would never end.
+FORK = """
+import os, signal, sys
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+signal.alarm(60)
 """
 
 
@@ -92,12 +121,48 @@ def test_opgen_and_optimops_work_once_installed(form, repository, scripts, tmp_p
     run(sys.executable, "-m", "opgen", *check, cwd=ROOT)
 
 
-def test_a_generated_folder_installs_without_opgen(tmp_path):
-    (tmp_path / "scale.yaml").write_text(SPEC)
-    (tmp_path / ".gitignore").write_text("*\n")
-    folder = tmp_path / "généré ici"
-    run(sys.executable, "-m", "opgen", "generate", tmp_path / "scale.yaml", "-o", folder, cwd=ROOT)
-    scripts = new_environment(tmp_path / "venv")
-    pip(scripts, "install", folder)
-    shutil.rmtree(folder)
-    assert run(scripts / "python", "-c", USE_OPS, cwd=tmp_path) == "[3.0, 3.0] None\n"
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    """The wheel of docs/shipping.md, and the environment that has it. The sources are gone."""
+    folder = tmp_path_factory.mktemp("shipping") / "généré ici"
+    folder.mkdir()
+    (folder / ".gitignore").write_text("*\n")
+    path = f"PATH={Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    run("env", "-u", "MAKEFLAGS", path, ROOT / "examples/ship.sh", cwd=folder)
+    (wheel,) = (folder / "myops/dist").iterdir()
+    wheel = wheel.rename(folder / wheel.name)
+    shutil.rmtree(folder / "myops")
+    return wheel, folder / "colleague"
+
+
+def without_tools(environment, code):
+    """No compiler is on the PATH, and no variable is set."""
+    return run("env", "-i", "PATH=", environment / "bin/python", "-c", code, cwd=environment)
+
+
+def test_the_wheel_is_manylinux_and_brings_no_other_library(shipped):
+    wheel, _ = shipped
+    assert re.fullmatch(r"myops-0\.1\.0-cp311-abi3-manylinux.+\.whl", wheel.name)
+    with zipfile.ZipFile(wheel) as archive:
+        assert [name for name in archive.namelist() if ".so" in name] == ["myops/_native.so"]
+
+
+def test_the_wheel_runs_alone_on_threads_of_its_own(shipped):
+    assert without_tools(shipped[1], USE_MYOPS + ALONE) == "1 0 [2.] None\n"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [USE_MYOPS + START_TORCH, START_TORCH + FORK + USE_MYOPS],
+    ids=["myops first", "forked"],
+)
+def test_the_wheel_starts_no_threads_beside_those_of_torch(shipped, start):
+    environment = shipped[1]
+    (packages,) = environment.glob("lib/python*/site-packages")
+    link = packages / "torch.pth"
+    link.write_text(str(Path(importlib.util.find_spec("torch").origin).parents[1]))
+    try:
+        printed = without_tools(environment, start + BESIDE_TORCH)
+    finally:
+        link.unlink()
+    assert printed == "0 1 [2.]\n[2.0, 2.0]\n"

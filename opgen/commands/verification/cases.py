@@ -39,7 +39,7 @@ DATA = ("ordinary", "tiny", "special")
 
 
 def numpy_dtype(dtype: object) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if str(dtype) == "bfloat16" else str(dtype))
+    return np.dtype(str(dtype))  # Importing ml_dtypes has taught NumPy the names that it lacked.
 
 
 def mixable(op: Operator, combination: Combination) -> list[Combination]:

@@ -1,8 +1,9 @@
 /* OpenMP comes first because torch uses it: a second pool would compete with its spinning threads.
- * Without it, Windows lends its own pool, and POSIX systems get a small one here. */
+ * Without it, Windows lends its own pool, and POSIX systems get a small one here.
+ * With OG_BORROWS_OPENMP, that one serves only while the process has no OpenMP of another's. */
 
 #if !defined(_GNU_SOURCE)
-#define _GNU_SOURCE /* For sched_getaffinity. */
+#define _GNU_SOURCE /* For sched_getaffinity and RTLD_DEFAULT. */
 #endif
 
 #include "threads.h"
@@ -65,7 +66,7 @@ static bool is_forked; /* Written only while no other thread can call this libra
 
 static void note_fork(void) { is_forked = true; }
 
-#if defined(_OPENMP)
+#if defined(_OPENMP) || defined(OG_BORROWS_OPENMP)
 /* The fork may have come before this library was loaded, and after another one made OpenMP's pool.
  * Linux marks such a process with PF_FORKNOEXEC, in the seventh field after the program's name. */
 static bool was_forked_earlier(void) {
@@ -83,7 +84,7 @@ static bool was_forked_earlier(void) {
 #endif
 
 __attribute__((constructor)) static void watch_forks(void) {
-#if defined(_OPENMP)
+#if defined(_OPENMP) || defined(OG_BORROWS_OPENMP)
   if (was_forked_earlier()) note_fork();
 #endif
   pthread_atfork(NULL, NULL, note_fork);
@@ -235,7 +236,36 @@ __attribute__((destructor)) static void close_pool(void) {
   free(pool.workers);
 }
 
+#if defined(OG_BORROWS_OPENMP)
+#include <dlfcn.h>
+
+typedef struct {
+  job *work;
+  int (*thread_number)(void);
+} region;
+
+static void join_region(void *context) {
+  const region *it = context;
+  take_tasks(it->work, it->thread_number());
+}
+
+/* A wheel cannot count on a libgomp, and a copy of its own would be a second pool beside torch's.
+ * So this makes the call that gcc makes for `omp parallel`, if the process has that function.
+ * It looks each time, since torch may be imported at any time. */
+static bool ran_on_openmp(job *work) {
+  void (*parallel)(void (*)(void *), void *, unsigned threads, unsigned flags);
+  region it = {.work = work};
+  if (!(*(void **)&parallel = dlsym(RTLD_DEFAULT, "GOMP_parallel"))) return false;
+  if (!(*(void **)&it.thread_number = dlsym(RTLD_DEFAULT, "omp_get_thread_num"))) return false;
+  parallel(join_region, &it, (unsigned)work->threads, 0);
+  return true;
+}
+#endif
+
 static void run_job(job *work) {
+#if defined(OG_BORROWS_OPENMP)
+  if (ran_on_openmp(work)) return;
+#endif
   pthread_mutex_lock(&pool.lock);
   grow_pool(work->threads - 1);
   request it = {.work = work, .next = pool.requests};

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "0850a71b10e80747",
+    "(runtime)": "cf92bc66767cb545",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "a07cdb469c21a219",
     "adafactor": "0333b0ae925d8855",
