@@ -3617,7 +3617,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) cf92bc66767cb545",
+  "(runtime) f02b8d9fe0f26ee4",
   "(impl) e3b0c44298fc1c14",
   "adadelta 072994c219a3109d",
   "adafactor 0333b0ae925d8855",

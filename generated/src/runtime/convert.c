@@ -109,7 +109,8 @@ og_converter *og_narrower(og_dtype dtype, og_dtype precision, og_isa isa) {
   return double_to_float;
 }
 
-/* One value of any dtype. It is copied as bytes, since its tensor may lie at any address. */
+/* One value of any dtype. It is copied as bytes, since its tensor may lie at any address.
+ * The switches below have no default, so that the compiler points at them if a dtype is added. */
 typedef union {
   uint16_t half;
   float float32;
@@ -136,8 +137,11 @@ double og_value(const og_entry *entry, int32_t tensor) {
     case OG_INT16: return x.int16;
     case OG_INT32: return x.int32;
     case OG_INT64: return (double)x.int64;
-    default: return x.uint8;
+    case OG_UINT8:
+    case OG_BOOL:
+    case OG_ANY_DTYPE: break;
   }
+  return x.uint8;
 }
 
 void og_store_value(void *to, og_dtype dtype, double value) {
@@ -150,7 +154,10 @@ void og_store_value(void *to, og_dtype dtype, double value) {
     case OG_INT16: x.int16 = value != 0; break;
     case OG_INT32: x.int32 = value != 0; break;
     case OG_INT64: x.int64 = value != 0; break;
-    default: x.uint8 = value != 0; break;
+    case OG_INT8:
+    case OG_UINT8:
+    case OG_BOOL:
+    case OG_ANY_DTYPE: x.uint8 = value != 0; break;
   }
   memcpy(to, &x, og_dtype_size(dtype));
 }

@@ -34,7 +34,7 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "cf92bc66767cb545",
+    "(runtime)": "f02b8d9fe0f26ee4",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
     "adafactor": "0333b0ae925d8855",
