@@ -12,7 +12,7 @@ from opgen.spec.implementations import with_implementations
 
 def stale_version(old: Library, new: Library) -> str | None:
     """What to tell the author of a changed library, if its version is no later than before."""
-    if old.name != new.name or new.is_foreign or _numbers(new) > _numbers(old):
+    if old.name != new.name or old.is_foreign or new.is_foreign or _numbers(new) > _numbers(old):
         return None
     same = _numbers(new) == _numbers(old)
     version = (
