@@ -95,9 +95,6 @@ class Call:
                     framework.note_writes(tensors)
 
     def _launcher_for(self, arguments: dict[int, Argument]) -> _Launcher:
-        if self.op.has_axes:
-            message = f"{self.op.name}: a kernel with named axes is not implemented for cuda"
-            raise NotImplementedError(message)
         absent = frozenset(range(len(self.op.tensors))).difference(arguments)
         launcher: _Launcher = self._launcher or (
             cuda_module("launcher").Launcher(self.op, absent)
@@ -129,7 +126,7 @@ class BoundCall:
         self._call = Call.kept(self._op)
 
     def __call__(self, values: Sequence[object], rounding: Stochastic | None = None) -> NewTensor:
-        if self._op.backward and gradients.is_needed(self._tensors):
+        if self._op.backward and gradients.is_needed(self._op.name, self._tensors):
             return self._op.call(self._tensors, values, rounding)
         with self._lock:
             plan = self._call.plan
