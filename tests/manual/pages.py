@@ -11,7 +11,6 @@ from tests.manual import reader
 from tests.manual.reader import ROOT
 
 NOT_YET_CHECKED = """
-architecture
 building
 c
 cli
