@@ -38,6 +38,7 @@ average, weight = numpy.zeros(1 << 20, "float32"), numpy.full(1 << 20, 8, "float
 step = lambda: myops.ema([average], [weight], decay=0.75)
 """
 ALONE = """
+import ml_dtypes  # Optimizers import it for bfloat16 tensors, even for torch's.
 print(threads(step), libgomps(), numpy.unique(average), importlib.util.find_spec("opgen"))
 """
 START_TORCH = """
