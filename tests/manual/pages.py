@@ -14,20 +14,10 @@ NOT_YET_CHECKED = """
 building
 c
 cli
-compatibility
 csharp
-cuda
 gradients
-hand-written
 java
-low-precision
 mxnet
-optimizers
-platforms
-python
-shapes
-specs
-torch
 """.split()  # noqa: SIM905
 
 
