@@ -8,14 +8,8 @@ from dataclasses import dataclass, replace
 
 from opgen.diagnostics import Problem, Report
 from opgen.kernel.builder import Builder
-from opgen.kernel.expressions import (
-    ARITHMETIC,
-    AlreadyReported,
-    Expressions,
-    Scope,
-    Unset,
-    shown_to_be,
-)
+from opgen.kernel.expressions import ARITHMETIC, Expressions
+from opgen.kernel.scopes import AlreadyReported, Scope, Unset, shown_to_be
 from opgen.kernel.shapes import full_shape
 from opgen.kernel.syntax import Syntax
 from opgen.model.bodies import Kernel, Store

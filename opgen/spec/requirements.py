@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 from opgen.diagnostics import Problem, Report, quoted
 from opgen.kernel.builder import Builder
-from opgen.kernel.expressions import Expressions, Scope
+from opgen.kernel.expressions import Expressions
+from opgen.kernel.scopes import Scope
 from opgen.kernel.syntax import parse
 from opgen.model.graph import Op
 from opgen.model.naming import PYTHON_FIELDS
