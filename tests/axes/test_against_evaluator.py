@@ -5,6 +5,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
+import optimops
 from opgen.commands.verification.axes import sizes_to_try
 from tests import cases
 from tests.library.support import instruction_sets
@@ -12,7 +13,15 @@ from tests.library.support import instruction_sets
 from .layouts import backwards, every_other, transposed
 from .support import OPERATORS
 
-every_operator = pytest.mark.parametrize("op", OPERATORS.values(), ids=list(OPERATORS))
+ADAFACTOR = cases.operators(cases.BUNDLED)["adafactor"]
+every_operator = pytest.mark.parametrize(
+    "op", [*OPERATORS.values(), ADAFACTOR], ids=lambda op: op.name
+)
+
+
+@pytest.fixture
+def library(request, op):
+    return optimops if op is ADAFACTOR else request.getfixturevalue("axes")
 
 
 def check(library, op, arguments, change=lambda it: it):
@@ -22,36 +31,36 @@ def check(library, op, arguments, change=lambda it: it):
 
 
 @every_operator
-def test_every_way_to_cut_an_entry(axes, op):
+def test_every_way_to_cut_an_entry(library, op):
     for number, sizes in enumerate(sizes_to_try(op)):
         combination = op.combinations[number % len(op.combinations)]
         data = cases.DATA[number % len(cases.DATA)]
         arguments = cases.build(op, [sizes], combination, seed=number, data=data)
         expected = cases.evaluated(op, arguments)
-        for _ in instruction_sets(axes):
-            cases.call(axes, op, found := deepcopy(arguments))
+        for _ in instruction_sets(library):
+            cases.call(library, op, found := deepcopy(arguments))
             cases.assert_same_tensors(op, found, expected)
 
 
 @every_operator
 @pytest.mark.parametrize("threads", [1, 5])
-def test_large_entries_on_any_number_of_threads(axes, op, threads):
-    axes.set_num_threads(threads)
+def test_large_entries_on_any_number_of_threads(library, op, threads):
+    library.set_num_threads(threads)
     try:
         for number, sizes in enumerate(sizes_to_try(op, large=True)):
-            check(axes, op, cases.build(op, [sizes], seed=(number, threads)))
+            check(library, op, cases.build(op, [sizes], seed=(number, threads)))
     finally:
-        axes.set_num_threads(0)
+        library.set_num_threads(0)
 
 
 @every_operator
 @pytest.mark.parametrize("layout", [every_other, backwards, transposed, cases.misaligned])
-def test_strides_change_no_bit(axes, op, layout):
+def test_strides_change_no_bit(library, op, layout):
     for number, sizes in enumerate([(2, 6, 5), (3, 34, 131), (2, 2, 2100)]):
         combination = op.combinations[-number % len(op.combinations)]
         sizes = sizes[-len(op.axis_names) :]
         arguments = cases.build(op, [sizes], combination, seed=number, stochastic=number > 0)
-        check(axes, op, arguments, layout)
+        check(library, op, arguments, layout)
 
 
 def test_an_output_may_be_an_input(axes):
@@ -67,10 +76,10 @@ def test_an_output_may_be_an_input(axes):
             cases.assert_same_bits(arguments[name], expected[name], name)
 
 
-def test_lists_mix_large_and_small_entries(axes):
-    op = OPERATORS["factored_step"]
+@pytest.mark.parametrize("op", [ADAFACTOR], ids=["adafactor"])
+def test_lists_mix_large_and_small_entries(library, op):
     sizes = [(1, 300, 300), (0, 2, 2), *[(2, 40, 50)] * 30, (1, 2, 40000), (1, 1, 1)]
-    check(axes, op, cases.build(op, sizes, mixed=True))
+    check(library, op, cases.build(op, sizes, mixed=True))
 
 
 def test_a_rows_bits_do_not_depend_on_its_batch(axes):

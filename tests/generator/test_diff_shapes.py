@@ -18,7 +18,10 @@ def hand_written(a="shape: [m, k]", b="shape: [k, n]", c="shape: [m, n]"):
     [
         ({"a": "shape: [m, j]", "b": "shape: [j, n]"}, ["No changes."]),
         ({"b": "shape: [n, k]"}, [f"{BREAKING}'b' must have shape [n, k]"]),
-        ({"b": "shape: [k, 3]", "c": "shape: [m, 3]"}, [f"{BREAKING}'b' must have shape [k, 3]", f"{BREAKING}'c' must have shape [m, 3]"]),
+        (
+            {"b": "shape: [k, 3]", "c": "shape: [m, 3]"},
+            [f"{BREAKING}'b' must have shape [k, 3]", f"{BREAKING}'c' must have shape [m, 3]"],
+        ),
         ({"a": "shape: [m, k, 1]"}, [f"{BREAKING}'a' must have shape [m, k, 1]"]),
         ({"b": "shape: [j, n]"}, [f"{COMPATIBLE}'b' may now have shape [j, n]"]),
         (

@@ -79,7 +79,7 @@ class Source:
             yield from cases.calls(op, range(30, 46), mixed=True)
             if op.has_axes:
                 yield from cases.calls(op, sizes_to_try(op))
-            for arguments in cases.calls(op, [7, 131] if op.axis_names else [(5, 7), (67, 65)]):
+            for arguments in cases.calls(op, [(5, 7), (67, 65)]):
                 yield {name: _strided(value) for name, value in arguments.items()}
             for combination in op.combinations:
                 for arguments in cases.calls(op, [33, 5], combination):

@@ -43,7 +43,10 @@ def moved_weights(old: Library, new: Library) -> Iterator[tuple[str, str]]:
             if was and now and was != now and any(op.name == was for op, _ in after):
                 moves.setdefault((was, now), rank)
         for (was, now), rank in moves.items():
-            yield now, f"replaces '{was}' in optimizer '{optimizer.name}' for weights of rank {rank}"
+            yield (
+                now,
+                f"replaces '{was}' in optimizer '{optimizer.name}' for weights of rank {rank}",
+            )
 
 
 def _roles(old: Optimizer, new: Optimizer) -> Found:

@@ -22,7 +22,7 @@ from opgen.model.naming import PYTHON_FIELDS
 from opgen.model.shapes import REST, names_in
 from opgen.runtime import blocks
 from opgen.runtime.rounding import Stochastic
-from opgen.runtime.shapes import Sizes, filled
+from opgen.runtime.shapes import Sizes, filled, sizes_in
 from opgen.targets.python import function_name, rounding_keyword
 from opgen.types.registry import BLOCK_DTYPES, Dtype, Family
 
@@ -60,7 +60,7 @@ def build(
 ) -> Arguments:
     """Arguments with one entry per shape or size; an operator without lists takes exactly one.
 
-    With named axes, a shape has a size for each, and a lone size is that of the last.
+    With named axes, a shape gives the sizes of the last ones, and `...` takes any surplus.
     With `mixed`, the entries take turns at every combination that may share a call with this one.
     A call that may have 8-bit blocks is `stochastic` in any case.
     """
@@ -103,13 +103,18 @@ def _axis_sizes(op: Operator, shapes: Sequence[Shape]) -> list[Sizes]:
     shared = {name for it in op.tensors if not it.is_list for name in names_in(it.shape)}
     found: list[Sizes] = []
     for shape in shapes or [1]:
-        sizes = (2, 3, shape)[-len(op.axis_names) :] if isinstance(shape, int) else shape
-        own = {
-            name: _as_axes(size) if name == REST else (size,)
-            for name, size in zip(op.axis_names, sizes, strict=True)
-        }
+        own = _sizes_of(op.axis_names, shape)
         found.append(own | {name: first[name] for first in found[:1] for name in shared})
     return found
+
+
+def _sizes_of(names: Sequence[str], shape: Shape) -> Sizes:
+    sizes = (2, 3, shape)[-len(names) :] if isinstance(shape, int) else shape
+    if len(sizes) > len(names) and REST in names:
+        return sizes_in([(names, sizes)])
+    sizes = (*(1 for _ in names), *sizes)[-len(names) :]
+    pairs = zip(names, sizes, strict=True)
+    return {name: _as_axes(size) if name == REST else (size,) for name, size in pairs}
 
 
 def _as_axes(size: int) -> tuple[int, ...]:
