@@ -11,8 +11,6 @@ from opgen.targets.common.python_text import literal
 from opgen.types.registry import Family, Scalar
 from opgen.types.tree import Enum, Optional, Shape, Tuple, Type
 
-# What the package's two public modules define, import or use in annotations, and its submodules.
-
 
 def library_module(library: Library) -> str:
     operators = [
