@@ -1,6 +1,8 @@
-// An AdamW solver in the manner of Caffe's. docs/csharp.md says how to run it.
+// An AdamW solver in the manner of Caffe's. run.sh runs it.
 
 using Optimops;
+
+Basics.Run();
 
 float[] kernel = [0, 0], late = [0, 0];
 double[] bias = [0, 0];

@@ -7,7 +7,7 @@ import optimops.Operators;
 import optimops.PerEntry;
 import optimops.Tensor;
 
-/** An AdamW solver in the manner of Caffe's. docs/java.md says how to run it. */
+/** An AdamW solver in the manner of Caffe's. run.sh runs it. */
 final class Solver {
   private static final class Weight {
     final String name;

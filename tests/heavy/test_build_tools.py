@@ -14,8 +14,13 @@ from tests.library.support import generate, run
 from tests.sampling import EXHAUSTIVE
 
 ROOT = Path(__file__).parents[2]
-C_OUTPUT = "w = 0.5 1.5\nmulti_sgd_update: lrs[0] is -1.0, but must be at least 0.0\n"
+C_OUTPUT = """\
+w = 0.5 1.5
+multi_sgd_update: lrs[0] is -1.0, but must be at least 0.0
+w = 0.25 1.25
+"""
 CPP_OUTPUT = """\
+w = 0.125
 w = 2.50 ... 2.50
 multi_sgd_update: grads[0] has shape (3, 2), but weights[0] has shape (2, 3)
 """

@@ -12,16 +12,10 @@ from tests.manual.reader import ROOT
 
 NOT_YET_CHECKED = """
 architecture
-building
-c
-cli
 compatibility
-csharp
 cuda
 gradients
-java
 low-precision
-mxnet
 optimizers
 platforms
 torch

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 
 from tests.generator.support import ROOT, write
 from tests.library.support import run
+from tests.mxnet.support import libmxnet
 
 PROJECT = "cmake_minimum_required(VERSION 3.21)\nproject(p NONE)\n"
+EXAMPLES = ROOT / "examples/mxnet"
 HEADER = Path("cpp-package/include/mxnet-cpp/op.h")
 
 
@@ -22,11 +25,6 @@ def source_tree(tmp_path, monkeypatch):
     monkeypatch.delenv("MAKEFLAGS", raising=False)
     HEADER.parent.mkdir(parents=True)
     write("cpp-package/specs", f="op: f\n", library="library: mxnet\nimplementation: mxnet\n")
-
-
-def rule_in_manual(language):
-    manual = (ROOT / "docs/mxnet.md").read_text("utf-8")
-    return re.search(f"(?s)```{language}\n(.*?)```", manual)[1]
 
 
 def functions():
@@ -42,15 +40,27 @@ def assert_header_follows_specs(*build):
     assert functions() == {"f", "g"}
 
 
+def test_the_manuals_commands_make_way_for_op_h():
+    shutil.rmtree("cpp-package/specs")
+    Path("lib").symlink_to(Path(libmxnet()).parent)
+    HEADER.write_text("// From OpWrapperGenerator.py\n")
+    run("sh", EXAMPLES / "move_over.sh")
+    run("make", "-f", EXAMPLES / "op_h.mk", f"CPP_PACKAGE_OP_H_FILE={HEADER}")
+    assert {"Convolution", "multi_sgd_update"} <= functions()
+    assert HEADER.with_name(".gitignore").read_text() == ".opgen-manifest\n"
+
+
 def test_the_manuals_cmake_rule_writes_op_h():
     header = f"set(CPP_PACKAGE_OP_H_HEADER {HEADER.absolute()})\n"
-    Path("cpp-package/CMakeLists.txt").write_text(PROJECT + header + rule_in_manual("cmake"))
+    Path("cpp-package/CMakeLists.txt").write_text(
+        f"{PROJECT}{header}include({EXAMPLES}/op_h.cmake)"
+    )
     run("cmake", "-S", "cpp-package", "-B", "build")
     assert_header_follows_specs("cmake", "--build", "build")
 
 
 def test_the_manuals_make_rule_writes_op_h():
-    Path("Makefile").write_text(f"CPP_PACKAGE_OP_H_FILE = {HEADER}\n{rule_in_manual('make')}")
+    Path("Makefile").write_text(f"CPP_PACKAGE_OP_H_FILE = {HEADER}\ninclude {EXAMPLES}/op_h.mk")
     assert_header_follows_specs("make")
 
 
