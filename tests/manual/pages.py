@@ -12,13 +12,7 @@ from tests.manual.reader import ROOT
 
 NOT_YET_CHECKED = """
 architecture
-compatibility
-cuda
 gradients
-low-precision
-optimizers
-platforms
-torch
 """.split()  # noqa: SIM905
 
 
