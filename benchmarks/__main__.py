@@ -11,8 +11,8 @@ import torch
 
 import optimops
 
-from . import machine, report
-from .suite import BENCHMARKS, Run
+from . import machine, page, report
+from .suite import BENCHMARKS, THEMES, Run
 
 
 def main() -> None:
@@ -44,19 +44,22 @@ def main() -> None:
     versions = {"NumPy": np.__version__, "torch": torch.__version__.partition("+")[0]}
     run = Run(threads, options.mxnet_python, versions, options.toolchains)
 
-    rows: list[report.Row] = []
+    rows: dict[str, list[report.Row]] = {work: [] for work in BENCHMARKS}
     start = time.perf_counter()
     for number, work in enumerate(chosen, start=1):
         elapsed = time.perf_counter() - start
         print(f"[{number}/{len(chosen)}, at {elapsed:.0f} s] {work}", file=sys.stderr)
         for row in BENCHMARKS[work](work, run):
             print(f"  {row}", flush=True)
-            rows.append(row)
+            rows[work].append(row)
 
     description = machine.describe(threads, run.versions)
-    print(f"\n{description}\n\n{report.text(rows)}")
+    themes = {
+        theme: [row for work in works for row in rows[work]] for theme, works in THEMES.items()
+    }
+    print(f"\n{description}\n\n{report.text([row for it in themes.values() for row in it])}")
     if options.write:
-        report.write(options.write / "benchmarks", description, rows)
+        page.write(options.write / "benchmarks", description, themes)
 
 
 if __name__ == "__main__":

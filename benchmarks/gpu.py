@@ -15,7 +15,7 @@ import optimops
 import optimops.torch
 from examples.model_shapes import gpt2, resnet50
 
-from . import layers, report, workloads
+from . import layers, page, report, workloads
 from .report import Row, faster, within
 from .timing import Contestant, interleave
 from .workloads import DECAY, LR, SGD_PARAMS, Shapes, Tensors
@@ -229,7 +229,7 @@ def main() -> None:
             traceback.print_exc()
             failed = True
         if options.write and rows:  # Every time, since the run may be cut short.
-            report.write(options.write / "benchmarks-gpu", description, rows)
+            page.write(options.write / "benchmarks-gpu", description, {"On the GPU": rows})
     print(f"{description}\n\n{report.text(rows)}")
     sys.exit(failed)
 

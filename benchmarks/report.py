@@ -1,10 +1,8 @@
-"""Measurements held against their targets, as a terminal table, Markdown and a plot."""
+"""Measurements held against their targets, and tables of them for a terminal and in Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-from matplotlib.figure import Figure
+from typing import TypeAlias
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 HEADINGS = ("Work", "Ours", "Peer", "Peer's", "Ratio", "Target", "Met")
@@ -20,7 +18,7 @@ class Speedup:
 
 @dataclass(frozen=True)
 class Row:
-    """One line of the table. Those with a `speedup` are also plotted."""
+    """One line of the table. Those with a `speedup` get a bar in the plot."""
 
     work: str
     ours: str
@@ -39,6 +37,10 @@ class Row:
         peer = self.peer and f"against {self.theirs} for {self.peer}"
         figures = ", ".join(filter(None, [self.ours, peer, self.ratio]))
         return f"{self.work}: {figures} ({self.target}: {'met' if self.met else 'NOT MET'})"
+
+
+Themes: TypeAlias = Mapping[str, Sequence[Row]]
+"""Rows under their headings."""
 
 
 def faster(work: str, ours: float, peer: str, theirs: float, *, by: float) -> Row:
@@ -79,15 +81,6 @@ def markdown(rows: Sequence[Row]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in _aligned(rows))
 
 
-def write(stem: Path, machine: str, rows: Sequence[Row]) -> None:
-    """Write the table to `stem`.md and the plot to `stem`.png."""
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    page = f"{machine}\n\n{markdown(rows)}\n"
-    stem.with_suffix(".md").write_text(page, encoding="utf-8", newline="\n")
-    if any(row.speedup for row in rows):
-        _plot(machine, rows).savefig(stem.with_suffix(".png"), dpi=130)
-
-
 def duration(seconds: float) -> str:
     if seconds < 1e-4:
         return f"{1e6 * seconds:.1f} \N{MICRO SIGN}s"
@@ -102,40 +95,6 @@ def _aligned(rows: Sequence[Row]) -> list[list[str]]:
     return [[cell.ljust(width) for cell, width in zip(line, widths, strict=True)] for line in lines]
 
 
-def _plot(machine: str, rows: Sequence[Row]) -> Figure:
-    """Bars that grow from parity on a log scale, where 1.1 and 20 are both legible."""
-    plotted = [(row, row.speedup) for row in rows if row.speedup]
-    figure = Figure(figsize=(9, 1.4 + 0.45 * len(plotted)), layout="constrained")
-    axes = figure.subplots()
-
-    for y, (row, speedup) in enumerate(plotted):
-        colour = "#2f6fad" if row.met else "#d1642a"
-        axes.barh(y, speedup.measured - 1, left=1, height=0.55, color=colour)
-        axes.annotate(
-            f"{speedup.measured:.2f}{TIMES}{'' if row.met else ', below target'}",
-            (max(speedup.measured, speedup.required, 1), y),
-            xytext=(7, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=9,
-        )
-    positions = range(len(plotted))
-    targets = [speedup.required for _, speedup in plotted]
-    axes.plot(targets, positions, "k|", markersize=20, markeredgewidth=1.5)
-    axes.axvline(1, color="0.6", linewidth=0.8)
-
-    extent = [1, *targets, *(speedup.measured for _, speedup in plotted)]
-    ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50]
-    axes.set_xscale("log")
-    axes.set_xticks(ticks, [f"{tick:g}{TIMES}" for tick in ticks])
-    axes.set_xlim(0.85 * min(extent), 2.5 * max(extent))
-    axes.set_xlabel("Speed relative to the peer (higher is better; a black mark is the target)")
-    axes.set_yticks(positions, [f"{row.work}\nvs {row.peer}" for row, _ in plotted], fontsize=8.5)
-    axes.invert_yaxis()
-    axes.minorticks_off()
-    axes.tick_params(axis="y", length=0)
-    axes.spines[["left", "top", "right"]].set_visible(False)
-    axes.grid(axis="x", color="0.92")
-    axes.set_axisbelow(True)
-    figure.suptitle(machine, fontsize=8, color="0.35")
-    return figure
+def score(*tables: Sequence[Row]) -> str:
+    verdicts = [row.met for rows in tables for row in rows]
+    return f"{sum(verdicts)} of {len(verdicts)} targets met"

@@ -200,52 +200,65 @@ def loading(work: str, run: Run) -> Iterator[Row]:
     )
 
 
-BENCHMARKS: dict[str, Callable[[str, Run], Iterator[Row]]] = {
-    "multi_lars, 64 elements": calls.multi_lars,
-    "adamw float32, ResNet-50, bound": partial(adamw_float32, shapes=resnet50(), lead=1.08),
-    "adamw float32, GPT-2, bound": partial(adamw_float32, shapes=gpt2(), lead=1),
-    "adamw bfloat16, ResNet-50, bound": partial(
-        adamw_bound, shapes=resnet50(), dtype=torch.bfloat16, lead=1.2
-    ),
-    "adamw float32, ResNet-50, misaligned weights": adamw_misaligned,
-    "adamw, 1,000 small tensors, bound": partial(
-        adamw_bound, shapes=SMALL_TENSORS, dtype=torch.float32, lead=3
-    ),
-    "adamw, 1,000 small tensors, unbound": adamw_unbound,
-    "multi_sgd_update, ResNet-50, bound": sgd,
-    "multi_sum_sq, ResNet-50, bound": sum_sq,
-    "adamw from C#, ResNet-50": partial(wrapper, platform=".NET"),
-    "adamw from Java, ResNet-50": partial(wrapper, platform="Java"),
-    "Java, 20,000 read-only heap tensors": java_heap,
-    "AdamW.step, one tiny tensor": partial(optimizers.adamw, shapes=[(8,)], lead=1),
-    "AdamW.step, ResNet-50": partial(optimizers.adamw, shapes=resnet50(), lead=1.2),
-    "AdamW.step, 1,000 small tensors": partial(optimizers.adamw, shapes=SMALL_TENSORS, lead=4),
-    "AdamW.step with max_grad_norm, ResNet-50": optimizers.clipped_adamw,
-    **{
-        f"{name}.step, 24 of 1,024 by 1,024": partial(optimizers.against_torchs, name=name)
-        for name in optimizers.CATALOGUE
+THEMES: dict[str, dict[str, Callable[[str, Run], Iterator[Row]]]] = {
+    "Operators on large tensors": {
+        "adamw float32, ResNet-50, bound": partial(adamw_float32, shapes=resnet50(), lead=1.08),
+        "adamw float32, GPT-2, bound": partial(adamw_float32, shapes=gpt2(), lead=1),
+        "adamw bfloat16, ResNet-50, bound": partial(
+            adamw_bound, shapes=resnet50(), dtype=torch.bfloat16, lead=1.2
+        ),
+        "adamw float32, ResNet-50, misaligned weights": adamw_misaligned,
+        "multi_sgd_update, ResNet-50, bound": sgd,
+        "multi_sum_sq, ResNet-50, bound": sum_sq,
     },
-    **{
-        f"{name}.step, 24 of 1,024 by 1,024": partial(optimizers.against_authors, name=name)
-        for name in optimizers.PACKAGES
+    "The cost of a call": {
+        "multi_lars, 64 elements": calls.multi_lars,
+        "adamw, 1,000 small tensors, bound": partial(
+            adamw_bound, shapes=SMALL_TENSORS, dtype=torch.float32, lead=3
+        ),
+        "adamw, 1,000 small tensors, unbound": adamw_unbound,
+        "adamw from C#, ResNet-50": partial(wrapper, platform=".NET"),
+        "adamw from Java, ResNet-50": partial(wrapper, platform="Java"),
+        "Java, 20,000 read-only heap tensors": java_heap,
     },
-    "AdamW.step, stochastic bfloat16, 25 M weights": recipes.stochastic,
-    "AdamW.step, 8-bit state, 25 M weights": recipes.blocks,
-    "Lion.step, ResNet-50": optimizers.lion,
-    "LAMB.step, ResNet-50": optimizers.lamb,
-    "LARS.step, ResNet-50": optimizers.lars,
-    "GELU with tanh, 1,024 by 3,072": partial(activations.forward, op="gelu_tanh", lead=1),
-    "GELU with erf, 1,024 by 3,072": partial(activations.forward, op="gelu_erf", lead=1),
-    "SwiGLU, 1,024 by 3,072": partial(activations.forward, op="swiglu", lead=1.5),
-    **{
-        f"{name}, forward and backward, {label}": partial(
-            layers.forward_and_backward, name=name, shape=shape
-        )
-        for label, shape in {"4,096 by 1,024": layers.SHAPE, **layers.OTHER_SHAPES}.items()
-        for name in layers.LAYERS
+    "Optimizer classes": {
+        "AdamW.step, one tiny tensor": partial(optimizers.adamw, shapes=[(8,)], lead=1),
+        "AdamW.step, ResNet-50": partial(optimizers.adamw, shapes=resnet50(), lead=1.2),
+        "AdamW.step, 1,000 small tensors": partial(optimizers.adamw, shapes=SMALL_TENSORS, lead=4),
+        "AdamW.step with max_grad_norm, ResNet-50": optimizers.clipped_adamw,
+        **{
+            f"{name}.step, 24 of 1,024 by 1,024": partial(optimizers.against_torchs, name=name)
+            for name in optimizers.CATALOGUE
+        },
+        **{
+            f"{name}.step, 24 of 1,024 by 1,024": partial(optimizers.against_authors, name=name)
+            for name in optimizers.PACKAGES
+        },
+        "Lion.step, ResNet-50": optimizers.lion,
+        "LAMB.step, ResNet-50": optimizers.lamb,
+        "LARS.step, ResNet-50": optimizers.lars,
     },
-    "peak memory growth, ResNet-50": peak_memory,
-    "peak memory beyond the state, every class": optimizer_memory,
-    "generating 1,000 operators": generation_scaling,
-    "opgen.load of adamw and a step, ResNet-50": loading,
+    "Low precision": {
+        "AdamW.step, stochastic bfloat16, 25 M weights": recipes.stochastic,
+        "AdamW.step, 8-bit state, 25 M weights": recipes.blocks,
+    },
+    "Activations and layers": {
+        "GELU with tanh, 1,024 by 3,072": partial(activations.forward, op="gelu_tanh", lead=1),
+        "GELU with erf, 1,024 by 3,072": partial(activations.forward, op="gelu_erf", lead=1),
+        "SwiGLU, 1,024 by 3,072": partial(activations.forward, op="swiglu", lead=1.5),
+        **{
+            f"{name}, forward and backward, {label}": partial(
+                layers.forward_and_backward, name=name, shape=shape
+            )
+            for label, shape in {"4,096 by 1,024": layers.SHAPE, **layers.OTHER_SHAPES}.items()
+            for name in layers.LAYERS
+        },
+    },
+    "Memory and build time": {
+        "peak memory growth, ResNet-50": peak_memory,
+        "peak memory beyond the state, every class": optimizer_memory,
+        "generating 1,000 operators": generation_scaling,
+        "opgen.load of adamw and a step, ResNet-50": loading,
+    },
 }
+BENCHMARKS = {work: measure for works in THEMES.values() for work, measure in works.items()}

@@ -6,7 +6,7 @@ import time
 import pytest
 from matplotlib.figure import Figure
 
-from benchmarks import gpu, report
+from benchmarks import gpu, page
 from tools.gpu_check import Stage, run_all
 
 pytestmark = pytest.mark.usefixtures("quick_builds")
@@ -14,12 +14,13 @@ pytestmark = pytest.mark.usefixtures("quick_builds")
 
 def rehearse(folder, monkeypatch):
     """The benchmark's exit status, and the work that its table names."""
-    monkeypatch.setattr(report, "_plot", lambda *_: Figure((1, 1)))  # Each takes a second.
+    monkeypatch.setattr(page, "_plot", lambda *_: Figure((1, 1)))  # Each takes a second.
     monkeypatch.setattr(sys, "argv", ["gpu", "--rehearse", f"--write={folder}"])
     with pytest.raises(SystemExit) as ended:
         gpu.main()
-    heading, _, _, _, *rows = (folder / "benchmarks-gpu.md").read_text("utf-8").splitlines()
-    assert heading.startswith("A rehearsal on the CPU")
+    _, machine, *_, table = (folder / "benchmarks-gpu.md").read_text("utf-8").split("\n\n")
+    _, _, *rows = table.splitlines()
+    assert machine.startswith("A rehearsal on the CPU")
     return ended.value.code, {
         row.split("|")[1].strip().replace(", three tensors", "") for row in rows
     }
