@@ -11,14 +11,6 @@ from tests.manual import reader
 from tests.manual.reader import ROOT
 
 NOT_YET_CHECKED = """
-architecture
-building
-c
-cli
-csharp
-gradients
-java
-mxnet
 """.split()  # noqa: SIM905
 
 
