@@ -31,7 +31,7 @@ def shape_changes(old_op: Operator, old: TensorField, new_op: Operator, new: Ten
 
 
 def _refused(calls_of: Operator, by: Operator) -> Iterator[str]:
-    """The tensors that `by` refuses in a call of the other, with a size of its own for each name."""
+    """The tensors that `by` refuses in a call of the other, whose axes all differ in size."""
     given = {it.name: _implied(calls_of, it) for it in calls_of.tensors}
     meanings: _Meanings = {}
     for tensor in sorted(by.tensors, key=lambda it: it.access is Access.OUT):

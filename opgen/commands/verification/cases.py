@@ -104,7 +104,7 @@ def _axis_sizes(op: Operator, shapes: Sequence[Shape]) -> list[Sizes]:
     found: list[Sizes] = []
     for shape in shapes or [1]:
         own = _sizes_of(op.axis_names, shape)
-        found.append(own | {name: first[name] for first in found[:1] for name in shared})
+        found.append({**own, **{name: first[name] for first in found[:1] for name in shared}})
     return found
 
 
