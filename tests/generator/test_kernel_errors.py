@@ -140,6 +140,14 @@ def test_accepted_code_and_the_functions_that_it_calls(code, functions):
     assert {node.name for node in read(spec(code)).operators[0].kernel.nodes} - {""} == functions
 
 
+def test_a_guard_of_one_optional_member_does_not_cover_another():
+    signature = SIGNATURE.replace(
+        "params:", "params:\n  ends: {type: tuple<optional<double>>, length: 2}"
+    )
+    marked = spec("w = ▸ends[1] if ends[0] is not None else 0", signature)
+    assert_refused(marked, "optional 'ends[1]' is used without its guard in kernel of 'f'")
+
+
 def test_only_a_floating_tensor_can_be_rounded_like():
     signature = SIGNATURE.replace("params:", "  counts: tensor<int64>\nparams:")
     marked = spec("w = round_like(g, ▸counts)", signature)

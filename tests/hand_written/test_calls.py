@@ -96,6 +96,17 @@ def test_a_list_like_another_gets_each_shape_and_dtype(mine):
     assert mine.copy([]) == []
 
 
+def test_named_axes_are_checked_and_size_the_output(mine):
+    b, c = ones((4, 3), (4, 2))
+    np.testing.assert_array_equal(mine.product(X, b), X @ b.T, strict=True)
+    with refused(ValueError, "product: b has 2 on axis k, but a has 3"):
+        mine.product(X, c)
+    with refused(ValueError, "product: a has shape (3,), but must have shape [m, k]"):
+        mine.product(X[0], b)
+    with refused(ValueError, "product: c has 4 on axis m, but a has 2", [c]):
+        mine.product(X, b, c=c)
+
+
 def test_rank_strides_shape_and_overlap_are_checked_first(mine):
     y, wide = ones((2, 3), (3, 2))
     with refused(ValueError, "negate: x has shape (3,), but must have rank 2"):

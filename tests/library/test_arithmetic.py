@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+import optimops
 from opgen.kernel.evaluate import evaluate
 from tests import cases
 from tests.cases import assert_same_bits
@@ -220,3 +221,14 @@ def test_the_bit_comparison_tells_zeros_apart_but_not_nans():
     for other in (np.float32([-0.0]), np.float32([NAN]), np.float64([0]), np.float32([[0]])):
         with pytest.raises(AssertionError):
             assert_same_bits(np.float32([0]), other)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bits"), [("bfloat16", 7), ("float16", 10), ("float32", 23), ("float64", 52)]
+)
+def test_epsilon_is_that_of_the_tensors_own_dtype(dtype, bits):
+    """Adafactor divides a gradient by `epsilon(w)`, if it is less than that."""
+    w, g = np.zeros(1, dtype), np.full(1, 2.0**-bits / 4, dtype)
+    variance = np.zeros(1, "float64" if dtype == "float64" else "float32")
+    optimops.adafactor_unfactored([w], [g], [variance], steps=1, lrs=1, eps=(None, 1))
+    assert w.tolist() == [-1 / 4]

@@ -28,6 +28,11 @@ LIMITED = "limit is None or rate <= limit, but limit is"
             {"fast": True},
             "requires not fast or limit is not None, but fast is true and limit is not given",
         ),
+        (
+            {"ends": (4, 3)},
+            "requires ends[0] is None or ends[1] is None or ends[0] < ends[1], "
+            "but ends[0] is 4.0 and ends[1] is 3.0",
+        ),
         ({"rates": -1, "limit": -2}, "rates is -1.0, but must be at least 0.0"),
     ],
 )
@@ -35,6 +40,12 @@ def test_the_error_quotes_the_condition_and_the_values(probe, params, message):
     xs = ones(1, 2, 3)
     with refused(ValueError, f"conditional: {message}", unchanged=xs):
         probe.conditional(xs, **params)
+
+
+@pytest.mark.parametrize(("ends", "result"), [((4, None), 5), ((None, -3), -3), ((-1, 0), 0)])
+def test_each_optional_member_of_a_tuple_has_its_own_guard(probe, ends, result):
+    probe.conditional(xs := ones(1), rates=5, ends=ends)
+    assert xs[0].tolist() == [result]
 
 
 def test_a_bound_call_checks_them_each_time(probe):

@@ -13,6 +13,12 @@ tensors:
   x: {type: tensor<float32>, rank: 2, strided: true}
   y: {type: tensor<float32>, access: out, like: x}
 ---
+op: product
+tensors:
+  a: {type: tensor<float32>, shape: [m, k]}
+  b: {type: tensor<float32>, shape: [n, k]}
+  c: {type: tensor<float32>, shape: [m, n], access: out}
+---
 op: copy
 tensors:
   sources: list<tensor>

@@ -49,11 +49,15 @@ params:
   mode:   {type: enum<plain|warm>, default: plain}
   count:  {type: uint32, default: 0}
   fast:   {type: bool, default: false}
+  ends:   {type: tuple<optional<double>>, length: 2, default: [null, null]}
 require:
   - limit is None or rate <= limit
   - shares[0] + shares[1] == 1
   - mode != "warm" or max(count, 1) > 10000
   - not fast or
     limit is not None  # Two lines.
+  - ends[0] is None or ends[1] is None or ends[0] < ends[1]
 kernel: |
   x *= rate
+  if ends[1] is not None:
+    x = min(x, ends[1])

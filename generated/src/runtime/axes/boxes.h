@@ -14,6 +14,9 @@
 /* Short rows are handled a whole vector at a time, so an array is followed by spare bytes. */
 enum { OG_SPARE_BYTES = OG_ROW_LANES * sizeof(double) + OG_CACHE_LINE };
 
+/* A box grows up to this many elements, so that a reduction can end in it. */
+enum { OG_LARGEST_BOX = 1 << 16 };
+
 /* A number for each axis. */
 typedef struct {
   int64_t of[OG_AXIS_COUNT];

@@ -83,19 +83,42 @@ OG_INLINE void NAME(fold_strip)(REAL *to, const REAL *from, const columns *work,
   for (int i = 0; i < count; ++i) to[i] = own[i];
 }
 
+OG_INLINE void NAME(fold_set)(REAL *to, const REAL *first, const columns *work) {
+  for (int64_t row = 0; row == 0 || row < work->rows; row += OG_COLUMN_CHUNK, to += work->to_step) {
+    const REAL *from = first + row * work->from_step;
+    const int64_t rows = og_lesser(work->rows - row, OG_COLUMN_CHUNK);
+    int64_t start = 0;
+    for (; start + STRIP <= work->width; start += STRIP) {
+      NAME(fold_strip)(to + start, from + start, work, rows, STRIP, STRIP);
+    }
+    for (; start < work->width; start += VECTOR) {
+      const int count = (int)og_lesser(work->width - start, VECTOR);
+      NAME(fold_strip)(to + start, from + start, work, rows, VECTOR, count);
+    }
+  }
+}
+
+/* So few values would not repay the setting up of vectors. They are one chunk at most. */
+OG_INLINE void NAME(fold_tiny_set)(REAL *to, const REAL *from, const columns *work) {
+  for (int64_t column = 0; column < work->width; ++column) {
+    REAL result = work->continues ? to[column] : IDENTITY;
+    for (int64_t row = 0; row < work->rows; ++row) {
+      result = JOIN(result, from[row * work->from_step + column]);
+    }
+    to[column] = result;
+  }
+}
+
 OG_INLINE void NAME(fold_columns)(const columns *given) {
   const columns work = *given;
-  REAL *to = work.to;
-  for (int64_t row = 0; row == 0 || row < work.rows; row += OG_COLUMN_CHUNK, to += work.to_step) {
-    const REAL *from = (const REAL *)work.from + row * work.from_step;
-    const int64_t rows = og_lesser(work.rows - row, OG_COLUMN_CHUNK);
-    int64_t start = 0;
-    for (; start + STRIP <= work.width; start += STRIP) {
-      NAME(fold_strip)(to + start, from + start, &work, rows, STRIP, STRIP);
-    }
-    for (; start < work.width; start += VECTOR) {
-      const int count = (int)og_lesser(work.width - start, VECTOR);
-      NAME(fold_strip)(to + start, from + start, &work, rows, VECTOR, count);
+  const bool is_tiny = work.rows * work.width <= OG_COLUMN_CHUNK / 2;
+  for (int64_t set = 0; set < work.sets; ++set) {
+    REAL *to = (REAL *)work.to + set * work.to_set_step;
+    const REAL *from = (const REAL *)work.from + set * work.from_set_step;
+    if (is_tiny) {
+      NAME(fold_tiny_set)(to, from, &work);
+    } else {
+      NAME(fold_set)(to, from, &work);
     }
   }
 }

@@ -1,5 +1,7 @@
 #include "agenda.h"
 
+enum { SHORT_AXIS = 8 };
+
 int64_t og_agenda_bytes(const og_program *program) {
   return og_whole_lines(program->array_count * (int64_t)sizeof(og_array_state) +
                         program->instruction_count * (int64_t)sizeof(og_instruction_state));
@@ -59,6 +61,18 @@ static og_dtype precision_of(og_entry entry) {
   return OG_FLOAT32;
 }
 
+static void find_repeats(og_agenda *agenda) {
+  for (int32_t i = 0; i < agenda->program->instruction_count; ++i) {
+    const og_instruction *it = &agenda->program->instructions[i];
+    if (!agenda->instructions[i].is_pending || !og_ends_in_box(agenda, it)) continue;
+    const uint32_t along = agenda->program->along[it->makes.numbers[0]];
+    if (agenda->sizes.of[og_fold_of(agenda, it).axis] <= SHORT_AXIS &&
+        og_volume(og_sizes_along(agenda->sizes, along)) > OG_LARGEST_BOX) {
+      agenda->instructions[i] = (og_instruction_state){.repeats = true};
+    }
+  }
+}
+
 void og_start_agenda(og_agenda *agenda, const og_program *program, og_entry entry, char *memory) {
   *agenda = (og_agenda){.program = program, .entry = entry, .precision = precision_of(entry)};
   agenda->itemsize = (int64_t)og_dtype_size(agenda->precision);
@@ -81,6 +95,7 @@ void og_start_agenda(og_agenda *agenda, const og_program *program, og_entry entr
   for (int32_t axis = 0; axis < OG_AXIS_COUNT; ++axis) {
     if (agenda->box.of[axis] == agenda->sizes.of[axis]) agenda->whole |= OG_BIT(axis);
   }
+  find_repeats(agenda);
 }
 
 /* Makes due all that is ready and has just the `cut` axes, besides whole ones. Each box is then a
@@ -96,7 +111,7 @@ static void take_ready(og_agenda *agenda, uint32_t cut) {
     }
     state->is_due = state->is_pending && is_ready && (it->along & ~agenda->whole) == cut;
     state->is_pending &= !state->is_due;
-    if (it->action == OG_REDUCE) {
+    if (it->action == OG_REDUCE && !state->repeats) {
       const bool is_scalar = !program->along[it->makes.numbers[0]];
       is_ready = state->is_due ? og_ends_in_box(agenda, it) && !is_scalar : !state->is_pending;
     }
@@ -131,7 +146,8 @@ static void trace(og_agenda *agenda, bool pending) {
     og_instruction_state *state = &agenda->instructions[i];
     const bool is_goal = pending ? state->is_pending : state->is_due;
     state->runs = is_goal || makes_wanted_array(agenda, it);
-    if (is_goal || (state->runs && it->action != OG_REDUCE)) want_inputs(agenda, it);
+    const bool is_recalled = it->action == OG_REDUCE && !is_goal && !state->repeats;
+    if (state->runs && !is_recalled) want_inputs(agenda, it);
   }
 }
 
@@ -171,5 +187,9 @@ bool og_next_traversal(og_agenda *agenda) {
   if (!agenda->along) return false;
   make_room_for_results(agenda);
   trace(agenda, false);
+  for (int32_t i = 0; i < program->instruction_count; ++i) {
+    const og_instruction_state *state = &agenda->instructions[i];
+    if (state->runs && state->repeats) agenda->along |= program->instructions[i].along;
+  }
   return true;
 }

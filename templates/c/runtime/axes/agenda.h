@@ -2,7 +2,8 @@
  *
  * A traversal goes over the boxes once. A reduction along an axis that the boxes have whole ends in
  * its box, so what needs it can follow at once. Any other ends after its traversal. Only the
- * results of reductions last from one traversal to the next: all else is computed again. */
+ * results of reductions last from one traversal to the next: all else is computed again. So is a
+ * reduction along so short an axis that its result would be nearly as large as a tensor. */
 
 #ifndef OG_AGENDA_H
 #define OG_AGENDA_H
@@ -17,6 +18,7 @@
 typedef struct {
   bool is_pending; /* A reduction or write that is left to a later traversal. */
   bool is_due;     /* One that this traversal does. */
+  bool repeats;    /* A reduction that is never due, but runs wherever its result is wanted. */
   bool runs;       /* It is due, or makes an array for one that is. */
 } og_instruction_state;
 

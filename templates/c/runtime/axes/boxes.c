@@ -2,12 +2,8 @@
 
 #include <string.h>
 
-enum {
-  /* Enough to make the cost of starting each loop small, and few enough to stay in the cache. */
-  USUAL_BOX = 8 * OG_ROW_CHUNK,
-  /* A box grows up to this, so that a reduction can end in it. */
-  LARGEST_BOX = 1 << 16
-};
+/* Enough to make the cost of starting each loop small, and few enough to stay in the cache. */
+enum { USUAL_BOX = 8 * OG_ROW_CHUNK };
 
 static int64_t at_least_one(int64_t size) { return size > 1 ? size : 1; }
 
@@ -15,7 +11,7 @@ static int64_t at_least_one(int64_t size) { return size > 1 ? size : 1; }
  * two, which is whole chunks or lies within one. */
 og_sizes og_choose_box(og_sizes sizes, uint32_t reduced) {
   og_sizes box = sizes;
-  if (sizes.of[OG_ROW] > (reduced & OG_BIT(OG_ROW) ? LARGEST_BOX : USUAL_BOX)) {
+  if (sizes.of[OG_ROW] > (reduced & OG_BIT(OG_ROW) ? OG_LARGEST_BOX : USUAL_BOX)) {
     box.of[OG_ROW] = USUAL_BOX;
   }
   int64_t volume = at_least_one(box.of[OG_ROW]);
@@ -23,7 +19,8 @@ og_sizes og_choose_box(og_sizes sizes, uint32_t reduced) {
     const int64_t size = sizes.of[axis];
     /* Reducing a short axis outside the box would leave an array nearly as large as a tensor. */
     const bool stays_whole = reduced & OG_BIT(axis) && size > 0 && size <= OG_COLUMN_CHUNK &&
-                             og_volume(sizes) / size > LARGEST_BOX && volume * size <= LARGEST_BOX;
+                             og_volume(sizes) / size > OG_LARGEST_BOX &&
+                             volume * size <= OG_LARGEST_BOX;
     if (size > USUAL_BOX / volume && size > 1 && !stays_whole) {
       for (box.of[axis] = 1; 2 * box.of[axis] * volume <= USUAL_BOX;) box.of[axis] *= 2;
     }
@@ -69,20 +66,40 @@ static void repeat(char *to, int64_t bytes, int64_t times) {
   }
 }
 
+static void fill_rows(void *to, const void *from, int64_t rows, int64_t length, int64_t itemsize) {
+  if (itemsize == sizeof(float)) {
+    fill_rows_of_floats(to, from, rows, length);
+  } else {
+    fill_rows_of_doubles(to, from, rows, length);
+  }
+}
+
+enum { SMALL_PLANE_BYTES = 256, WORD = sizeof(float) };
+
+/* Copies each row `times` over. Short ones go a word at a time, which costs less than calls. */
+static void repeat_rows(char *to, const char *from, int64_t rows, int64_t bytes, int64_t times) {
+  for (int64_t row = 0; row < rows; ++row, from += bytes, to += bytes * times) {
+    if (bytes * times > SMALL_PLANE_BYTES) {
+      memcpy(to, from, (size_t)bytes);
+      repeat(to, bytes, times);
+      continue;
+    }
+    for (int64_t at = 0; at < bytes; at += WORD) {
+      for (int64_t copy = 0; copy < times; ++copy) memcpy(to + copy * bytes + at, from + at, WORD);
+    }
+  }
+}
+
 void og_spread(char *to, og_sizes extent, const char *from, uint32_t along, int64_t itemsize) {
   const og_sizes own = og_sizes_along(extent, along);
-  const int64_t row_bytes = extent.of[2] * itemsize, plane_bytes = extent.of[1] * row_bytes;
-  for (int64_t plane = 0; plane < own.of[0]; ++plane) {
-    void *const first = to + plane * plane_bytes;
-    const void *const source = from + plane * own.of[1] * own.of[2] * itemsize;
-    if (own.of[2] == extent.of[2]) {
-      memcpy(first, source, (size_t)(own.of[1] * row_bytes));
-    } else if (itemsize == sizeof(float)) {
-      fill_rows_of_floats(first, source, own.of[1], extent.of[2]);
-    } else {
-      fill_rows_of_doubles(first, source, own.of[1], extent.of[2]);
-    }
-    if (own.of[1] == 1) repeat(first, row_bytes, extent.of[1]);
+  const int64_t row_bytes = extent.of[2] * itemsize, rows = own.of[0] * own.of[1];
+  const int64_t copies = extent.of[1] / own.of[1];
+  if (own.of[2] < extent.of[2]) {
+    fill_rows(to, from, rows, copies * extent.of[2], itemsize);
+  } else if (copies > 1) {
+    repeat_rows(to, from, rows, row_bytes, copies);
+  } else {
+    memcpy(to, from, (size_t)(rows * row_bytes));
   }
-  if (own.of[0] == 1) repeat(to, plane_bytes, extent.of[0]);
+  if (own.of[0] == 1) repeat(to, extent.of[1] * row_bytes, extent.of[0]);
 }

@@ -7,6 +7,7 @@ typedef struct {
   void *to;
   const void *from;
   int64_t to_step, from_step, rows, width;
+  int64_t sets, to_set_step, from_set_step; /* There are so many such sets of rows. */
   bool continues; /* The first chunk began in an earlier box, and `to` has its result so far. */
 } columns;
 
@@ -55,16 +56,17 @@ static void fold_columns(og_axis_fold fold, char *results, const char *values, c
   const int64_t from_steps[] = {extent[1] * extent[2], extent[2]};
   const int32_t other = 1 - fold.axis;
   const bool has_planes = fold.axis == 0 && extent[2] == sizes[2]; /* Each is then one long row. */
-  columns work = {.to_step = to_steps[fold.axis],
-                  .from_step = from_steps[fold.axis],
-                  .rows = extent[fold.axis],
-                  .width = has_planes ? from_steps[0] : extent[2],
-                  .continues = box->start.of[fold.axis] % OG_COLUMN_CHUNK != 0};
-  for (int64_t index = 0; index < (has_planes ? 1 : extent[other]); ++index) {
-    work.to = results + (og_position(chunks, 0) + index * to_steps[other]) * itemsize;
-    work.from = values + index * from_steps[other] * itemsize;
-    folders_for(fold)->columns[fold.isa](&work);
-  }
+  const columns work = {.to = results + og_position(chunks, 0) * itemsize,
+                        .from = values,
+                        .to_step = to_steps[fold.axis],
+                        .from_step = from_steps[fold.axis],
+                        .rows = extent[fold.axis],
+                        .width = has_planes ? from_steps[0] : extent[2],
+                        .sets = has_planes ? 1 : extent[other],
+                        .to_set_step = to_steps[other],
+                        .from_set_step = from_steps[other],
+                        .continues = box->start.of[fold.axis] % OG_COLUMN_CHUNK != 0};
+  folders_for(fold)->columns[fold.isa](&work);
 }
 
 void og_fold_chunks(og_axis_fold fold, char *results, char *values, const og_box *box) {
@@ -84,6 +86,10 @@ void og_fold_chunks(og_axis_fold fold, char *results, char *values, const og_box
 }
 
 void og_fold_whole_axis(og_axis_fold fold, char *values, og_sizes sizes) {
+  if (sizes.of[fold.axis] == 1) { /* Each value is folded alone, so all may go as one row. */
+    fold.axis = 0;
+    sizes = (og_sizes){{1, 1, og_volume(sizes)}};
+  }
   do {
     og_fold_chunks(fold, values, values, &(og_box){.sizes = sizes, .extent = sizes});
     sizes = og_chunks_along(sizes, fold.axis);

@@ -83,8 +83,12 @@ static void run_box(og_box_job *work) {
     if (!states[i].runs) continue;
     if (it->action == OG_READ) og_read_tensor(work, it);
     if (it->action == OG_COMPUTE) og_compute(work, it);
-    if (it->action == OG_REDUCE && states[i].is_due) reduce(work, it);
-    if (it->action == OG_REDUCE && !states[i].is_due) recall(work, it->makes.numbers[0]);
+    if (it->action != OG_REDUCE) continue;
+    if (states[i].is_due || states[i].repeats) {
+      reduce(work, it);
+    } else {
+      recall(work, it->makes.numbers[0]);
+    }
   }
   /* These come last, since the loops may have been reading the same memory. */
   for (int32_t i = 0; i < program->instruction_count; ++i) {

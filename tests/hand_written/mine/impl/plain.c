@@ -26,6 +26,17 @@ int32_t mine_negate_impl(const mine_negate_args *args) {
   return MINE_OK;
 }
 
+int32_t mine_product_impl(const mine_product_args *args) {
+  const float *a = mine_impl_data(&args->a), *b = mine_impl_data(&args->b);
+  float *c = mine_impl_data(&args->c);
+  const int64_t m = args->a.shape[0], n = args->b.shape[0], k = args->a.shape[1];
+  for (int64_t at = 0; at < m * n; ++at) {
+    c[at] = 0;
+    for (int64_t i = 0; i < k; ++i) c[at] += a[at / n * k + i] * b[at % n * k + i];
+  }
+  return MINE_OK;
+}
+
 int32_t mine_copy_impl(const mine_copy_args *args) {
   for (int64_t entry = 0; entry < args->sources.size; ++entry) {
     const mine_tensor *source = &args->sources.data[entry];
