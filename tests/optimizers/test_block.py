@@ -114,7 +114,7 @@ def test_a_tensor_that_the_class_could_not_supply_is_refused(tensor):
     [
         (
             WHOLE + "---\n" + WHOLE.replace("op: f", "op: g").replace("name: F", "name: ▸F"),
-            "the optimizer of 'g' and the optimizer of 'f' are both 'F' in Python",
+            "another operator's optimizer has the same name in optimizer 'F' of 'g'",
         ),
         (
             WHOLE.replace("  mode:", "  name: int\n  ▸name_: int\n  mode:"),
