@@ -10,12 +10,10 @@ from tests.library.support import run
 from tests.manual import reader
 from tests.manual.reader import ROOT
 
-NOT_YET_CHECKED = """
-""".split()  # noqa: SIM905
-
 
 def imports(blocks, packages):
-    return any(re.search(rf"\b(import|from) ({packages})\b", block.text) for block in blocks)
+    statement = re.compile(rf"\b(import|from) ([\w. ]+, )*({packages})\b")
+    return any(statement.search(block.text) for block in blocks)
 
 
 def needs_heavy_tools(page):
@@ -23,7 +21,6 @@ def needs_heavy_tools(page):
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = [page for page in PAGES if page.stem not in NOT_YET_CHECKED]
 WITH_CODE = {page.name: page for page in PAGES if any(reader.blocks(page))}
 HEAVY = [name for name, page in WITH_CODE.items() if needs_heavy_tools(page)]
 LIGHT = [name for name in WITH_CODE if name not in HEAVY]

@@ -11,6 +11,11 @@ def test_the_code_does_what_the_page_says(name, tmp_path):
     pages.follow(name, tmp_path)
 
 
+def test_a_page_that_imports_torch_after_another_module_is_heavy(tmp_path):
+    (tmp_path / "page.md").write_text("```pycon\n>>> import numpy as np, torch\n```\n")
+    assert pages.needs_heavy_tools(tmp_path / "page.md")
+
+
 def test_the_tutorial_shows_every_file_as_it_is():
     real = files_in(ROOT / "examples/tutorial")
     real = {name: data.decode() for name, data in real.items() if "__pycache__" not in name}
