@@ -88,7 +88,7 @@ def most_registers(name, program, absent):
     if re.search("random|int8", program.name):
         return (
             ANY_OTHER
-            if "float64" in program.name or (not absent and name.startswith("adam"))
+            if "float64" in program.name or (not absent and name.startswith(("adam", "lamb")))
             else LOW_PRECISION
         )
     with_optionals = None if absent else REGISTERS.get(f"{name} with optional tensors")
