@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import torch
@@ -15,12 +15,13 @@ import optimops
 import optimops.torch
 from examples.model_shapes import gpt2, resnet50
 
-from . import report, workloads
+from . import layers, page, report, workloads
 from .report import Row, faster, within
 from .timing import Contestant, interleave
 from .workloads import DECAY, LR, SGD_PARAMS, Shapes, Tensors
 
 CALLS = 20  # In a row, as in training, so that the host may run ahead of the GPU.
+LAYER_SHAPE = (16384, 4096)  # Far larger than any cache.
 COPY_FACTOR = 1.11  # 90% of a copy's bandwidth.
 STEP_OPTIONS: dict[str, dict[str, float]] = {
     "AdamW": {"lr": LR, "weight_decay": DECAY},
@@ -110,20 +111,13 @@ class Bench:
 
     def low_precision(self, model: Model) -> Iterator[Row]:
         """Steps in a row on bfloat16 weights, beside torch's on float32 ones."""
-
-        def weights(dtype: torch.dtype) -> Tensors:
-            made, grads = self.tensors(model, 2, dtype)
-            for weight, grad in zip(made, grads, strict=True):
-                weight.grad = grad
-            return made
-
         peer = "torch.optim.AdamW(fused=True), float32"
         optimizers: dict[str, torch.optim.Optimizer] = {
-            peer: torch.optim.AdamW(weights(torch.float32), LR, weight_decay=DECAY, fused=True)
+            peer: torch.optim.AdamW(self._weights(model), LR, weight_decay=DECAY, fused=True)
         }
         for name, dtype in RECIPES.items():
             optimizers[name] = optimops.torch.AdamW(
-                weights(torch.bfloat16),
+                self._weights(model, torch.bfloat16),
                 LR,
                 weight_decay=DECAY,
                 stochastic_rounding=True,
@@ -136,6 +130,30 @@ class Bench:
         for name in RECIPES:
             work = f"AdamW.step, stochastic bfloat16, {name} state, {model.name}"
             yield faster(work, bursts[name] / CALLS, peer, bursts[peer] / CALLS, by=1)
+
+    def adafactor(self, model: Model) -> Iterator[Row]:
+        """Steps in a row."""
+        peer = "torch.optim.Adafactor(foreach=True)"
+        steps: dict[str, Contestant] = {
+            "ours": optimops.torch.Adafactor(self._weights(model)).step,
+            peer: torch.optim.Adafactor(self._weights(model), foreach=True).step,
+        }
+        bursts = interleave(self._awaited(steps, CALLS), seconds=self.seconds)
+        work = f"Adafactor.step, {model.name}"
+        yield faster(work, bursts["ours"] / CALLS, peer, bursts[peer] / CALLS, by=1)
+
+    def layer(self, name: str, shape: tuple[int, int], compiles: bool) -> Iterator[Row]:
+        contestants = layers.contestants(name, shape, self.device, compiles)
+        bursts = interleave(self._awaited(contestants, CALLS), seconds=self.seconds)
+        work = f"{name}, forward and backward, {shape[0]:,} by {shape[1]:,}"
+        for peer in [it for it in bursts if it != "ours"]:
+            yield faster(work, bursts["ours"] / CALLS, peer, bursts[peer] / CALLS, by=1)
+
+    def _weights(self, model: Model, dtype: torch.dtype = torch.float32) -> Tensors:
+        weights, grads = self.tensors(model, 2, dtype)
+        for weight, grad in zip(weights, grads, strict=True):
+            weight.grad = grad
+        return weights
 
     def _bound_rows(
         self, name: str, model: Model, ours: Contestant, peer: tuple[str, Contestant], moved: int
@@ -171,6 +189,7 @@ def races(bench: Bench, model: Model) -> list[Callable[[], Iterator[Row]]]:
         partial(bench.low_precision, model),
         partial(bench.sgd, model),
         partial(bench.step, model, "SGD"),
+        partial(bench.adafactor, model),
     ]
 
 
@@ -184,6 +203,9 @@ def main() -> None:
     if options.rehearse:
         bench, machine = Bench("cpu", seconds=0), "A rehearsal on the CPU, whose times mean nothing"
         models = [Model("three tensors", [(64, 64), (7,), (3, 5)], fills_the_bus=True)]
+        of_layers: list[Callable[[], Iterator[Row]]] = [
+            partial(bench.layer, "rms_norm", (4, 8), compiles=False)
+        ]
     elif torch.cuda.is_available():
         bench, machine = Bench("cuda", seconds=2), torch.cuda.get_device_name()
         models = [
@@ -191,20 +213,23 @@ def main() -> None:
             Model("ResNet-50", resnet50()),
             Model("1,000 small tensors", [(1024,)] * 1000, lead=3),
         ]
+        of_layers = [partial(bench.layer, it, LAYER_SHAPE, compiles=True) for it in layers.LAYERS]
+        others = layers.OTHER_SHAPES.values()
+        of_layers += [partial(bench.layer, "rms_norm", it, compiles=True) for it in others]
     else:
         parser.error("torch finds no GPU: it needs a CUDA build of torch, and NVIDIA's driver")
 
     description = f"{machine}, torch {torch.__version__}"
     rows: list[Row] = []
     failed = False
-    for race in (race for model in models for race in races(bench, model)):
+    for race in chain(*(races(bench, model) for model in models), of_layers):
         try:
             rows += race()
         except Exception:  # The other races may still work.
             traceback.print_exc()
             failed = True
         if options.write and rows:  # Every time, since the run may be cut short.
-            report.write(options.write / "benchmarks-gpu", description, rows)
+            page.write(options.write / "benchmarks-gpu", description, {"On the GPU": rows})
     print(f"{description}\n\n{report.text(rows)}")
     sys.exit(failed)
 

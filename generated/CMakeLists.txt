@@ -19,11 +19,7 @@ endif()
 enable_language(C)
 
 set(sources
-  src/runtime/agenda.c
-  src/runtime/axes.c
-  src/runtime/axis_folds.c
   src/runtime/blocks.c
-  src/runtime/boxes.c
   src/runtime/claims.c
   src/runtime/convert.c
   src/runtime/cpu.c
@@ -42,10 +38,18 @@ set(sources
   src/runtime/sweep.c
   src/runtime/tensors.c
   src/runtime/threads.c
-  src/runtime/traversal.c
+  src/runtime/axes/agenda.c
+  src/runtime/axes/box_loops.c
+  src/runtime/axes/box_tensors.c
+  src/runtime/axes/boxes.c
+  src/runtime/axes/entries.c
+  src/runtime/axes/folds.c
+  src/runtime/axes/traversal.c
   src/abi.c
   src/api.c
   src/kernels/adadelta.c
+  src/kernels/adafactor.c
+  src/kernels/adafactor_unfactored.c
   src/kernels/adagrad.c
   src/kernels/adam.c
   src/kernels/adamax.c
@@ -165,6 +169,11 @@ if(UNIX AND NOT threads)
   set(threads Threads)
   find_package(Threads REQUIRED)
   target_link_libraries(optimops PRIVATE Threads::Threads)
+  if(OPTIMOPS_PYTHON AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # The module needs no libgomp, yet shares torch's threads once torch is imported.
+    target_compile_definitions(optimops PRIVATE OG_BORROWS_OPENMP)
+    target_link_libraries(optimops PRIVATE ${CMAKE_DL_LIBS})
+  endif()
 endif()
 
 if(OPTIMOPS_INSTALL AND NOT OPTIMOPS_PYTHON)

@@ -13,6 +13,7 @@ import click
 
 from opgen.commands import importing, output, stubs
 from opgen.commands.changes.effects import Effect
+from opgen.commands.changes.versions import hand_written_code, stale_version
 from opgen.commands.depfile import check_depfile, write_depfile
 from opgen.commands.pipeline import DIALECTS, generate_files, read_specs, require_own, target_of
 from opgen.commands.starter import DEFAULT_NAME, write_starter
@@ -125,7 +126,7 @@ def generate(
 def check(specs: Path) -> None:
     """Report every error in SPECS (by default ./specs)."""
     library = read_specs(specs)
-    for op, optimizer in library.optimizers:
+    for op, optimizer in (it for _, first in library.optimizers for it in library.steps_of(first)):
         for tensor in optimizer.not_passed:
             _print(
                 f"{tensor.span}: note: {optimizer.name} never passes '{tensor.name}' to {op.name}"
@@ -230,9 +231,10 @@ def verify(specs: Path, seed: int) -> None:
     """Test the kernels of SPECS (by default ./specs).
 
     Builds the library and compares every back end with the NumPy evaluation of each kernel.
-    If one differs, prints the smallest failing call and exits with 1.
+    If one differs, prints the smallest failing call and exits with 1. Gradients are compared
+    with finite differences.
     """
-    from opgen.commands.verification import backends, run  # ml_dtypes is slow to import.
+    from opgen.commands.verification import backends, run, slopes  # ml_dtypes is slow to import.
 
     library = read_specs(specs)
     require_own(library, "'opgen verify'")
@@ -248,6 +250,10 @@ def verify(specs: Path, seed: int) -> None:
             _print("\n".join([f"{op.name}: FAILED", *map(str, failures)]))
         else:
             _print(f"{op.name}: ok, {_count(len(op.combinations), 'dtype combination')}")
+        if op.backward:
+            outcome = slopes.check(op, library[op.backward.op], seed)
+            failed |= outcome.wrong is not None
+            _print(f"{op.name}: {outcome}")
     sys.exit(int(failed))
 
 
@@ -258,12 +264,16 @@ def diff(old: Path, new: Path) -> None:
     """Say what changes from OLD to NEW mean for callers.
 
     Each is a folder of specs or one file. Exits with 1 if callers' source would break or behave
-    otherwise.
+    otherwise. Warns if the library changes and its version does not rise.
     """
     from opgen.commands.changes.operators import changes  # ml_dtypes is slow to import.
 
-    found = changes(*(read_specs(specs, signatures_only=True) for specs in (old, new)))
+    before, after = (read_specs(specs, signatures_only=True) for specs in (old, new))
+    found = changes(before, after)
     _print("\n".join(map(str, found)) or "No changes.")
+    warning = stale_version(before, after)
+    if warning and (found or hand_written_code(before, old) != hand_written_code(after, new)):
+        click.echo(f"opgen: warning: {warning}", err=True)
     sys.exit(int(any(change.effect is Effect.BREAKING for change in found)))
 
 

@@ -26,7 +26,7 @@ from opgen.model.signature import Field, Param, TensorField
 from opgen.runtime import blocks
 from opgen.runtime.rounding import Stochastic
 from opgen.runtime.shapes import sizes_in
-from opgen.types.registry import DTYPES, SCALARS, round_to_float32
+from opgen.types.registry import DTYPES, SCALARS, Family, round_to_float32
 from opgen.types.tree import Enum, innermost
 
 Array: TypeAlias = NDArray[Any]
@@ -55,7 +55,7 @@ def _arithmetic(node: Node, args: list[Array]) -> Array:
 
 def round_to(values: Array, dtype: np.dtype[Any]) -> Array:
     """Round once, to nearest with ties to even. A cast to bfloat16 would pass through float32."""
-    if dtype.itemsize == 2 and dtype.kind != "i":
+    if dtype.itemsize < 4 and _DTYPES[dtype].family is Family.FLOATING:
         info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
         values = np.asarray(values, np.float64)
         last_place = np.maximum(np.frexp(values)[1] - 1, info.minexp) - info.nmant
@@ -186,7 +186,7 @@ class _Entry:
                 return np.broadcast_to(args[0].astype(self._real), self._size)
             case Op.SUM | Op.AMAX, _:
                 return _reduce(node.op, args[0])
-            case Op.PARAM | Op.PRESENT, Param() as param:
+            case Op.PARAM | Op.PRESENT | Op.HAS_MEMBER, Param() as param:
                 return _read_param(node, param, self._arguments, self._index)
             case Op.PRESENT, Field() as tensor:
                 return np.array(self._arguments.get(tensor.name) is not None)
@@ -278,6 +278,8 @@ def _read_param(node: Node, param: Param, arguments: Mapping[str, Any], entry: i
     # np.ndim would copy a list for every entry.
     if isinstance(value, list | tuple) or np.ndim(value) > 0:
         value = value[entry if param.per_entry else int(node.value)]
+    if node.op is Op.HAS_MEMBER:
+        return np.array(value is not None)
     scalar = innermost(param.type)
     if value is None:
         value = 0

@@ -6,18 +6,21 @@ import time
 import pytest
 from matplotlib.figure import Figure
 
-from benchmarks import gpu, report
+from benchmarks import gpu, page
 from tools.gpu_check import Stage, run_all
+
+pytestmark = pytest.mark.usefixtures("quick_builds")
 
 
 def rehearse(folder, monkeypatch):
     """The benchmark's exit status, and the work that its table names."""
-    monkeypatch.setattr(report, "_plot", lambda *_: Figure((1, 1)))  # Each takes a second.
+    monkeypatch.setattr(page, "_plot", lambda *_: Figure((1, 1)))  # Each takes a second.
     monkeypatch.setattr(sys, "argv", ["gpu", "--rehearse", f"--write={folder}"])
     with pytest.raises(SystemExit) as ended:
         gpu.main()
-    heading, _, _, _, *rows = (folder / "benchmarks-gpu.md").read_text("utf-8").splitlines()
-    assert heading.startswith("A rehearsal on the CPU")
+    _, machine, *_, table = (folder / "benchmarks-gpu.md").read_text("utf-8").split("\n\n")
+    _, _, *rows = table.splitlines()
+    assert machine.startswith("A rehearsal on the CPU")
     return ended.value.code, {
         row.split("|")[1].strip().replace(", three tensors", "") for row in rows
     }
@@ -27,7 +30,9 @@ def test_the_benchmark_times_bound_calls_and_whole_steps(tmp_path, monkeypatch):
     bound = {f"{name}, bound" for name in ("adamw float32", "adamw bfloat16", "multi_sgd_update")}
     steps = {"AdamW.step", "AdamW.step, host time", "SGD.step", "SGD.step, host time"}
     steps |= {f"AdamW.step, stochastic bfloat16, {it} state" for it in ("bfloat16", "block8")}
-    assert rehearse(tmp_path, monkeypatch) == (0, bound | steps)
+    steps.add("Adafactor.step")
+    layers = {"rms_norm, forward and backward, 4 by 8"}
+    assert rehearse(tmp_path, monkeypatch) == (0, bound | steps | layers)
 
 
 def test_the_benchmark_goes_on_after_a_race_that_fails(tmp_path, monkeypatch):

@@ -32,6 +32,7 @@ EVERY_KIND = """\
 op: grow
 tensors: {x: tensor<float32>, y: {type: tensor<float32>, access: out}}
 kernel: y = exp(x) - 1
+differentiable: true
 ---
 op: mine
 ---
@@ -76,6 +77,8 @@ def test_a_right_library_passes_on_every_back_end():
     assert heading == f"Seed 7, on C (baseline), {wide}CUDA (simulator)"
     assert lines == [
         "grow: ok, 1 dtype combination",
+        "grow: gradients agree with finite differences",
+        "grow_backward: ok, 1 dtype combination",
         "mine: hand-written, so not compared",
         "norm: ok, 1 dtype combination",
         "pack: ok, 1 dtype combination",
@@ -158,6 +161,25 @@ def test_a_fault_in_blocks_shrinks_to_a_valid_call():
     (failure,) = verify(WITH_BLOCKS, spoil_the_second_scale)
     assert [it.size for name in ("ws", "ms") for it in failure.arguments[name]] == [33, 66]
     assert str(failure).startswith("f on mock: ms[0][65] is ")
+
+
+def test_a_fault_along_axes_shrinks_each_axis_and_is_shown_with_the_shapes():
+    spec = """\
+op: f
+tensors:
+  xs: {type: list<tensor<float32>>, shape: [a, ..., n], each: x}
+  ys: {type: list<tensor<float32>>, shape: [a, n], access: out, each: y}
+kernel: y = sum(x, ...)
+"""
+
+    def spoil_a_corner(_, result):
+        for y in result["ys"]:
+            y[1:, 2:] = 7
+
+    (failure,) = verify(spec, spoil_a_corner)
+    assert [x.size for x in failure.arguments["xs"]] == [2 * 1 * 3]
+    assert str(failure).startswith("f on mock: ys[0][1, 2] is 7.0, but should be ")
+    assert str(failure).endswith("] of shape (2, 3)]")
 
 
 def test_gradients_of_another_dtype_are_tried():

@@ -18,6 +18,7 @@ FULLEST = {
     "AdamW": {"amsgrad": True, "master_weights": True, "max_grad_norm": 1.0},
     "Adam": {"amsgrad": True, "master_weights": True, "max_grad_norm": 1.0},
     "Adadelta": {},
+    "Adafactor": {},
     "Adagrad": {"lr_decay": 0.1, "initial_accumulator_value": 0.5},
     "Adamax": {},
     "ASGD": {"t0": 1},

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from opgen.kernel.order import CHUNK, LANES
+from opgen.kernel import order
 from opgen.model.description import constraints, dtype_lines, dtype_remarks, shortest
-from opgen.model.graph import unit_of
 from opgen.model.library import Library, Operator
 from opgen.model.naming import PYTHON_FIELDS, Claim, Reserved
 from opgen.model.signature import Access, Field, Param, TensorField
@@ -17,9 +16,10 @@ from opgen.targets import c
 from opgen.targets.common.base import WIDTH, File, Target, copied, once, render, sentences, wrap
 from opgen.targets.common.python_text import docstring, imports_for, literal, tuple_of
 from opgen.targets.common.resources import RUNTIME
-from opgen.targets.python import optimizers
-from opgen.types.registry import DTYPES, Family, Scalar
-from opgen.types.tree import Enum, Optional, Shape, Tuple, Type, required, spell
+from opgen.targets.python import optimizers, torch_operators
+from opgen.targets.python.descriptors import library_module
+from opgen.types.registry import DTYPES
+from opgen.types.tree import Tuple, required, spell
 
 # What the package's two public modules define, import or use in annotations, and its submodules.
 _OPERATORS = PYTHON_FIELDS.plus(
@@ -79,10 +79,12 @@ def _files(library: Library) -> Iterator[File]:
     tables = File(f"{package}/_runtime/tables.py", partial(_tables, library))
     for file in copied(RUNTIME, f"{package}/_runtime", "*.py"):
         yield tables if file.path == tables.path else file
-    yield File(f"{package}/_library.py", partial(_descriptors, library))
+    yield File(f"{package}/_library.py", partial(library_module, library))
     yield File(f"{package}/__init__.py", partial(_module, library, "__init__.py"))
     yield File(f"{package}/bind.py", partial(_module, library, "bind.py"))
     yield File(f"{package}/py.typed", str)
+    yield from copied(RUNTIME / "torch_operators", f"{package}/_runtime/torch_operators", "*.py")
+    yield File(f"{package}/torch.py", partial(_torch_module, library))
     yield from optimizers.files(library)
     summary = json.dumps(library.doc.partition("\n")[0], ensure_ascii=False)
     view = {"lib": library.name, "version": library.version, "summary": summary}
@@ -98,7 +100,7 @@ def _module(library: Library, template: str) -> str:
     uses = imports_for((f.type for f in fields), (f for f in fields if isinstance(f, Param)))
     uses |= {"NewTensor"} if any(op.returns != "None" for op in operators) else set()
     uses |= {"Stochastic"} if any(op.rounding for op in operators) else set()
-    uses |= {"_typing"} if template == "__init__.py" and library.optimizers else set()
+    uses |= {"_typing"} if template == "__init__.py" else set()
     return render(
         f"python/{template}",
         docstring=docstring(wrap(library.doc or f"The {library.name} operators.", WIDTH - 6), 0),
@@ -116,83 +118,32 @@ def _module(library: Library, template: str) -> str:
     )
 
 
+def _torch_module(library: Library) -> str:
+    """An operator gives way to a class of its name."""
+    view = optimizers.module_view(library, "torch")
+    classes = [it.name for it in view.classes]
+    own = "Optimizer Params ProcessGroup StateDtype _RULES _define super"
+    variables = _OPERATORS.plus(" ".join([own, *classes]))
+    operators = torch_operators.definitions(library.operators, variables)
+    has_math = any(it.uses_math for it in operators)
+    return render(
+        "python/torch.py",
+        classes=view.classes,
+        operators=operators,
+        exports=[*view.exports, *sorted(literal(it.variable) for it in operators)],
+        uses=view.uses | ({"_math"} if has_math else set()),
+    )
+
+
 def _tables(library: Library) -> str:
     return render(
         "python/tables.py",
         lib=library.name,
         statuses=c.header.STATUSES,
         dtypes=DTYPES.values(),
-        sizes={"LANES": LANES, "CHUNK": CHUNK},
+        sizes={name: size for name, size in vars(order).items() if name.isupper()},
         digests=c.digests(library),
     )
-
-
-def _descriptors(library: Library) -> str:
-    operators = [
-        {
-            "name": op.name,
-            "has_kernel": op.has_kernel,
-            "has_axes": op.has_axes,
-            "tensors": [_tensor_descriptor(op, tensor) for tensor in op.tensors],
-            "params": [_param_descriptor(param) for param in op.params],
-            "launcher": _launcher(library, op),
-            "combinations": [
-                literal(tuple(d.stored_as.name if d else None for d in row))
-                for row in op.accepted_combinations
-            ],
-        }
-        for op in library.operators
-    ]
-    uses_tensors = any(op.tensors for op in library.operators)
-    uses_values = any(op.params for op in library.operators)
-    return render(
-        "python/_library.py",
-        operators=operators,
-        uses_values=uses_values,
-        uses_tensors=uses_tensors,
-    )
-
-
-def _launcher(library: Library, op: Operator) -> str | None:
-    if (path := library.hand_written.cuda.get(op.name)) is None:
-        return None
-    return literal(f"{path.removesuffix('.py').replace('/', '.')}.{PYTHON_FIELDS.spell(op.name)}")
-
-
-def _tensor_descriptor(op: Operator, tensor: TensorField) -> str:
-    axes, model = op.axes(tensor), op.model_of(tensor)
-    arguments = [f'"{tensor.name}"', f'"{tensor.access}"']
-    arguments += [literal("any" if axes is None else unit_of(axes))]
-    arguments += ["is_list=True"] * tensor.is_list + ["optional=True"] * tensor.optional
-    arguments += [f"model={op.tensors.index(model)}"] if model else []
-    if (shape := op.shape_of(tensor)) is not None:
-        arguments.append(f"shape=[{', '.join(map(literal, shape))}]")
-    return f"TensorField({', '.join(arguments)})"
-
-
-def _param_descriptor(param: Param) -> str:
-    converter = _converter(param.type, param.per_entry)
-    return f'Param("{param.name}", {converter})'
-
-
-def _converter(type_: Type, per_entry: bool = False) -> str:
-    """The runtime object that turns a Python value into this type's C value."""
-    match type_:
-        case Optional(item):
-            return f"values.Optional({_converter(item, per_entry)})"
-        case Tuple() | Shape():
-            kind = "PerEntry" if per_entry else "Tuple"
-            return f"values.{kind}({_converter(type_.item)})"
-        case Enum(members):
-            return f"values.Enum({literal(members)})"
-        case Scalar(family=Family.BOOL):
-            return "values.Bool()"
-        case Scalar(family=Family.TEXT):
-            return "values.String()"
-        case Scalar(family=Family.FLOATING):
-            return f'values.Real("{type_}", bits={type_.bits})'
-    assert isinstance(type_, Scalar)
-    return f'values.Integer("{type_}", {type_.integers[0]}, {type_.integers[-1]})'
 
 
 def function_name(op: Operator) -> str:

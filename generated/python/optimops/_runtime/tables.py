@@ -6,6 +6,9 @@ from enum import IntEnum
 LIBRARY = "optimops"
 LANES = 512
 CHUNK = 4096
+ROW_LANES = 64
+ROW_CHUNK = 1024
+COLUMN_CHUNK = 32
 
 
 class Status(IntEnum):
@@ -34,33 +37,35 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "3499709e9fa451f8",
+    "(runtime)": "0243f2f112b3e6fe",
     "(impl)": "e3b0c44298fc1c14",
-    "adadelta": "a07cdb469c21a219",
-    "adagrad": "12a5db3a06ec7bf9",
-    "adam": "3e7e2e58bccfabb4",
+    "adadelta": "072994c219a3109d",
+    "adafactor": "a9bf30e5957ae47c",
+    "adafactor_unfactored": "290b926c51aba819",
+    "adagrad": "d697b0b123202089",
+    "adam": "d1116f43f96d4dab",
     "adamax": "af34e10fa1d72580",
-    "adamw": "fe7c08099f240654",
-    "adamw_schedule_free": "a4a4e3647848a7cf",
+    "adamw": "6fd3b9129334e100",
+    "adamw_schedule_free": "40389c482f84cdad",
     "asgd": "3602b08c29d279a3",
     "decode_block8": "84c2bf5a8dc0d3d5",
     "encode_block8": "8e68a4b8e31b7ac7",
-    "lamb": "32cf96f8cfafbce2",
+    "lamb": "7c705298e60c051c",
     "lars": "3d576d19c0795feb",
     "lion": "635b57cdc5478b9a",
-    "multi_lars": "37711ccde0756e34",
+    "multi_lars": "c9c5feb9bd3c9768",
     "multi_sgd_mom_update": "7348242210fe84ad",
     "multi_sgd_update": "3c5d9bf272bdaedc",
     "multi_sum_sq": "043279aed8120da3",
-    "nadam": "d5957a9c4f6d6fea",
+    "nadam": "2bc8f689da8d7b1b",
     "preloaded_multi_sgd_mom_update": "b396e05157088634",
-    "prodigy": "e60f7467d7805249",
-    "radam": "99d0aae583172ff4",
-    "rmsprop": "5f58beaf043c69de",
+    "prodigy": "4e1d4cf794818906",
+    "radam": "9e2d923b4cf060f3",
+    "rmsprop": "d5285e74b5bec4ae",
     "rprop": "412ac56fd7c76f13",
     "schedule_free_eval": "e38b9fc24220edb9",
     "schedule_free_train": "5368a2480ad13173",
     "sgd": "b516e8f360c203ff",
-    "adam_in_class": "e52ac9625251d0ee",
-    "adamw_in_class": "2aba1723406c66a6",
+    "adam_in_class": "5594a1b17010ec78",
+    "adamw_in_class": "aaca37dfa943b326",
 }
