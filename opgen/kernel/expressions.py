@@ -95,7 +95,7 @@ class Expressions(Names):
                 return self._call(node, function, scope)
             case ast.Call(ast.Name(function), _, [keyword, *_]):
                 hint = "pass arguments by position, as in sum(x, n)"
-                raise self.syntax.error(keyword, f"{function}() takes no keywords", hint)
+                raise self.syntax.error(keyword.value, f"{function}() takes no keywords", hint)
         hint = "kernels have + - * / **, comparisons, and, or, not, 'a if c else b' and functions"
         text = ast.get_source_segment(self.syntax.text.text, node) or ""
         raise self.syntax.error(node, f"unsupported expression {quoted(text)}", hint)

@@ -63,7 +63,7 @@ def spec(code, signature=SIGNATURE):
         ("▸w //= 2", "unsupported statement"),
         ("w = ▸g % 2", "unsupported expression 'g % 2'"),
         ("w = ▸np.sqrt(g)", "unsupported expression 'np.sqrt(g)'"),
-        ("w = sum(g, ▸axis=n)", "sum() takes no keywords"),
+        ("w = sum(g, axis=▸n)", "sum() takes no keywords"),
         ("w = ▸1j", "unsupported expression '1j'"),
         ("w = ▸g in w", "unsupported comparison"),
         ("w = ▸open(g)", "unknown function 'open'"),
