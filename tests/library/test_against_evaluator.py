@@ -94,4 +94,5 @@ def test_the_test_kernels_use_every_function_and_operation():
     nodes = [node for op in cases.operators(cases.KERNELS).values() for node in op.kernel.nodes]
     assert {node.name for node in nodes if node.op is Op.CALL} == set(FUNCTIONS)
     nodes += [node for it in FUNCTIONS.values() for b in it.bodies.values() for node in b.nodes]
+    nodes += cases.operators(cases.BUNDLED)["adafactor"].kernel.nodes  # Axes, optional members.
     assert {node.op for node in nodes} == set(Op)

@@ -155,7 +155,8 @@ UNSUPPORTED = "which is not supported"
             [W],
             {"state_dtype": "float16"},
             TypeError,
-            f"weight 0 has dtype float32, {UNSUPPORTED} with float16 state",
+            f"weight 0 has dtype float32, {UNSUPPORTED} with float16 state; "
+            "put it in a group with state_dtype=None",
         ),
         (W, {}, TypeError, f"params has type ndarray, {NOT_A_LIST}"),
         ({"w": W}, {}, TypeError, f"params has type dict, {NOT_A_LIST}"),
