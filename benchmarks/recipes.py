@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -23,14 +24,14 @@ class Recipe:
     master_weights: bool = False
     stochastic_rounding: bool = False
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that differ from the defaults."""
+        names = "stochastic_rounding", "state_dtype", "master_weights"
+        return {name: value for name in names if (value := getattr(self, name))}
+
     def optimizer(self, weights: Iterable[torch.Tensor], lr: float = 1e-3) -> optimops.torch.AdamW:
-        return optimops.torch.AdamW(
-            weights,
-            lr,
-            state_dtype=self.state_dtype,
-            master_weights=self.master_weights,
-            stochastic_rounding=self.stochastic_rounding,
-        )
+        return optimops.torch.AdamW(weights, lr, **self.options)
 
 
 FLOAT32 = Recipe("float32", "Memory is no concern", torch.float32)

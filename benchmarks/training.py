@@ -30,6 +30,14 @@ from .timing import interleave
 
 PRETRAINED = "distilbert/distilgpt2"
 TEXT = " ".join(" ".join(topics.values()).split())
+INTRODUCTION = """\
+# Recipes for low precision
+
+`make bench-training` writes this page. [Low precision](low-precision.md#recipes) has the method.
+
+All recipes but the first have bfloat16 weights. *Bytes* counts one weight and its AdamW state.
+The next three columns give the final loss, and how far it is from float32's. *Speed* is that of a
+step on 25 million weights, as a multiple of the speed of torch's fused float32 step."""
 CONTEXT, CHECKS = 64, 6
 
 Curves = Mapping[Recipe, list[float]]
@@ -98,7 +106,9 @@ def train(task: Task, recipe: Recipe) -> Iterator[float]:
 def table(results: Mapping[Task, Curves]) -> str:
     optimizers = {it.name: it.optimizer(weights_with_gradients(it.dtype)) for it in RECIPES}
     times = interleave({name: it.step for name, it in (optimizers | {"": torchs_fused()}).items()})
-    lines = [["Recipe", "Bytes", *(task.name for task in results), "Speed", "Choose it if"]]
+    lines = [
+        ["Recipe", "Options", "Bytes", *(task.name for task in results), "Speed", "Choose it if"]
+    ]
     lines.append(["---"] * len(lines[0]))
     for recipe in RECIPES:
         size = recipe.dtype.itemsize + state_bytes(optimizers[recipe.name])
@@ -107,7 +117,8 @@ def table(results: Mapping[Task, Curves]) -> str:
             for it in results.values()
         ]
         speed = f"{times[''] / times[recipe.name]:.2f}{TIMES}"
-        lines.append([recipe.name, f"{size:.3g}", *losses, speed, recipe.advice])
+        options = ", ".join(f"`{name}={value!r}`" for name, value in recipe.options.items())
+        lines.append([recipe.name, options or "None", f"{size:.3g}", *losses, speed, recipe.advice])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -136,7 +147,8 @@ def main() -> None:
             curves[recipe] = list(train(task, recipe))
             print(f"{task.name}: {recipe.name}: {curves[recipe][-1]:.4f}", file=sys.stderr)
     versions = {"torch": torch.__version__.partition("+")[0]}
-    page = f"{machine.describe(torch.get_num_threads(), versions)}\n\n{table(results)}\n"
+    machine_line = machine.describe(torch.get_num_threads(), versions)
+    page = "\n\n".join([INTRODUCTION, table(results), machine_line]) + "\n"
     print(page)
     (folder / "recipes.md").write_text(page, encoding="utf-8", newline="\n")
     plot(results).savefig(folder / "recipes.png", dpi=110)

@@ -14,7 +14,7 @@ from opgen.kernel.order import ROW_CHUNK
 from tests import cases
 from tests.axes.layouts import backwards, every_other, expanded, transposed
 from tests.axes.support import OPERATORS, SPECS
-from tests.sampling import EXHAUSTIVE
+from tests.sampling import EXHAUSTIVE, sample
 
 from .arrays import Array, to_host
 
@@ -56,7 +56,7 @@ def test_every_way_to_cut_an_entry(axes, op, device):
         combination = op.combinations[number % len(op.combinations) * EXHAUSTIVE]
         data = cases.DATA[number % 3 * (sizes[-1] < 100)]
         arguments = build(op, [sizes], combination, data=data)
-        for offsets in [(0,), (0, 1, 2)]:
+        for offsets in sample([(0,), (0, 1, 2)], 1, seed=number):
             check(axes, op, arguments, device.arguments(op, arguments, offsets))
         device.free_all()
 

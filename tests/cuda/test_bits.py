@@ -31,8 +31,8 @@ def assert_matches_cpu(library, op, device, arguments, offsets=(0,)):
 
 @pytest.mark.parametrize(("specs", "op"), OPERATORS)
 def test_every_dtype_size_and_kind_of_data(library_of, specs, op, device):
-    for combination, seed in sample.variants(op):
-        for data in cases.DATA:
+    for turn, (combination, seed) in enumerate(sample.variants(op)):
+        for data in cases.DATA if sample.is_whole(op) else [cases.DATA[turn % len(cases.DATA)]]:
             for arguments in cases.calls(op, shapes_for(op), combination, seed=seed, data=data):
                 assert_matches_cpu(library_of(specs), op, device, arguments)
         device.free_all()

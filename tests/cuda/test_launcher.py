@@ -18,6 +18,7 @@ from optimops._runtime.cuda import compiler, gpu_numbered
 from optimops._runtime.cuda.interfaces import Program
 from optimops._runtime.cuda.programs import programs_of
 from optimops._runtime.cuda.streams import streams_of
+from optimops._runtime.cuda.table import STORAGE_SLOTS
 from optimops._runtime.fields import Argument
 from optimops._runtime.for_cuda_arrays import CudaArrays
 
@@ -88,7 +89,7 @@ def test_a_steady_state_allocates_nothing(device, emulator):
 def test_a_bound_call_uploads_only_what_changed(device, emulator):
     weights, grads = ([full(device, 1) for _ in range(10)] for _ in range(2))
     step = optimops.bind.multi_sgd_update(weights, grads)
-    slot_bytes = 10 * 8 * multi_sgd_update_kernel.KERNEL.slot_count
+    slot_bytes = 10 * 8 * (multi_sgd_update_kernel.KERNEL.slot_count + STORAGE_SLOTS)
 
     def uploads(lr):
         emulator.uploads.clear()

@@ -101,11 +101,11 @@ def scripts(tmp_path_factory):
     return new_environment(tmp_path_factory.mktemp("opgen") / "venv")
 
 
-# pip installs the other two forms by building a wheel.
-WHEEL = pytest.param("wheel", marks=pytest.mark.exhaustive)
+# Each form ends in building a wheel.
+OTHERS = [pytest.param(form, marks=pytest.mark.exhaustive) for form in ("wheel", "git")]
 
 
-@pytest.mark.parametrize("form", [WHEEL, "sdist", "git"])
+@pytest.mark.parametrize("form", ["sdist", *OTHERS])
 def test_opgen_and_optimops_work_once_installed(form, repository, scripts, tmp_path):
     source = f"git+{repository.as_uri()}"
     if form != "git":
