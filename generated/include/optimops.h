@@ -37,6 +37,10 @@ extern "C" {
 
 /* The layouts must not depend on a caller's own packing. */
 #pragma pack(push, 8)
+#if defined(__cplusplus) && defined(__GNUC__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wold-style-cast" /* C has no other cast for a default's value. */
+#endif
 
 #define OPTIMOPS_VERSION "0.1.0"
 
@@ -1969,6 +1973,9 @@ OPTIMOPS_UNUSED static const double optimops_sgd_wds_default[] = {0.0};
 OPTIMOPS_API int32_t optimops_sgd(
     const optimops_sgd_args *args);
 
+#if defined(__cplusplus) && defined(__GNUC__)
+#pragma GCC diagnostic pop
+#endif
 #pragma pack(pop)
 
 #ifdef __cplusplus

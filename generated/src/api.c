@@ -3617,7 +3617,7 @@ const og_op *const OG_PRIVATE(operators)[] = {
 };
 
 const char *const OG_PRIVATE(digests)[] = {
-  "(runtime) 91f869046469345f",
+  "(runtime) 34f9c9d04fc9d58e",
   "(impl) e3b0c44298fc1c14",
   "adadelta 072994c219a3109d",
   "adafactor a9bf30e5957ae47c",

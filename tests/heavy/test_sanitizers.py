@@ -19,7 +19,7 @@ def test_a_c_program_makes_no_memory_error_and_leaks_nothing(tmp_path):
     assert test_c_api.outcomes(build) == test_c_api.EXPECTED
 
 
-def test_the_librarys_tests_pass_under_the_sanitizers(tmp_path):
+def test_the_librarys_tests_pass_under_the_sanitizers(tmp_path, quick_builds):
     runtime = run(*CC, "-print-file-name=libasan.so").strip()
     assert Path(runtime).is_absolute(), f"{CC[0]} has no AddressSanitizer runtime"
     environment = os.environ | {
