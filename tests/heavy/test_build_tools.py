@@ -67,7 +67,7 @@ def test_the_c_example_adds_the_subdirectory(tmp_path, shared, openmp):
 
 @variants("shared-pthreads", "static-openmp")
 def test_the_cpp_example_finds_an_installed_package_that_has_moved(tmp_path, shared, openmp):
-    specs = some_bundled(tmp_path / "specs", "adamw", "multi_sgd_update")
+    specs = some_bundled(tmp_path / "specs", "adamw", "multi_sgd_update", "sgd")
     source = generate(specs, tmp_path / "generated", "cpp")
     options = [f"-DBUILD_SHARED_LIBS={shared}", f"-DOPTIMOPS_OPENMP={openmp}"]
     run("cmake", "--install", build(source, source / "build", *options), "--prefix", tmp_path / "a")
