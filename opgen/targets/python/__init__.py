@@ -130,7 +130,7 @@ def _torch_module(library: Library) -> str:
         "python/torch.py",
         classes=view.classes,
         operators=operators,
-        exports=[*view.exports, *sorted(literal(it.variable) for it in operators)],
+        exports=view.exports,
         uses=view.uses | ({"_math"} if has_math else set()),
     )
 
