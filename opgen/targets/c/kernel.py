@@ -14,7 +14,7 @@ from opgen.model.library import Operator
 from opgen.model.signature import TensorField
 from opgen.targets.c import names
 from opgen.targets.c.listing import TYPES, KernelListing, suffixed
-from opgen.targets.c.loops import Function, Loop, filling, powers_of, precisions_of, skipping
+from opgen.targets.c.loops import Function, Loop, filling, joined, powers_of, precisions_of, skipping
 from opgen.targets.c.program import ProgramPrinter, ProgramView, axis_bits
 from opgen.targets.common.base import once, render
 from opgen.targets.common.listing import Code
@@ -187,9 +187,7 @@ def _loop(
         for tensor, value in zip(step.writes, pairs or values, strict=True)
     ]
     for lane, node in zip(lanes, step.reductions, strict=True):
-        term = listing.code(node.args[0])
-        largest = f"{lane}[i] = {suffixed('og_max', precision)}({lane}[i], {term});"
-        stores.append(f"{lane}[i] += {term};" if node.op is Op.SUM else largest)
+        stores.append(joined(node, f"{lane}[i]", listing.code(node.args[0]), precision))
     unused = [it for it in ("entry", "data", "lanes") if it not in listing.used]
     # Wider vectors help only a loop that is short of arithmetic, not of memory.
     widest = "avx512" if in_pairs or _is_laborious(step, precision) else "avx2"

@@ -52,6 +52,8 @@ class Loop:
     """A bool parameter, for each value of which it is compiled."""
     pairs: list[str] = field(default_factory=list)
     """If it goes over pairs of bfloat16, the words in which `body` gathers what it stores."""
+    has_lanes: bool = False
+    """Whether it reduces over the row that it goes along."""
 
 
 def precisions_of(op: Operator) -> list[Kind]:
@@ -75,6 +77,13 @@ def filling(
 
 def skipping(op: Operator, needed: Node | None) -> list[str]:
     return [f".may_skip = true, .needed_slot = {scheduled(op).slot(needed)}"] if needed else []
+
+
+def joined(reduction: Node, running: str, term: str, precision: Kind) -> str:
+    """The statement that brings a term into a running result."""
+    if reduction.op is Op.SUM:
+        return f"{running} += {term};"
+    return f"{running} = {suffixed('og_max', precision)}({running}, {term});"
 
 
 def powers_of(listing: KernelListing, outputs: Iterable[Node]) -> list[Power]:

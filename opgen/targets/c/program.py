@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opgen.kernel.primitives import Binding
 from opgen.kernel.program import Array, Compute, Instruction, Program, Read, Reduce
@@ -12,7 +12,7 @@ from opgen.model.graph import Kind, Node
 from opgen.model.library import Operator
 from opgen.model.shapes import Along
 from opgen.targets.c.listing import TYPES, KernelListing
-from opgen.targets.c.loops import Function, Loop, filling, powers_of, precisions_of, skipping
+from opgen.targets.c.loops import Function, Loop, filling, joined, powers_of, precisions_of, skipping
 from opgen.targets.common.listing import Code, label
 from opgen.targets.common.scheduled import constants_for, scheduled
 
@@ -44,6 +44,7 @@ class ProgramPrinter:
         programs = [it for it in self._constants.schedule.steps if isinstance(it, Program)]
         labels = {it: self._label(it, own) for own in programs for it in own.arrays}
         self._labels = labels
+        self._reductions = {it.terms: it.result.node for own in programs for it in own.reductions}
         self._arrays = dict(zip(labels, constants_for("ARRAY", labels.values()), strict=True))
 
     def _label(self, array: Array, program: Program) -> str:
@@ -114,13 +115,24 @@ class ProgramPrinter:
                 head.append(f"const {real} {single} = *{variable};")
                 element = Code(f"in_row ? {single} : {element.text}", Binding.SELECT)
             listing.elements[array.node] = element
-        outputs = {pointer(array): array.node for array in it.makes}
+        variables = [pointer(array) for array in it.makes]
 
-        powers = powers_of(listing, outputs.values())
-        body = listing.compute(outputs.values())
-        stores = [f"{variable}[i] = {listing.code(node)};" for variable, node in outputs.items()]
-        count = "entry->ahead_count"
-        return Loop(name, real, ["lanes"], head, powers, body, stores, "avx512", count, flag)
+        outputs = [array.node for array in it.makes]
+        powers = powers_of(listing, outputs)
+        reductions = [self._reductions.get(array) if row in it.along else None for array in it.makes]
+        terms = [node for node, reduction in zip(outputs, reductions, strict=True) if reduction]
+        body, stores = listing.compute([*outputs, *terms]), []  # Each term is used twice.
+        for variable, node, reduction in zip(variables, outputs, reductions, strict=True):
+            store = f"{variable}[i] = {listing.code(node)};"
+            if reduction:
+                running = f"{variable}[{'og_lane(start, i)' if reduction.axis == row else 'i'}]"
+                joining = joined(reduction, running, listing.code(node), precision)
+                stores += [f"if (in_row) {joining}", f"if (!in_row) {store}"]
+            else:
+                stores.append(store)
+        flag = "in_row" if terms else flag
+        loop = Loop(name, real, ["lanes"], head, powers, body, stores, "avx512", "entry->ahead_count")
+        return replace(loop, flag=flag, has_lanes=any(it and it.axis == row for it in reductions))
 
 
 def _variants(loops: Mapping[Kind, Loop]) -> Iterator[str]:
