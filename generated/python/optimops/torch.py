@@ -10,6 +10,7 @@ from ._rules import RULES as _RULES
 from ._runtime.optimizers.for_torch import Optimizer, Params, ProcessGroup, StateDtype
 from ._runtime.torch_operators.registry import define as _define
 
+# The operators are left out, so that `import *` does not hide the plain functions of their names.
 __all__ = [
     "ASGD",
     "LAMB",
@@ -28,33 +29,6 @@ __all__ = [
     "RAdam",
     "RMSprop",
     "Rprop",
-    "adadelta",
-    "adafactor",
-    "adafactor_unfactored",
-    "adagrad",
-    "adam",
-    "adamax",
-    "adamw",
-    "adamw_schedule_free",
-    "asgd",
-    "decode_block8",
-    "encode_block8",
-    "lamb",
-    "lars",
-    "lion",
-    "multi_lars",
-    "multi_sgd_mom_update",
-    "multi_sgd_update",
-    "multi_sum_sq",
-    "nadam",
-    "preloaded_multi_sgd_mom_update",
-    "prodigy",
-    "radam",
-    "rmsprop",
-    "rprop",
-    "schedule_free_eval",
-    "schedule_free_train",
-    "sgd",
 ]
 
 

@@ -124,7 +124,7 @@ enum {
   ARRAY_NEW_W,
 };
 
-OG_INLINE void program_1_loop_1_float32(OG_LOOP_PARAMETERS) {
+OG_INLINE void program_1_loop_1_float32(OG_LOOP_PARAMETERS, bool in_row) {
   (void)lanes;
   const float *const w_data = data[ARRAY_W];
   const float *const g_data = data[ARRAY_G];
@@ -133,21 +133,25 @@ OG_INLINE void program_1_loop_1_float32(OG_LOOP_PARAMETERS) {
   float *const terms_of_sum_w_times_w_data = data[ARRAY_TERMS_OF_SUM_W_TIMES_W];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
+    end = og_lanes_stretch(start, size, sizeof(float), ahead, entry->ahead_count, in_row);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const float w = w_data[i];
       const float g = g_data[i];
       const float g_times_g = g * g;
-      terms_of_sum_g_times_g_data[i] = g_times_g;
-      terms_of_sum_g_times_g_data_2[i] = g_times_g;
-      terms_of_sum_w_times_w_data[i] = w * w;
+      const float w_times_w = w * w;
+      if (in_row) terms_of_sum_g_times_g_data[og_lane(start, i)] += g_times_g;
+      if (!in_row) terms_of_sum_g_times_g_data[i] = g_times_g;
+      if (in_row) terms_of_sum_g_times_g_data_2[i] += g_times_g;
+      if (!in_row) terms_of_sum_g_times_g_data_2[i] = g_times_g;
+      if (in_row) terms_of_sum_w_times_w_data[og_lane(start, i)] += w_times_w;
+      if (!in_row) terms_of_sum_w_times_w_data[i] = w_times_w;
     }
   }
 }
-OG_COMPILE(program_1_loop_1_float32, avx512)
+OG_COMPILE_PACKED_AND_IN_ROW(program_1_loop_1_float32, avx512)
 
-OG_INLINE void program_1_loop_1_float64(OG_LOOP_PARAMETERS) {
+OG_INLINE void program_1_loop_1_float64(OG_LOOP_PARAMETERS, bool in_row) {
   (void)lanes;
   const double *const w_data = data[ARRAY_W];
   const double *const g_data = data[ARRAY_G];
@@ -156,19 +160,23 @@ OG_INLINE void program_1_loop_1_float64(OG_LOOP_PARAMETERS) {
   double *const terms_of_sum_w_times_w_data = data[ARRAY_TERMS_OF_SUM_W_TIMES_W];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
+    end = og_lanes_stretch(start, size, sizeof(double), ahead, entry->ahead_count, in_row);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const double w = w_data[i];
       const double g = g_data[i];
       const double g_times_g = g * g;
-      terms_of_sum_g_times_g_data[i] = g_times_g;
-      terms_of_sum_g_times_g_data_2[i] = g_times_g;
-      terms_of_sum_w_times_w_data[i] = w * w;
+      const double w_times_w = w * w;
+      if (in_row) terms_of_sum_g_times_g_data[og_lane(start, i)] += g_times_g;
+      if (!in_row) terms_of_sum_g_times_g_data[i] = g_times_g;
+      if (in_row) terms_of_sum_g_times_g_data_2[i] += g_times_g;
+      if (!in_row) terms_of_sum_g_times_g_data_2[i] = g_times_g;
+      if (in_row) terms_of_sum_w_times_w_data[og_lane(start, i)] += w_times_w;
+      if (!in_row) terms_of_sum_w_times_w_data[i] = w_times_w;
     }
   }
 }
-OG_COMPILE(program_1_loop_1_float64, avx512)
+OG_COMPILE_PACKED_AND_IN_ROW(program_1_loop_1_float64, avx512)
 
 OG_INLINE void program_1_loop_2_float32(OG_LOOP_PARAMETERS) {
   (void)lanes;
@@ -358,14 +366,16 @@ OG_INLINE void program_1_loop_6_float32(OG_LOOP_PARAMETERS, bool in_row) {
   float *const terms_of_sum_update_times_update_data = data[ARRAY_TERMS_OF_SUM_UPDATE_TIMES_UPDATE];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(float), ahead, entry->ahead_count);
+    end = og_lanes_stretch(start, size, sizeof(float), ahead, entry->ahead_count, in_row);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const float g = g_data[i];
       const float row_scale = in_row ? row_scale_of_row : row_scale_data[i];
       const float min_row_scale_times_rsqrt = og_minf(row_scale * rsqrt_col_var_data[i], one_over_eps1);
       const float update = g * min_row_scale_times_rsqrt;
-      terms_of_sum_update_times_update_data[i] = update * update;
+      const float update_times_update = update * update;
+      if (in_row) terms_of_sum_update_times_update_data[og_lane(start, i)] += update_times_update;
+      if (!in_row) terms_of_sum_update_times_update_data[i] = update_times_update;
     }
   }
 }
@@ -381,13 +391,15 @@ OG_INLINE void program_1_loop_6_float64(OG_LOOP_PARAMETERS, bool in_row) {
   double *const terms_of_sum_update_times_update_data = data[ARRAY_TERMS_OF_SUM_UPDATE_TIMES_UPDATE];
 
   for (int64_t start = 0, end; start < size; start = end) {
-    end = og_stretch(start, size, sizeof(double), ahead, entry->ahead_count);
+    end = og_lanes_stretch(start, size, sizeof(double), ahead, entry->ahead_count, in_row);
     OG_INDEPENDENT
     for (int64_t i = start; i < end; ++i) {
       const double g = g_data[i];
       const double row_scale = in_row ? row_scale_of_row : row_scale_data[i];
       const double update = g * og_min(row_scale * rsqrt_col_var_data[i], one_over_eps1);
-      terms_of_sum_update_times_update_data[i] = update * update;
+      const double update_times_update = update * update;
+      if (in_row) terms_of_sum_update_times_update_data[og_lane(start, i)] += update_times_update;
+      if (!in_row) terms_of_sum_update_times_update_data[i] = update_times_update;
     }
   }
 }
@@ -568,10 +580,10 @@ static const og_instruction program_1_instructions[] = {
   {.action = OG_COMPUTE, .along = ALONG_REST | ALONG_R | ALONG_C,
    .takes = OG_ARRAYS(ARRAY_W, ARRAY_G),
    .makes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_G_TIMES_G, ARRAY_TERMS_OF_SUM_G_TIMES_G_2, ARRAY_TERMS_OF_SUM_W_TIMES_W),
-   .loops.float32 = OG_VARIANTS(program_1_loop_1_float32, avx512),
-   .loops.float64 = OG_VARIANTS(program_1_loop_1_float64, avx512),
-   .in_row.float32 = OG_VARIANTS(program_1_loop_1_float32, avx512),
-   .in_row.float64 = OG_VARIANTS(program_1_loop_1_float64, avx512),
+   .loops.float32 = OG_VARIANTS(program_1_loop_1_float32_packed, avx512),
+   .loops.float64 = OG_VARIANTS(program_1_loop_1_float64_packed, avx512),
+   .in_row.float32 = OG_VARIANTS(program_1_loop_1_float32_in_row, avx512),
+   .in_row.float64 = OG_VARIANTS(program_1_loop_1_float64_in_row, avx512),
    .cost = 2},
   {.action = OG_REDUCE, .along = ALONG_REST | ALONG_R | ALONG_C,
    .takes = OG_ARRAYS(ARRAY_TERMS_OF_SUM_G_TIMES_G),

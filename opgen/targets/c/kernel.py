@@ -13,8 +13,16 @@ from opgen.model.graph import Kind, Node, Op, needed_for
 from opgen.model.library import Operator
 from opgen.model.signature import TensorField
 from opgen.targets.c import names
-from opgen.targets.c.listing import TYPES, KernelListing, suffixed
-from opgen.targets.c.loops import Function, Loop, filling, joined, powers_of, precisions_of, skipping
+from opgen.targets.c.listing import TYPES, KernelListing
+from opgen.targets.c.loops import (
+    Function,
+    Loop,
+    filling,
+    joined,
+    powers_of,
+    precisions_of,
+    skipping,
+)
 from opgen.targets.c.program import ProgramPrinter, ProgramView, axis_bits
 from opgen.targets.common.base import once, render
 from opgen.targets.common.listing import Code

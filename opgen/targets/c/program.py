@@ -12,7 +12,15 @@ from opgen.model.graph import Kind, Node
 from opgen.model.library import Operator
 from opgen.model.shapes import Along
 from opgen.targets.c.listing import TYPES, KernelListing
-from opgen.targets.c.loops import Function, Loop, filling, joined, powers_of, precisions_of, skipping
+from opgen.targets.c.loops import (
+    Function,
+    Loop,
+    filling,
+    joined,
+    powers_of,
+    precisions_of,
+    skipping,
+)
 from opgen.targets.common.listing import Code, label
 from opgen.targets.common.scheduled import constants_for, scheduled
 
@@ -119,7 +127,9 @@ class ProgramPrinter:
 
         outputs = [array.node for array in it.makes]
         powers = powers_of(listing, outputs)
-        reductions = [self._reductions.get(array) if row in it.along else None for array in it.makes]
+        reductions = [
+            self._reductions.get(array) if row in it.along else None for array in it.makes
+        ]
         terms = [node for node, reduction in zip(outputs, reductions, strict=True) if reduction]
         body, stores = listing.compute([*outputs, *terms]), []  # Each term is used twice.
         for variable, node, reduction in zip(variables, outputs, reductions, strict=True):
@@ -131,7 +141,9 @@ class ProgramPrinter:
             else:
                 stores.append(store)
         flag = "in_row" if terms else flag
-        loop = Loop(name, real, ["lanes"], head, powers, body, stores, "avx512", "entry->ahead_count")
+        loop = Loop(
+            name, real, ["lanes"], head, powers, body, stores, "avx512", "entry->ahead_count"
+        )
         return replace(loop, flag=flag, has_lanes=any(it and it.axis == row for it in reductions))
 
 

@@ -37,10 +37,10 @@ DTYPES = {
 
 # Of the sources that the native library must have been built from.
 DIGESTS = {
-    "(runtime)": "34f9c9d04fc9d58e",
+    "(runtime)": "fa7d3ca47a034008",
     "(impl)": "e3b0c44298fc1c14",
     "adadelta": "072994c219a3109d",
-    "adafactor": "a9bf30e5957ae47c",
+    "adafactor": "8f94728e5130f424",
     "adafactor_unfactored": "290b926c51aba819",
     "adagrad": "d697b0b123202089",
     "adam": "d1116f43f96d4dab",

@@ -46,13 +46,51 @@ static void call_loop(og_box_job *work, const og_instruction *it, og_loop *loop,
   loop(&work->entry, work->data, NULL, count ? ahead : NULL, size);
 }
 
+/* Points the loop at the running results of a reduction, and clears them where a chunk starts. */
+static void point_at_results(og_box_job *work, const og_instruction *it, og_sizes at) {
+  const og_agenda *agenda = work->agenda;
+  const og_axis_fold fold = og_fold_of(agenda, it);
+  og_sizes sizes = og_sizes_along(work->box.extent, it->along);
+  char *results = work->places[it->takes.numbers[0]].buffer;
+  int64_t count = sizes.of[OG_ROW];
+  bool starts_chunk = true;
+  if (fold.axis == OG_ROW) {
+    count = sizes.of[OG_ROW] = og_chunks_along(sizes, OG_ROW).of[OG_ROW] * OG_ROW_LANES;
+  } else {
+    if (agenda->instructions[it - agenda->program->instructions].is_due &&
+        !og_ends_in_box(agenda, it)) {
+      const og_box box = og_box_along(&work->box, it->along);
+      for (int32_t axis = 0; axis < OG_AXIS_COUNT; ++axis) at.of[axis] += box.start.of[axis];
+      sizes = box.sizes;
+      results = agenda->results + agenda->arrays[it->makes.numbers[0]].offset;
+    }
+    starts_chunk = at.of[fold.axis] % OG_COLUMN_CHUNK == 0;
+    at.of[fold.axis] /= OG_COLUMN_CHUNK;
+    sizes = og_chunks_along(sizes, fold.axis);
+  }
+  const int64_t position = (at.of[0] * sizes.of[1] + at.of[1]) * sizes.of[2] + at.of[2];
+  void *const running = work->data[it->takes.numbers[0]] = results + position * agenda->itemsize;
+  if (!starts_chunk) return;
+  if (fold.precision == OG_FLOAT64) {
+    og_clear_lanes(fold.reducer, running, count);
+  } else {
+    og_clear_lanesf(fold.reducer, running, count);
+  }
+}
+
+/* The reductions and writes of what a loop makes come right after it. */
 static void compute_by_rows(og_box_job *work, const og_instruction *it, og_sizes extent) {
+  const og_program *program = work->agenda->program;
+  const og_instruction *const end = program->instructions + program->instruction_count;
   og_loop *const loop = loop_of(work->agenda, &it->in_row);
   const og_sizes sizes = og_sizes_along(work->box.sizes, it->along);
   for (int64_t plane = 0; plane < extent.of[0]; ++plane) {
     for (int64_t row = 0; row < extent.of[1]; ++row) {
       point_at_row(work, it->takes, plane, row);
       point_at_row(work, it->makes, plane, row);
+      for (const og_instruction *next = it + 1; next < end && next->action >= OG_REDUCE; ++next) {
+        if (next->action == OG_REDUCE) point_at_results(work, next, (og_sizes){{plane, row, 0}});
+      }
       call_loop(work, it, loop, (plane * sizes.of[1] + row) * sizes.of[2], extent.of[2]);
     }
   }

@@ -72,9 +72,7 @@ static void fold_columns(og_axis_fold fold, char *results, const char *values, c
 
 void og_fold_chunks(og_axis_fold fold, char *results, char *values, const og_box *box) {
   const int32_t axis = fold.axis;
-  og_box chunks = {og_chunks_along(box->sizes, axis), box->start,
-                   og_chunks_along(box->extent, axis)};
-  chunks.start.of[axis] /= og_chunk_along(axis);
+  const og_box chunks = og_chunks_of(box, axis);
   if (axis != OG_ROW) {
     fold_columns(fold, results, values, box, &chunks);
     return;

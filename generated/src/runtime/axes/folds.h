@@ -32,6 +32,14 @@ static inline og_sizes og_chunks_along(og_sizes sizes, int32_t axis) {
   return sizes;
 }
 
+/* Where the results of a box's chunks lie among those of its whole array. */
+static inline og_box og_chunks_of(const og_box *box, int32_t axis) {
+  og_box chunks = {og_chunks_along(box->sizes, axis), box->start,
+                   og_chunks_along(box->extent, axis)};
+  chunks.start.of[axis] /= og_chunk_along(axis);
+  return chunks;
+}
+
 /* Both overwrite `values`, which must be followed by OG_SPARE_BYTES. */
 
 /* Folds a box of values into `results`, which is for the chunks of the box's whole array. The

@@ -47,6 +47,22 @@ int64_t og_traversal_bytes(const og_agenda *agenda) { return divide_scratch(agen
 
 /* ---- Reductions ---- */
 
+/* The loop has already gone along each chunk: see `in_row` in program.h. */
+static void finish_chunks(const og_agenda *agenda, const og_instruction *it, char *values,
+                          const og_box *box) {
+  const og_axis_fold fold = og_fold_of(agenda, it);
+  const og_box chunks = og_chunks_of(box, fold.axis);
+  if (fold.axis == OG_ROW) {
+    og_fold_whole_axis(fold, values, (og_sizes){{1, og_volume(chunks.extent), OG_ROW_LANES}});
+  }
+  if (og_ends_in_box(agenda, it)) {
+    if (chunks.extent.of[fold.axis] > 1) og_fold_whole_axis(fold, values, chunks.extent);
+  } else if (fold.axis == OG_ROW) {
+    char *const results = agenda->results + agenda->arrays[it->makes.numbers[0]].offset;
+    og_copy_from_box(results, values, &chunks, agenda->itemsize);
+  }
+}
+
 static void reduce(og_box_job *work, const og_instruction *it) {
   const og_agenda *agenda = work->agenda;
   const int32_t result = it->makes.numbers[0];
@@ -54,11 +70,14 @@ static void reduce(og_box_job *work, const og_instruction *it) {
   const og_box box = og_box_along(&work->box, it->along);
   char *terms = work->places[it->takes.numbers[0]].values;
   og_place_in(work, result, NULL);
-  if (!og_ends_in_box(agenda, it)) {
+  if (og_goes_by_rows(agenda, it->along) && og_volume(box.extent) > 0) {
+    finish_chunks(agenda, it, terms, &box);
+  } else if (og_ends_in_box(agenda, it)) {
+    og_fold_whole_axis(og_fold_of(agenda, it), terms, box.extent);
+  } else {
     og_fold_chunks(og_fold_of(agenda, it), agenda->results + offset, terms, &box);
-    return;
   }
-  og_fold_whole_axis(og_fold_of(agenda, it), terms, box.extent);
+  if (!og_ends_in_box(agenda, it)) return;
   work->places[result].values = terms;
   if (offset < 0) return;
   const og_box own = og_box_along(&box, agenda->program->along[result]);

@@ -33,7 +33,8 @@ static inline og_sizes og_chunks_along(og_sizes sizes, int32_t axis) {
 
 /* Where the results of a box's chunks lie among those of its whole array. */
 static inline og_box og_chunks_of(const og_box *box, int32_t axis) {
-  og_box chunks = {og_chunks_along(box->sizes, axis), box->start, og_chunks_along(box->extent, axis)};
+  og_box chunks = {og_chunks_along(box->sizes, axis), box->start,
+                   og_chunks_along(box->extent, axis)};
   chunks.start.of[axis] /= og_chunk_along(axis);
   return chunks;
 }
