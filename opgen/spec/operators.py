@@ -77,7 +77,9 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         params=tuple(params),
         span=(name_node or document).span,
     )
-    _check_names(signature, given.report)
+    if duplicates := _check_names(signature, given.report):
+        # What follows finds fields by name.
+        broken, tensors_are_sound = broken | duplicates, False
     body: Body = HandWritten() if broken else dialect.body(signature, given, reader.given)
     source, within = given.read("kernel", read_kernel, None), report.within(f"kernel of {title}")
     if tensors_are_sound:
@@ -163,12 +165,16 @@ def _read_choices(node: Node) -> tuple[Dtype, ...]:
     return tuple(dict.fromkeys(dtypes))
 
 
-def _check_names(signature: Signature, report: Report) -> None:
+def _check_names(signature: Signature, report: Report) -> set[str]:
+    """Returns the names that more than one field has."""
     seen: dict[str, Field] = {}
+    duplicates = set()
     for field in signature.fields:
         if (first := seen.setdefault(field.name, field)) is not field:
             hint = f"the first is at {first.span}"
             report.error(field.span, f"duplicate field '{field.name}'", hint)
+            duplicates.add(field.name)
+    return duplicates
 
 
 def _check_tensors(signature: Signature, given: keys.Keys) -> None:
