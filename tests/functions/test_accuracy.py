@@ -11,6 +11,7 @@ import pytest
 
 import opgen
 from opgen.kernel import evaluate
+from opgen.kernel.functions import APPROXIMATIONS
 from tests import cases
 from tests.functions.support import BOUNDS
 from tests.library.support import instruction_sets
@@ -59,6 +60,10 @@ def worst_error(name, dtype, count=COUNT, spoil=lambda found: found):
                 error = abs(value - exact) / mpmath.ldexp(1, power - int(info.nmant))
                 worst = max(worst, inf if value != value else float(error))
     return worst
+
+
+def test_every_approximation_has_a_bound():
+    assert {it.name for it in APPROXIMATIONS} <= BOUNDS.keys()
 
 
 @both_precisions
