@@ -14,7 +14,7 @@ from opgen.kernel.compiler import compile_kernel
 from opgen.kernel.masters import with_current_masters
 from opgen.model.bodies import Body, HandWritten, Kernel
 from opgen.model.library import Operator
-from opgen.model.signature import Access, DtypeGroup, Field, Signature, TensorField
+from opgen.model.signature import Access, DtypeGroup, Signature, TensorField
 from opgen.spec import keys
 from opgen.spec.blocks import misplaced_blocks
 from opgen.spec.dialects import Dialect
@@ -64,8 +64,12 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
     for key, node in given.read("params", keys.read_pairs, ()):
         within = report.within(f"parameter {quoted(key.text)} of {title}")
         count = len(report.problems)
-        with within.catching():
-            params.append(reader.param(key, node, within, has_lists))
+        if first := next((it for it in tensors if it.name == key.text), None):
+            hint = f"the first is at {first.span}"
+            given.report.error(key.span, f"duplicate field '{key.text}'", hint)
+        else:
+            with within.catching():
+                params.append(reader.param(key, node, within, has_lists))
         if len(report.problems) > count:
             broken |= _declared_names(key, node)
 
@@ -77,9 +81,6 @@ def read_operator(document: Node, dialect: Dialect, aliases: Aliases, report: Re
         params=tuple(params),
         span=(name_node or document).span,
     )
-    if duplicates := _check_names(signature, given.report):
-        # What follows finds fields by name.
-        broken, tensors_are_sound = broken | duplicates, False
     body: Body = HandWritten() if broken else dialect.body(signature, given, reader.given)
     source, within = given.read("kernel", read_kernel, None), report.within(f"kernel of {title}")
     if tensors_are_sound:
@@ -163,18 +164,6 @@ def _read_choices(node: Node) -> tuple[Dtype, ...]:
     if not dtypes:
         raise Problem(node.span, "empty list of dtypes", "write it like [float32, float64]")
     return tuple(dict.fromkeys(dtypes))
-
-
-def _check_names(signature: Signature, report: Report) -> set[str]:
-    """Returns the names that more than one field has."""
-    seen: dict[str, Field] = {}
-    duplicates = set()
-    for field in signature.fields:
-        if (first := seen.setdefault(field.name, field)) is not field:
-            hint = f"the first is at {first.span}"
-            report.error(field.span, f"duplicate field '{field.name}'", hint)
-            duplicates.add(field.name)
-    return duplicates
 
 
 def _check_tensors(signature: Signature, given: keys.Keys) -> None:

@@ -82,7 +82,8 @@ def test_a_duplicate_gives_both_places(marked, message, first):
     "rest", ["", "kernel: p = p + 1", "require: [p > 0]", "differentiable: true", "optimizer: F"]
 )
 def test_a_tensor_and_a_parameter_cannot_share_a_name(before, rest):
-    marked = f"op: f\ntensors: {{p: tensor}}\nparams: {{{before}▸p: int}}\n{rest}"
+    tensor = "{type: tensor<float32>, access: inout}"
+    marked = f"op: f\ntensors: {{p: {tensor}}}\nparams: {{{before}▸p: int}}\n{rest}"
     assert_refused(marked, "duplicate field 'p' in 'f'", "the first is at specs/f.yaml:2:11")
 
 
