@@ -48,6 +48,8 @@ LOW_PRECISION = 96  # With stochastic stores or blocks, unless there is float64.
 BETWEEN_PASSES = 72
 WITH_POWERS = {"prodigy_results": 80}  # It has two float64 calls of pow, and runs once per step.
 ANY_OTHER = 128  # Other operators and architectures, which then have room for 16 warps.
+# This one spills at 128, so compile_program assembles it again with more.
+ON_SM_80 = {"optionals_pass_1_bfloat16_bfloat16_bfloat16_bfloat16": 152}
 
 
 def looping(code):
@@ -133,7 +135,8 @@ def assert_keeps_the_rules(package, op, operator, combinations, absent, capabili
         between = ANY_OTHER if program in walks else WITH_POWERS.get(program.name, BETWEEN_PASSES)
         most = most_registers(operator.name, program, absent) if is_sweep else between
         registers = int(re.search(r"Used (\d+) registers", binary.report)[1])
-        assert registers <= (most if capability == SM_90 else ANY_OTHER), program.name
+        on_sm_80 = ON_SM_80.get(program.name, ANY_OTHER)
+        assert registers <= (most if capability == SM_90 else on_sm_80), program.name
 
 
 def optional_tensors(op):
