@@ -48,7 +48,7 @@ LOW_PRECISION = 96  # With stochastic stores or blocks, unless there is float64.
 BETWEEN_PASSES = 72
 WITH_POWERS = {"prodigy_results": 80}  # It has two float64 calls of pow, and runs once per step.
 ANY_OTHER = 128  # Other operators and architectures, which then have room for 16 warps.
-# This one spills at 128, so compile_program assembles it again with more.
+# On sm_80 this kernel spills with 128 registers, so compile_program assembles it again with more.
 ON_SM_80 = {"optionals_pass_1_bfloat16_bfloat16_bfloat16_bfloat16": 152}
 
 

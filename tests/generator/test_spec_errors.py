@@ -77,6 +77,7 @@ def test_a_duplicate_gives_both_places(marked, message, first):
     assert_refused(marked, message, f"the first is at specs/f.yaml:{first}")
 
 
+# With parameters before it, the parameter's index is past the last tensor's.
 @pytest.mark.parametrize("before", ["", "a: int, b: int, "])
 @pytest.mark.parametrize(
     "rest", ["", "kernel: p = p + 1", "require: [p > 0]", "differentiable: true", "optimizer: F"]
